@@ -1,0 +1,32 @@
+"""How a job runs. None of this changes what it finds."""
+
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Literal, get_args
+
+from vcd_torch.errors import VcdError
+
+DecoderName = Literal["auto", "pyav", "decord"]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str = "auto"
+    """`auto` (CUDA where there is one), `cpu`, `cuda` or `cuda:N`."""
+    decoder: DecoderName = "auto"
+    workers: int | None = None
+    """Files in progress at once, each with a decoding process. The default is one a core; 0 decodes in-process."""
+
+    def __post_init__(self) -> None:
+        if self.decoder not in get_args(DecoderName):
+            raise VcdError(f"unknown decoder {self.decoder!r}; choose from {', '.join(get_args(DecoderName))}")
+        if self.decoder == "decord" and find_spec("decord") is None:
+            raise VcdError("Decord is not installed; install the extra `decord`, or use the decoder pyav")
+        if self.workers is not None and self.workers < 0:
+            raise VcdError("workers must be 0 or more")
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Files and folders become chunks of timed frames. Nothing in this layer imports torch."""

@@ -1,0 +1,42 @@
+"""Opens a video file with FFmpeg's libraries, without letting it open anything else."""
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.stream import Disposition
+
+from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.video.sampling import check_limits
+
+# FFmpeg plays these as video: lists of other files, and text.
+_NOT_VIDEO = {"concat", "dash", "hls", "imf", "tty"}
+
+
+@contextmanager
+def open_stream(path: Path) -> Iterator[av.VideoStream]:
+    """The main video stream of a file. Errors inside the block become `UnreadableVideo`."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableVideo("not a regular file")
+        if not status.st_size:
+            raise NotAVideo("the file is empty")
+        # From a file object, and with no protocol allowed, FFmpeg can reach no other file and no network.
+        options = {"protocol_whitelist": "none"}
+        with path.open("rb") as file, av.open(file, "r", container_options=options, metadata_errors="ignore") as video:
+            streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
+            if not streams or video.format.name in _NOT_VIDEO:
+                raise NotAVideo("it holds no video stream")
+            best = video.streams.best("video")
+            stream = next((stream for stream in streams if stream is best), streams[0])
+            if stream.codec_context is None:
+                raise UnreadableVideo("no decoder for its video codec")
+            check_limits(stream.width, stream.height, 0)
+            yield stream
+    except av.FFmpegError as error:
+        raise NotAVideo(f"not a video, or damaged beyond reading ({error.strerror})") from None
+    except OSError as error:
+        raise UnreadableVideo(error.strerror or str(error)) from None

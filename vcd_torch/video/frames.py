@@ -1,0 +1,52 @@
+"""What a method asks of a video, and what it gets."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+# Containers round times to a millisecond, so a frame that starts this soon after a tick counts as shown at it.
+TIME_TOLERANCE = 0.002
+_WIDEST_ASPECT = 8.0
+
+
+class View(msgspec.Struct, frozen=True):
+    """A stream of small upright pictures: picture k is the frame on screen at `k / rate` seconds."""
+
+    rate: float
+    area: int
+    """Pixels in a picture. The video's aspect is kept, so that a turned or cropped copy is not distorted."""
+    colour: bool = False
+    """Y, Cb and Cr planes in place of grey."""
+
+    def size(self, aspect: float) -> tuple[int, int]:
+        """Height and width of the pictures of a video that is `aspect` times as wide as high."""
+        aspect = min(max(aspect, 1 / _WIDEST_ASPECT), _WIDEST_ASPECT)
+        return max(1, round(math.sqrt(self.area / aspect))), max(1, round(math.sqrt(self.area * aspect)))
+
+    def ticks_before(self, seconds: float) -> int:
+        """How many pictures come from frames that start before `seconds`."""
+        return max(0, math.ceil((seconds - TIME_TOLERANCE) * self.rate))
+
+
+Views = Mapping[str, View]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The pictures of every view from `start` to `end`, in seconds from the first frame shown."""
+
+    pictures: dict[str, Pixels]
+    """By view: (N, H, W) grey or (N, 3, H, W) colour. N may be 0 in the last chunk of a video."""
+    start: float
+    end: float
+    width: int
+    height: int
+    """The size at which the video is displayed."""
+    damage: str | None = None
+    """What went wrong in the file so far, where only parts of it could be read."""

@@ -1,0 +1,51 @@
+"""What passes through the pipes of a decoding process: MessagePack records, and raw pixels after a chunk's."""
+
+from typing import IO, Any
+
+import msgspec
+
+from vcd_torch.options import DecoderName
+from vcd_torch.video.frames import View
+
+
+class Request(msgspec.Struct, tag=True):
+    path: bytes
+    views: dict[str, View]
+    decoder: DecoderName
+    threads: int
+
+
+class ChunkHeader(msgspec.Struct, tag=True):
+    shapes: dict[str, tuple[int, ...]]
+    start: float
+    end: float
+    width: int
+    height: int
+    damage: str | None
+
+
+class Alive(msgspec.Struct, tag=True):
+    """Decoding is slow, but it advances."""
+
+
+class Finished(msgspec.Struct, tag=True):
+    error: str | None = None
+    is_video: bool = True
+
+
+Message = Request | ChunkHeader | Alive | Finished
+_decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
+
+
+def send(pipe: IO[bytes], message: Message, *payloads: Any) -> None:
+    record = msgspec.msgpack.encode(message)
+    pipe.writelines([len(record).to_bytes(4), record, *payloads])
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> Message:
+    """Raises `EOFError` once the other side is gone."""
+    length = int.from_bytes(pipe.read(4))
+    if not length or len(record := pipe.read(length)) < length:
+        raise EOFError
+    return _decoder.decode(record)

@@ -1,0 +1,131 @@
+"""The default decoder. It reads what FFmpeg reads, and skips the frames that no wanted one depends on."""
+
+import heapq
+from bisect import bisect_right, insort
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import av
+import numpy as np
+
+from vcd_torch.video.clock import Clock
+from vcd_torch.video.frames import Pixels, View, Views
+from vcd_torch.video.sampling import MAX_PIXELS
+from vcd_torch.video.scaling import Scaler
+
+# More than any codec reorders, so that the packet shown next after a given one has always been read.
+_LOOKAHEAD = 34
+# Deblocking changes nothing visible once a frame is shrunk to this share of its area.
+_SHRUNK_ENOUGH = 1 / 4
+
+
+class PyAVSource:
+    def __init__(self, stream: av.VideoStream, views: Views, threads: int, alive: Callable[[], None]) -> None:
+        """`alive` is called at every packet, so that a watchdog can tell slow from stuck."""
+        self.width = self.height = 0
+        self.damage: str | None = None
+        self._stream, self._alive = stream, alive
+        self._scalers = {view: Scaler(view.colour) for view in views.values()}
+        self._turns, self._mirrored = 0, False
+
+        flags = stream.container.format.flags
+        self._unstamped = bool(flags & av.format.Flags.no_timestamps.value)
+        # AVI stamps packets in the order stored, which B-frames make differ from the order shown.
+        self._stamped_in_storage_order = stream.container.format.name == "avi"
+        self._tick = float(stream.time_base or 1)
+        rate = (stream.codec_context.framerate if self._unstamped else None) or stream.guessed_rate or 25
+        self._clock = Clock(1 / float(rate), may_leap=bool(flags & av.format.Flags.ts_discont.value))
+
+        decoder = stream.codec_context
+        decoder.thread_type, decoder.thread_count = "AUTO", threads
+        decoder.options = {"max_pixels": str(MAX_PIXELS)}
+        if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * stream.width * stream.height:
+            decoder.options["skip_loop_filter"] = "all"
+
+    def spans(self) -> Iterator[tuple[av.VideoFrame, float]]:
+        shown, since = None, 0.0
+        for frame, timestamp in self._frames():
+            time = self._clock.tell(timestamp)
+            if shown is None:
+                self._measure(frame)
+            else:
+                yield shown, time
+            shown, since = frame, time
+        if shown is not None:
+            stated = 0 if self._unstamped else (shown.duration or 0) * self._tick
+            yield shown, since + (stated or self._clock.interval)
+
+    def picture(self, frame: av.VideoFrame, view: View) -> Pixels:
+        height, width = view.size(self.width / self.height)
+        if self._turns % 2:
+            height, width = width, height
+        pixels = self._scalers[view](frame, height, width)
+        if self._turns:
+            pixels = np.rot90(pixels, self._turns, axes=(-2, -1))
+        return pixels[..., ::-1, :] if self._mirrored else pixels
+
+    def _measure(self, frame: av.VideoFrame) -> None:
+        """Learn from the first frame how the video is displayed."""
+        self._turns = round(frame.rotation / 90) % 4
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
+            # FFmpeg reads the angle off the first column, which leaves a mirroring as a flip from top to bottom.
+            self._mirrored = a * d < b * c
+        size = max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
+        self.width, self.height = size[::-1] if self._turns % 2 else size
+
+    def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
+        """Decoded frames in display order, with their timestamps in seconds."""
+        decoder = self._stream.codec_context
+        stored_stamps: list[int] = []
+        for packet, wanted in self._packets():
+            if self._stamped_in_storage_order and packet is not None and packet.dts is not None:
+                heapq.heappush(stored_stamps, packet.dts)
+            decoder.skip_frame = "DEFAULT" if wanted else "NONREF"
+            try:
+                frames = decoder.decode(packet)
+            except av.FFmpegError:
+                self.damage = "some frames could not be decoded"
+                continue
+            for frame in frames:
+                if frame.is_corrupt:
+                    self.damage = "some frames could not be decoded"
+                stamp = heapq.heappop(stored_stamps) if stored_stamps else frame.pts
+                yield frame, None if stamp is None or self._unstamped else stamp * self._tick
+
+    def _packets(self) -> Iterator[tuple[av.Packet | None, bool]]:
+        """Each packet, and whether its frame may be on screen at a tick. `None` drains the decoder."""
+        queue: deque[av.Packet] = deque()
+        stamps: list[int] = []
+        can_skip = not (self._unstamped or self._stamped_in_storage_order)
+        for packet in self._demux():
+            queue.append(packet)
+            if packet.pts is None or (stamps and packet.pts < stamps[0] and len(stamps) > _LOOKAHEAD):
+                can_skip = False  # the timestamps cannot say what is shown when
+            else:
+                insort(stamps, packet.pts)
+                del stamps[: -3 * _LOOKAHEAD]
+            if len(queue) > _LOOKAHEAD:
+                oldest = queue.popleft()
+                yield oldest, not can_skip or self._is_wanted(oldest, stamps)
+        for packet in queue:
+            yield packet, not can_skip or self._is_wanted(packet, stamps)
+        yield None, True
+
+    def _is_wanted(self, packet: av.Packet, stamps: list[int]) -> bool:
+        origin = self._clock.origin
+        if origin is None or packet.pts is None or (following := bisect_right(stamps, packet.pts)) == len(stamps):
+            return True
+        start, end = packet.pts * self._tick - origin, stamps[following] * self._tick - origin
+        return any(view.ticks_before(end) > view.ticks_before(start) for view in self._scalers)
+
+    def _demux(self) -> Iterator[av.Packet]:
+        try:
+            for packet in self._stream.container.demux(self._stream):  # type: ignore[union-attr]
+                self._alive()
+                if packet.is_corrupt:
+                    self.damage = "some frames could not be decoded"
+                if packet.size:
+                    yield packet
+        except av.FFmpegError:
+            self.damage = "the end of the file could not be read"

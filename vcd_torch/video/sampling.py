@@ -1,0 +1,65 @@
+"""Picks the frame on screen at each tick of each view, whichever decoder delivers the frames."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.video.frames import Chunk, Pixels, View, Views
+
+CHUNK_SECONDS = 16.0
+MAX_HOURS = 200
+MAX_PIXELS = 16384 * 8704
+
+
+class Source(Protocol):
+    """An open video, as a decoder offers it."""
+
+    width: int
+    height: int
+    """The displayed size, known once the first frame is out."""
+    damage: str | None
+
+    def spans(self) -> Iterator[tuple[Any, float]]:
+        """Each frame and the time until which it stays on screen. Frames shown at no tick may be left out."""
+
+    def picture(self, frame: Any, view: View) -> Pixels:
+        """The frame, upright and at the view's size."""
+
+
+def check_limits(width: int, height: int, seconds: float) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableVideo(f"frames of {width}x{height} are past the limit of 16K; scale the video down")
+    if seconds > MAX_HOURS * 3600:
+        raise UnreadableVideo(f"longer than the limit of {MAX_HOURS} hours; split the video")
+
+
+def sample(source: Source, views: Views) -> Iterator[Chunk]:
+    """Stream the views of a video, holding one chunk at a time."""
+    pending: dict[str, list[Pixels]] = {name: [] for name in views}
+    taken = dict.fromkeys(views, 0)
+    start = end = 0.0
+
+    def chunk() -> Chunk:
+        pictures = {}
+        for name, view in views.items():
+            shape = (-1, *([3] if view.colour else []), *view.size(source.width / source.height))
+            pictures[name] = np.array(pending[name], np.uint8).reshape(shape)
+            pending[name].clear()
+        return Chunk(pictures, start, end, source.width, source.height, source.damage)
+
+    for frame, until in source.spans():
+        check_limits(source.width, source.height, until)
+        while end < until:
+            if end == start + CHUNK_SECONDS:
+                yield chunk()
+                start = end
+            end = min(until, start + CHUNK_SECONDS)
+            for name, view in views.items():
+                if (due := view.ticks_before(end) - taken[name]) > 0:
+                    pending[name] += [source.picture(frame, view)] * due
+                    taken[name] += due
+    if not all(taken.values()):
+        raise UnreadableVideo("no frame could be decoded")
+    yield chunk()

@@ -1,0 +1,29 @@
+"""Shrinks decoded frames of any pixel format to 8-bit pictures."""
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from vcd_torch.video.frames import Pixels
+
+
+class Scaler:
+    """Keeps FFmpeg's scaling tables from frame to frame; use one for each output size."""
+
+    def __init__(self, colour: bool) -> None:
+        self._format = "yuv444p" if colour else "gray"
+        self._reformatter = VideoReformatter()
+
+    def __call__(self, frame: av.VideoFrame, height: int, width: int) -> Pixels:
+        """(H, W) grey or (3, H, W) YCbCr, at full range whatever the frame's."""
+        small = self._reformatter.reformat(
+            frame,
+            width,
+            height,
+            self._format,
+            interpolation="AREA",
+            src_color_range=frame.color_range,
+            dst_color_range="JPEG",
+            threads=1,
+        )
+        return small.to_ndarray().astype(np.uint8, copy=False)

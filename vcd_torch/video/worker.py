@@ -1,0 +1,45 @@
+"""The program of a decoding process: reads the files that it is sent, until its input closes."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.video.messages import Alive, ChunkHeader, Finished, Request, receive, send
+from vcd_torch.video.reading import read_video
+
+
+def serve(request: Request, output: IO[bytes]) -> None:
+    last_sign = time.monotonic()
+
+    def alive() -> None:
+        nonlocal last_sign
+        if time.monotonic() - last_sign > 1:
+            send(output, Alive())
+            last_sign = time.monotonic()
+
+    path = Path(os.fsdecode(request.path))
+    try:
+        for chunk in read_video(path, request.views, request.decoder, request.threads, alive):
+            shapes = {name: pixels.shape for name, pixels in chunk.pictures.items()}
+            header = ChunkHeader(shapes, chunk.start, chunk.end, chunk.width, chunk.height, chunk.damage)
+            send(output, header, *(pixels.ravel().data for pixels in chunk.pictures.values()))
+    except UnreadableVideo as error:
+        send(output, Finished(str(error), is_video=not isinstance(error, NotAVideo)))
+    except Exception as error:
+        send(output, Finished(f"the decoder failed ({error!r})"))
+    else:
+        send(output, Finished())
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a codec prints must stay out of the pipe
+    with suppress(EOFError, BrokenPipeError):
+        while isinstance(request := receive(sys.stdin.buffer), Request):
+            serve(request, output)
