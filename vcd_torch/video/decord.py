@@ -49,7 +49,13 @@ class DecordSource:
     _BATCH = 32
 
     def __init__(
-        self, path: Path, stream: av.VideoStream, times: np.ndarray, views: Views, threads: int, alive: Callable[[], None]
+        self,
+        path: Path,
+        stream: av.VideoStream,
+        times: np.ndarray,
+        views: Views,
+        threads: int,
+        alive: Callable[[], None],
     ) -> None:
         self.width, self.height = stream.width, stream.height
         self.damage: str | None = None

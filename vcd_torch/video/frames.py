@@ -42,7 +42,7 @@ class Chunk:
     """The pictures of every view from `start` to `end`, in seconds from the first frame shown."""
 
     pictures: dict[str, Pixels]
-    """By view: (N, H, W) grey or (N, 3, H, W) colour. N may be 0 in the last chunk of a video."""
+    """By view: (N, H, W) grey or (N, 3, H, W) colour. N is at least 1."""
     start: float
     end: float
     width: int
@@ -50,3 +50,7 @@ class Chunk:
     """The size at which the video is displayed."""
     damage: str | None = None
     """What went wrong in the file so far, where only parts of it could be read."""
+
+    @property
+    def aspect(self) -> float:
+        return self.width / self.height

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.video.frames import Chunk, Pixels, View, Views
+from vcd_torch.video.frames import TIME_TOLERANCE, Chunk, Pixels, View, Views
 
 CHUNK_SECONDS = 16.0
 MAX_HOURS = 200
@@ -36,23 +36,23 @@ def check_limits(width: int, height: int, seconds: float) -> None:
 
 
 def sample(source: Source, views: Views) -> Iterator[Chunk]:
-    """Stream the views of a video, holding one chunk at a time."""
+    """Stream the views of a video, holding one chunk at a time. Each view must tick where a chunk begins."""
     pending: dict[str, list[Pixels]] = {name: [] for name in views}
     taken = dict.fromkeys(views, 0)
     start = end = 0.0
 
     def chunk() -> Chunk:
-        pictures = {}
-        for name, view in views.items():
-            shape = (-1, *([3] if view.colour else []), *view.size(source.width / source.height))
-            pictures[name] = np.array(pending[name], np.uint8).reshape(shape)
-            pending[name].clear()
+        pictures = {name: np.array(pending[name]) for name in views}
+        for held in pending.values():
+            held.clear()
         return Chunk(pictures, start, end, source.width, source.height, source.damage)
 
     for frame, until in source.spans():
         check_limits(source.width, source.height, until)
         while end < until:
             if end == start + CHUNK_SECONDS:
+                if until <= end + TIME_TOLERANCE:
+                    break  # too little for the first tick of another chunk
                 yield chunk()
                 start = end
             end = min(until, start + CHUNK_SECONDS)
@@ -60,6 +60,6 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
                 if (due := view.ticks_before(end) - taken[name]) > 0:
                     pending[name] += [source.picture(frame, view)] * due
                     taken[name] += due
-    if not all(taken.values()):
+    if not all(pending.values()):
         raise UnreadableVideo("no frame could be decoded")
     yield chunk()

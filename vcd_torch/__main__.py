@@ -1,0 +1,3 @@
+from vcd_torch.cli import main
+
+main()

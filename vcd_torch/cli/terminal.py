@@ -1,0 +1,72 @@
+"""Messages and progress bars, on standard error."""
+
+import time
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+from vcd_torch.jobs.progress import Progress
+from vcd_torch.results import Problem
+
+_console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on, or cannot show."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(message: str) -> None:
+    _console.print(printable(message), soft_wrap=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class TerminalProgress(Progress):
+    """A bar where there is a terminal, and one line for each file that has a problem."""
+
+    def __init__(self) -> None:
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            bars.TextColumn("{task.fields[read]}"),
+            bars.TimeRemainingColumn(),
+            console=_console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not _console.is_terminal,
+        )
+
+    def __enter__(self) -> "TerminalProgress":
+        self._bars.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bars.disable:
+            self._bars.stop()
+
+    def started(self, stage: str, files: int) -> None:
+        self._task = self._bars.add_task(stage, total=files, read="")
+        self._seconds, self._began = 0.0, time.monotonic()
+
+    def advanced(self, seconds: float) -> None:
+        self._seconds += seconds
+        pace = self._seconds / max(time.monotonic() - self._began, 1e-3)
+        self._bars.update(self._task, read=f"files, {clock(self._seconds)} of video, {pace:.0f}x real time")
+
+    def finished_file(self) -> None:
+        self._bars.advance(self._task)
+
+    def skipped(self, problem: Problem) -> None:
+        say(f"skipped {problem.path}: {problem.reason}")
+
+    def damaged(self, problem: Problem) -> None:
+        say(f"damaged {problem.path}: {problem.reason}; the rest was used")

@@ -1,0 +1,49 @@
+"""The whole way from pictures to described points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vcd_torch.features.descriptors import orient, root_sift, sample_patches
+from vcd_torch.features.keypoints import detect, pyramid
+
+# On a CPU, a batch should stay in the cache; a GPU wants all that it can get.
+_CPU_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Points:
+    """K points in each of N pictures."""
+
+    position: Tensor
+    """(N, K, 2) x and y, in shares of the width and height."""
+    level: Tensor
+    """(N, K) on which level of the pyramid it was found."""
+    angle: Tensor
+    """(N, K) radians from x towards y."""
+    descriptor: Tensor
+    """(N, K, 128)"""
+    valid: Tensor
+    """(N, K) False where a picture had too few points to fill its places."""
+
+
+def extract_points(pictures: Tensor, counts: Sequence[int]) -> Points:
+    """From (N, H, W) grey pictures with values up to 255, `counts[i]` points on level i. N is at least 1."""
+    batches = pictures.split(_CPU_BATCH) if pictures.is_cpu else [pictures]
+    return Points(*map(torch.cat, zip(*(_extract(batch, counts) for batch in batches), strict=True)))
+
+
+def _extract(pictures: Tensor, counts: Sequence[int]) -> list[Tensor]:
+    found = []
+    for number, (level, count) in enumerate(zip(pyramid(pictures, len(counts)), counts, strict=True)):
+        if count:
+            position, valid = detect(level, count)
+            level = level.contiguous()
+            angle = orient(level, position)
+            shares = position / position.new_tensor([level.shape[2], level.shape[1]])
+            numbers = torch.full_like(valid, number, dtype=torch.long)
+            found.append((shares, numbers, angle, sample_patches(level, position, angle), valid))
+    position, numbers, angle, patches, valid = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
+    return [position, numbers, angle, root_sift(patches), valid]

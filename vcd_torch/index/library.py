@@ -1,0 +1,113 @@
+"""A fixed set of fingerprints to search in: what an index held when it was opened, or videos just described."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from vcd_torch.index.catalogue import Video
+from vcd_torch.index.shard import KEY, POSTINGS, ROW, Shard, Tensors
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Hits:
+    """The postings that a lookup found, all of shape (M, ...)."""
+
+    probe: Tensor
+    """Which of the looked-up ranges it lies in."""
+    video: Tensor
+    row: Tensor
+    columns: Tensors
+    """The key and any other columns, without the prefix `postings.`."""
+
+
+class Library:
+    """Videos are numbered by their position in `videos`. Safe to search from several threads."""
+
+    def __init__(self, shards: Sequence[tuple[Shard, Mapping[int, Video]]]) -> None:
+        """Each shard comes with its videos by slot; a slot that is left out was removed."""
+        self.videos = [video for _, videos in shards for video in videos.values()]
+        self._places = [(shard, slot) for shard, videos in shards for slot in videos]
+        self._shards: list[tuple[Shard, Tensor]] = []
+        first = 0
+        for shard, videos in shards:
+            numbers = torch.full((len(shard),), -1)
+            numbers[list(videos)] = torch.arange(first, first + len(videos))
+            self._shards.append((shard, numbers))
+            first += len(videos)
+        self._cache: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    @classmethod
+    def in_memory(cls, entries: Iterable[tuple[Video, Tensors]]) -> "Library":
+        entries = list(entries)
+        if not entries:
+            return cls([])
+        shard = Shard.merge([Shard.of_video(fingerprint) for _, fingerprint in entries])
+        return cls([(shard, dict(enumerate(video for video, _ in entries)))])
+
+    def tensor(self, video: int, name: str) -> Tensor:
+        """One video's tensor, on the CPU. Slice it before moving it: only what is touched is read from disk."""
+        shard, slot = self._places[video]
+        return shard.part(name, slot)
+
+    def joined(self, name: str, device: torch.device) -> tuple[Tensor, Tensor]:
+        """A tensor of all videos end to end, and (V + 1,) where each begins: for methods that scan everything."""
+
+        def join() -> tuple[Tensor, Tensor]:
+            parts = [shard.part(name, slot) for shard, slot in self._places]
+            return torch.cat(parts).to(device), torch.tensor([0, *map(len, parts)], device=device).cumsum(0)
+
+        return self.cached(("joined", name, device), join)
+
+    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Keep something derived from the whole library for later queries."""
+        with self._lock:
+            if key not in self._cache:
+                self._cache[key] = compute()
+            return self._cache[key]
+
+    def lookup(self, low: Tensor, high: Tensor, near: Tensor | None = None, limit: int = 0) -> Hits:
+        """The postings with `low <= key < high`, for (P,) ranges.
+
+        With `near` (P,), a range yields about `limit` postings at most: those next to that key in sorted order.
+        That bounds the work of a query whatever the size of the library.
+        """
+        total = sum(len(shard.tensors[KEY]) for shard, _ in self._shards)
+        found = []
+        for position in range(len(self._shards)):
+            columns, row_offsets, numbers = self._postings(position, low.device)
+            keys = columns[KEY]
+            start, end = torch.searchsorted(keys, low), torch.searchsorted(keys, high)
+            if near is not None:
+                # Shards share the limit by size, but a small one must keep room for what it has close by.
+                share = max(limit // 8, round(limit * len(keys) / max(total, 1)))
+                crowded = (end - start > share).nonzero()[:, 0]
+                centred = torch.searchsorted(keys, near[crowded]) - share // 2
+                start[crowded] = centred.clamp(start[crowded], end[crowded] - share)
+                end[crowded] = start[crowded] + share
+            counts = end - start
+            probe = torch.repeat_interleave(counts)
+            at = torch.arange(len(probe), device=low.device) + (end - counts.cumsum(0))[probe]
+            hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
+            slot = torch.searchsorted(row_offsets, hit["row"], right=True) - 1
+            hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}
+            found.append(hit)
+        joined = {name: torch.cat([hit[name] for hit in found]) for name in found[0]}
+        if len(self.videos) < sum(len(numbers) for _, numbers in self._shards):
+            live = joined["video"] >= 0
+            joined = {name: column[live] for name, column in joined.items()}
+        return Hits(joined.pop("probe"), joined.pop("video"), joined.pop("row"), joined)
+
+    def _postings(self, position: int, device: torch.device) -> tuple[Tensors, Tensor, Tensor]:
+        def move() -> tuple[Tensors, Tensor, Tensor]:
+            shard, numbers = self._shards[position]
+            columns = {name: data.to(device) for name, data in shard.tensors.items() if name.startswith(POSTINGS)}
+            return columns, shard.offsets(ROW).to(device), numbers.to(device)
+
+        return self.cached(("postings", position, device), move)

@@ -1,0 +1,1 @@
+"""Whole tasks over many files: indexing, searching, comparing and training."""

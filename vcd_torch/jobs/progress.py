@@ -1,0 +1,22 @@
+"""How a job tells its caller what it is doing."""
+
+from vcd_torch.results import Problem
+
+
+class Progress:
+    """Ignores everything. Override what you need; `advanced` is called from worker threads."""
+
+    def started(self, stage: str, files: int) -> None:
+        """A pass over `files` files begins."""
+
+    def advanced(self, seconds: float) -> None:
+        """That much more video was read."""
+
+    def finished_file(self) -> None:
+        """One more file of the pass is done, or was skipped."""
+
+    def skipped(self, problem: Problem) -> None:
+        """A file could not be read."""
+
+    def damaged(self, problem: Problem) -> None:
+        """Only parts of a file could be read."""

@@ -1,0 +1,73 @@
+"""What every method offers to the jobs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+
+from vcd_torch.config import Settings
+from vcd_torch.errors import VcdError
+from vcd_torch.index.library import Library
+from vcd_torch.index.shard import Tensors
+from vcd_torch.results import Segment
+from vcd_torch.video.frames import Chunk, Views
+
+Describe = TypeVar("Describe", bound=Settings)
+Search = TypeVar("Search", bound=Settings)
+
+Found = list[tuple[int, Segment]]
+"""Segments, each with the number of its reference in the library."""
+
+
+class Method(ABC, Generic[Describe, Search]):
+    """Holds no state beyond its settings and codebook, so one instance serves several threads."""
+
+    describe_settings_type: type[Describe]
+    search_settings_type: type[Search]
+    train_settings_type: ClassVar[type[Settings] | None] = None
+    """`None` for a method that needs no codebook."""
+
+    def __init__(self, describing: Describe, searching: Search, codebook: Tensors, device: torch.device) -> None:
+        """`codebook` is empty while the method is being trained."""
+        self.describing, self.searching, self.device = describing, searching, device
+        self.codebook = {name: tensor.to(device) for name, tensor in codebook.items()}
+
+    @property
+    @abstractmethod
+    def stored_views(self) -> Views:
+        """The pictures that `describe` needs."""
+
+    @property
+    def query_views(self) -> Views:
+        """The pictures that `describe_query` and `training_samples` need."""
+        return self.stored_views
+
+    @abstractmethod
+    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+        """The stored form of a video: small, and all that a search knows of it."""
+
+    def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        """The query form of a video, in consecutive pieces so that a long one need not be held whole."""
+        yield self.describe(chunks)
+
+    @abstractmethod
+    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
+        """Every copy that a query holds, from a library that is not empty."""
+
+    def training_samples(self, chunks: Iterable[Chunk], settings: Any) -> Iterator[Tensors]:
+        """What `train` learns from. The tensors of one batch share their first dimension."""
+        raise VcdError("this method has nothing to train")
+
+    def train(self, samples: Tensors, settings: Any) -> Tensors:
+        """A codebook, from a random share of the samples of all training videos."""
+        raise VcdError("this method has nothing to train")
+
+    def pictures(self, chunk: Chunk, view: str) -> torch.Tensor:
+        """(N, H, W) or (N, 3, H, W) uint8 on the method's device."""
+        return torch.as_tensor(chunk.pictures[view], device=self.device)
+
+
+def concatenate(parts: Iterable[Tensors]) -> Tensors:
+    parts = list(parts)
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,1 @@
+"""The default method: find with codewords, then verify with geometry and pixels. See `docs/geometric.md`."""

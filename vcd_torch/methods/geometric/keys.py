@@ -1,0 +1,58 @@
+"""Packs a described point into one sortable 64-bit key.
+
+From the top: two codewords of 10 bits, one for each half of the projected descriptor, which name one of a million
+cells; 32 signs of the residual, which tell neighbours within a cell apart; the level; the angle.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from vcd_torch.features.codebook import nearest_words
+from vcd_torch.index.shard import Tensors
+
+HALF = 16
+_WORD_BITS, _LEVEL_BITS, _ANGLE_BITS = 10, 3, 6
+_CODE_SHIFT = _LEVEL_BITS + _ANGLE_BITS
+CELL_SHIFT = _CODE_SHIFT + 2 * HALF
+
+
+def encode(descriptors: Tensor, codebook: Tensors, probes: int = 1) -> Tensor:
+    """(M, probes) keys of the cells nearest to (M, 128) descriptors, with level and angle left at zero."""
+    halves = ((descriptors - codebook["mean"]) @ codebook["projection"]).split(HALF, dim=1)
+    choices = min(probes, 3)
+    # The halves' signs alternate, so that sorting by key weighs both alike.
+    place_values = 4.0 ** torch.arange(HALF - 1, -1, -1, device=descriptors.device, dtype=torch.float64)
+    distances, keys = [], []
+    for side, (half, words) in enumerate(zip(halves, codebook["words"], strict=True)):
+        distance, word = nearest_words(half.contiguous(), words, choices)
+        signs = ((half[:, None] > words[word]).double() @ place_values).long()
+        distances.append(distance)
+        keys.append(word << (CELL_SHIFT + side * _WORD_BITS) | signs << (_CODE_SHIFT + side))
+    nearest = (distances[0][:, :, None] + distances[1][:, None]).flatten(1).topk(probes, largest=False).indices
+    return (keys[0][:, :, None] | keys[1][:, None]).flatten(1).gather(1, nearest)
+
+
+def with_shape(keys: Tensor, level: Tensor, angle: Tensor) -> Tensor:
+    steps = 1 << _ANGLE_BITS
+    return keys | level << _ANGLE_BITS | (angle * (steps / math.tau)).round().long() % steps
+
+
+def shape_of(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The level and the angle."""
+    steps = 1 << _ANGLE_BITS
+    return (keys >> _ANGLE_BITS) % (1 << _LEVEL_BITS), keys % steps * (math.tau / steps)
+
+
+def cell_range(keys: Tensor) -> tuple[Tensor, Tensor]:
+    low = keys >> CELL_SHIFT << CELL_SHIFT
+    return low, low + (1 << CELL_SHIFT)
+
+
+def code_distance(keys: Tensor, others: Tensor) -> Tensor:
+    """In how many signs keys of the same cell differ."""
+    bits = (keys ^ others) >> _CODE_SHIFT
+    bits -= (bits >> 1) & 0x55555555
+    bits = (bits & 0x33333333) + ((bits >> 2) & 0x33333333)
+    return (((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24) & 0xFF

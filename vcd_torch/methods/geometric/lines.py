@@ -1,0 +1,156 @@
+"""Finds the line of a pairwise matrix along which the query follows the reference."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vcd_torch.methods.geometric.comparison import Comparison, Readings
+from vcd_torch.methods.geometric.evidence import picture_evidence, step_evidence
+from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE
+from vcd_torch.methods.stretches import best_stretches
+
+UNIT_SLOPE = QUERY_RATE / THUMBNAIL_RATE
+SLOWEST, FASTEST = 0.22, 4.5
+_NEAR = 1.5 * QUERY_RATE
+_PEAKS = 12
+_SPEED_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Run:
+    """Thumbnails `first` to `last` are shown in the query at the pictures `offset + slope * thumbnail`."""
+
+    offset: float
+    slope: float
+    first: int
+    last: int
+    total: float = 0.0
+    """All evidence along it."""
+
+    def picture(self, thumbnail: float) -> float:
+        return self.offset + self.slope * thumbnail
+
+    def thumbnail(self, picture: float) -> float:
+        return (picture - self.offset) / self.slope
+
+    def __len__(self) -> int:
+        return self.last - self.first + 1
+
+    def path(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """(T,) picture numbers, not rounded, and (T,) thumbnail numbers."""
+        steps = torch.arange(len(self), device=device)
+        return self.picture(self.first) + self.slope * steps, self.first + steps
+
+    def read(self, comparison: Comparison) -> Readings:
+        pictures, thumbnails = self.path(comparison.products.device)
+        return comparison.read(pictures.round().long()[None], thumbnails[None])
+
+
+def search_lines(comparison: Comparison, around: float) -> Run:
+    """The best run at any speed, forwards or backwards, among those that pass near the picture `around`."""
+    rows, columns = _peaks(comparison, around)
+    device = rows.device
+    speeds = torch.logspace(math.log2(SLOWEST), math.log2(FASTEST), _SPEED_STEPS, base=2, device=device)
+    fan = UNIT_SLOPE / torch.cat([speeds, -speeds])
+    joining = (rows[:, None] - rows) / (columns[:, None] - columns)
+    joining = joining.where((joining.abs() > UNIT_SLOPE / FASTEST) & (joining.abs() < UNIT_SLOPE / SLOWEST), UNIT_SLOPE)
+    nudges = torch.arange(-4, 5, device=device)
+    # Lines through the two best peaks at every speed, through each pair of peaks, and near each at the usual speed.
+    families = [(rows[:2, None], columns[:2, None], fan), (rows[:, None], columns[:, None], joining)]
+    families.append((rows[:, None] + nudges, columns[:, None], fan.new_tensor(UNIT_SLOPE)))
+    pictures, thumbnails, slopes = (
+        torch.cat([part.flatten() for part in parts])
+        for parts in zip(*(torch.broadcast_tensors(*family) for family in families), strict=True)
+    )
+    return best_run(comparison, pictures, thumbnails, slopes, around)
+
+
+def best_run(comparison: Comparison, pictures: Tensor, thumbnails: Tensor, slopes: Tensor, around: float) -> Run:
+    """Among (L,) lines, each through a picture and a thumbnail, the stretch with the most evidence."""
+    ends = (pictures.new_tensor([comparison.pictures.start, comparison.pictures.stop]) - pictures[:, None]) / slopes[
+        :, None
+    ]
+    first = (thumbnails + ends.amin(1).floor().long()).clamp_min(comparison.thumbnails.start)
+    length = min(len(comparison.thumbnails), math.ceil(len(comparison.pictures) / float(slopes.abs().min())) + 2)
+    columns = first[:, None] + torch.arange(length, device=first.device)
+    rows = pictures[:, None] + slopes[:, None] * (columns - thumbnails[:, None])
+    readings = comparison.read(rows.round().long(), columns)
+
+    # Likeness counts by the time that it lasts in the query, or a fast line would win by meeting more thumbnails.
+    own = picture_evidence(readings)
+    own = torch.minimum(own, own * (slopes.abs()[:, None] / UNIT_SLOPE))
+    offside = (rows - around) * slopes.sign()[:, None]
+    totals, starts, stops = best_stretches(own, step_evidence(readings), offside <= _NEAR, offside >= -_NEAR)
+    line = (totals - _unusual(slopes)).argmax()
+    picked = pictures[line], thumbnails[line], slopes[line], first[line], starts[line], stops[line], totals[line]
+    picture, thumbnail, slope, base, start, stop, total = torch.stack([value.double() for value in picked]).tolist()
+    return Run(picture - slope * thumbnail, slope, int(base + start), int(base + stop), total)
+
+
+def follow(comparison: Comparison, run: Run, slack: float) -> Run:
+    """The best run through the middle of `run`, on lines that stray from it by up to `slack` pictures at its ends."""
+    device = comparison.products.device
+    middle = (run.first + run.last) // 2
+    strays = torch.linspace(-slack, slack, 9, device=device)
+    shifts, tilts = torch.cartesian_prod(strays[2:-2], strays * 2 / max(len(run), 2)).unbind(1)
+    slopes = run.slope + tilts.clamp(-0.3 * abs(run.slope), 0.3 * abs(run.slope))
+    thumbnails = torch.full_like(shifts, middle, dtype=torch.long)
+    return best_run(comparison, run.picture(middle) + shifts, thumbnails, slopes, run.picture(middle))
+
+
+def polish(comparison: Comparison, run: Run) -> Run:
+    """Place the line to a fraction of a picture. The usual speed is kept unless another clearly fits better."""
+    device = comparison.products.device
+    pictures, thumbnails = run.path(device)
+    along = torch.linspace(-1, 1, len(run), device=device) if len(run) > 1 else pictures.new_zeros(1)
+    reach = max(2.0, 0.2 * abs(run.slope))
+    strays = torch.linspace(-reach, reach, 17, device=device)
+    to_usual = (math.copysign(UNIT_SLOPE, run.slope) - run.slope) * (len(run) - 1) / 2
+    shifts, tilts = torch.cartesian_prod(strays, F.pad(strays, (0, 1), value=to_usual)).unbind(1)
+    rows = pictures + shifts[:, None] + tilts[:, None] * along
+    inside = rows.round().long().clamp(comparison.pictures.start, comparison.pictures.stop - 1)
+    readings = comparison.read(inside, thumbnails.expand_as(inside))
+    fit = (step_evidence(readings) - 0.5 * torch.log((1.01 - readings.likeness).clamp_min(0.01))).sum(1).view(17, 18)
+
+    # Rounding to whole pictures makes plateaus: take the centre of the best one.
+    free, usual = fit[:, :-1], fit[:, -1]
+    sharpness = 30 / max(len(run), 4)
+    keeps_usual = bool(usual.max() >= free.max() - 0.5 - 0.08 * len(run))
+    weights = (sharpness * (usual if keeps_usual else free.flatten())).softmax(0)
+    grid = torch.stack([shifts, tilts], dim=1).view(17, 18, 2)
+    shift, tilt = (weights @ (grid[:, -1] if keeps_usual else grid[:, :-1].flatten(0, 1))).tolist()
+    middle = (run.first + run.last) / 2
+    slope = math.copysign(UNIT_SLOPE, run.slope) if keeps_usual else run.slope + 2 * tilt / max(len(run) - 1, 1)
+    return Run(run.picture(middle) + shift - slope * middle, slope, run.first, run.last, run.total)
+
+
+def _peaks(comparison: Comparison, around: float) -> tuple[Tensor, Tensor]:
+    """(P,) picture and thumbnail numbers where the videos look and move most alike, best first."""
+    device = comparison.products.device
+    rows = torch.arange(comparison.pictures.start, comparison.pictures.stop, device=device)
+    columns = torch.arange(comparison.thumbnails.start, comparison.thumbnails.stop, device=device)
+    # What a pair shares beyond what each shares with the other side's neighbours in time.
+    query, reference = (
+        _without_trend(comparison.query, QUERY_RATE),
+        _without_trend(comparison.reference, THUMBNAIL_RATE),
+    )
+    merit = comparison.likeness + 0.5 * (query @ reference.T) - 0.002 * (rows[:, None] - around).abs()
+    best, row = merit.max(0)
+    column = best.topk(min(_PEAKS, len(best))).indices
+    return rows[row[column]].float(), columns[column]
+
+
+def _without_trend(textures: Tensor, reach: int) -> Tensor:
+    sums = F.pad(textures.cumsum(0), (0, 0, 1, 0))
+    at = torch.arange(len(textures), device=textures.device)
+    low, high = (at - reach).clamp_min(0), (at + reach + 1).clamp_max(len(textures))
+    rest = textures - (sums[high] - sums[low]) / (high - low)[:, None]
+    return rest * (rest.square().sum(1, keepdim=True) + 0.002).rsqrt()
+
+
+def _unusual(slopes: Tensor) -> Tensor:
+    """The evidence that a line must have in hand to beat one at the usual speed."""
+    return 0.6 * ((slopes.abs() / UNIT_SLOPE - 1).abs() > 0.02) + 0.6 * (slopes < 0)

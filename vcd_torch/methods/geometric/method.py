@@ -1,0 +1,65 @@
+"""Joins the stages of the default method."""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+
+from vcd_torch.index.library import Library
+from vcd_torch.index.shard import Tensors
+from vcd_torch.methods.base import Found, Method, concatenate
+from vcd_torch.methods.geometric import describing, training
+from vcd_torch.methods.geometric.settings import (
+    QUERY_POINT_RATE,
+    QUERY_RATE,
+    THUMBNAIL_RATE,
+    DescribeSettings,
+    SearchSettings,
+    TrainSettings,
+)
+from vcd_torch.video.frames import Chunk, View, Views
+
+
+class Geometric(Method[DescribeSettings, SearchSettings]):
+    describe_settings_type = DescribeSettings
+    search_settings_type = SearchSettings
+    train_settings_type = TrainSettings
+
+    @property
+    def stored_views(self) -> Views:
+        return {"detail": View(THUMBNAIL_RATE, describing.STORED_AREA)}
+
+    @property
+    def query_views(self) -> Views:
+        return {
+            "detail": View(QUERY_POINT_RATE, describing.QUERY_AREA),
+            "motion": View(QUERY_RATE, describing.QUERY_PICTURE_AREA),
+        }
+
+    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+        return concatenate(
+            describing.stored_form(
+                self.pictures(chunk, "detail"), chunk.start, chunk.aspect, self.describing.points, self.codebook
+            )
+            for chunk in chunks
+        )
+
+    def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        for chunk in chunks:
+            detail = self.pictures(chunk, "detail")
+            yield describing.query_points(detail, chunk.start, self.searching.points, self.codebook) | {
+                "pictures": self.pictures(chunk, "motion"),
+                "extent": torch.tensor([[chunk.end, chunk.aspect]], dtype=torch.float64),
+            }
+
+    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
+        from vcd_torch.methods.geometric.searching import search_query
+
+        return search_query(pieces, library, self.searching)
+
+    def training_samples(self, chunks: Iterable[Chunk], settings: TrainSettings) -> Iterator[Tensors]:
+        generator = torch.Generator().manual_seed(0)
+        for chunk in chunks:
+            yield training.descriptor_pairs(self.pictures(chunk, "detail"), generator)
+
+    def train(self, samples: Tensors, settings: TrainSettings) -> Tensors:
+        return training.learn_codebook(samples, settings)

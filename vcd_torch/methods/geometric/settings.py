@@ -1,0 +1,27 @@
+"""The settings of the default method; `configs/geometric.toml` explains each."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from vcd_torch.config import Settings
+
+POINT_RATE = 1
+THUMBNAIL_RATE = 2
+QUERY_POINT_RATE = 2
+QUERY_RATE = 15
+
+
+class DescribeSettings(Settings, frozen=True):
+    points: Annotated[int, Meta(ge=8, le=512)] = 64
+
+
+class SearchSettings(Settings, frozen=True):
+    min_score: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    points: Annotated[int, Meta(ge=8, le=1024)] = 192
+    postings: Annotated[int, Meta(ge=8, le=65536)] = 256
+
+
+class TrainSettings(Settings, frozen=True):
+    words: Annotated[int, Meta(ge=16, le=1024)] = 1024
+    iterations: Annotated[int, Meta(ge=1, le=1000)] = 25

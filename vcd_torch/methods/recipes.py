@@ -1,0 +1,78 @@
+"""Turns a user's config and an index's recipe into a method that is ready to run."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+
+from vcd_torch.config import Config, parse_settings
+from vcd_torch.errors import VcdError
+from vcd_torch.index.catalogue import Recipe
+from vcd_torch.index.shard import Tensors
+from vcd_torch.methods import DEFAULT_METHOD, method_class
+from vcd_torch.methods.base import Method
+
+CODEBOOK_FORMAT = 1
+
+
+def new_recipe(config: Config, untrained: bool = False) -> Recipe:
+    """The recipe for a fresh library: the config, completed by the defaults and the shipped codebook."""
+    name = config.method or DEFAULT_METHOD
+    kind = method_class(name)
+    settings = msgspec.to_builtins(parse_settings(kind.describe_settings_type, config.describe, "describe"))
+    if config.codebook and not untrained:
+        codebook = _read_codebook(Path(config.codebook), name)
+    elif kind.train_settings_type and not untrained:
+        codebook = (files("vcd_torch") / "codebooks" / f"{name}.safetensors").read_bytes()
+    else:
+        codebook = codebook_bytes(name, {})
+    return Recipe(name, settings, codebook)
+
+
+def check_recipe(recipe: Recipe, config: Config) -> None:
+    """Refuse a config under which new fingerprints would not match the stored ones."""
+    advice = "leave the setting out, or use another index"
+    if config.method not in (None, recipe.method):
+        raise VcdError(f"the index was built with the method {recipe.method}, not {config.method}; {advice}")
+    kind = method_class(recipe.method).describe_settings_type
+    stored = parse_settings(kind, recipe.settings)
+    asked = parse_settings(kind, recipe.settings | config.describe, "describe")
+    for key in config.describe:
+        if getattr(asked, key) != getattr(stored, key):
+            raise VcdError(
+                f"the index was built with {key} = {getattr(stored, key)}, not {getattr(asked, key)}; {advice}"
+            )
+    if config.codebook and _read_codebook(Path(config.codebook), recipe.method) != recipe.codebook:
+        raise VcdError(f"the index was built with another codebook than {config.codebook}; {advice}")
+
+
+def build_method(recipe: Recipe, config: Config, device: torch.device) -> Method:
+    kind = method_class(recipe.method)
+    return kind(
+        parse_settings(kind.describe_settings_type, recipe.settings, "describe"),
+        parse_settings(kind.search_settings_type, config.search, "search"),
+        safetensors.torch.load(recipe.codebook),
+        device,
+    )
+
+
+def codebook_bytes(method: str, codebook: Tensors) -> bytes:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in codebook.items()}
+    # One key, since safetensors writes several in no fixed order.
+    return safetensors.torch.save(tensors, {"vcd_torch": f"{method} {CODEBOOK_FORMAT}"})
+
+
+def _read_codebook(path: Path, method: str) -> bytes:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            made_for, _, version = (file.metadata() or {}).get("vcd_torch", "").partition(" ")
+    except (OSError, safetensors.SafetensorError) as error:
+        raise VcdError(f"cannot read the codebook {path}: {error}") from None
+    if made_for != method:
+        raise VcdError(f"{path} is not a codebook for the method {method}; make one with `vcd train --method {method}`")
+    if version != str(CODEBOOK_FORMAT):
+        raise VcdError(f"the codebook {path} has the newer format {version}; upgrade vcd-torch to use it")
+    return path.read_bytes()
