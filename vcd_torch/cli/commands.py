@@ -10,6 +10,7 @@ import typer
 
 from vcd_torch import api
 from vcd_torch.cli import options as o
+from vcd_torch.cli.evaluation import evaluate
 from vcd_torch.cli.formats import Format
 from vcd_torch.cli.output import Destination, finish
 from vcd_torch.cli.terminal import TerminalProgress, clock, count, printable, say
@@ -145,6 +146,9 @@ def train(
         outcome = api.train(videos, output, **_options(method, config, None, device, decoder, workers, progress))
     say(f"Wrote {output}. Use it with `vcd index --codebook {output}` on a new index.")
     finish(outcome)
+
+
+app.command("eval", epilog="Example: vcd eval footage/ --output results")(evaluate)
 
 
 @app.command(epilog="Example: vcd demo --keep demo/")

@@ -14,6 +14,7 @@ from vcd_torch.evaluation.forms import Forms
 from vcd_torch.evaluation.keeping import digest, file_facts, whole_or_absent
 from vcd_torch.evaluation.planning import Footage, Plan
 from vcd_torch.evaluation.rendering import Query, render_queries
+from vcd_torch.evaluation.workspace import QUERIES
 from vcd_torch.index.catalogue import Video
 from vcd_torch.jobs.job import nothing_readable
 from vcd_torch.jobs.progress import Progress
@@ -43,10 +44,11 @@ class Bench:
         self.config, self.runtime, self.progress = config, runtime, progress or Progress()
         self.seed = seed
         self.queries = queries
-        """Copies for each edit, where the user chose a number."""
+        """Queries with a copy for each edit, where the user chose a number."""
         self.outcome = Outcome()
         """The user's files that could not be read in full."""
         self._videos, self._unrelated = videos, unrelated
+        self.forms()  # a mistake in the settings must show before any query is made
 
     def footage(self, *, needs_unrelated: bool = True) -> Footage:
         """The readable videos. Where unrelated footage is needed and none was given, a fifth of them is held out."""
@@ -60,7 +62,7 @@ class Bench:
 
     def render(self, plans: Sequence[Plan]) -> list[Query]:
         """A query for each plan, in the same order. Only those that no earlier run made are rendered."""
-        return render_queries(plans, self.folder / "queries", self.runtime, self.progress)
+        return render_queries(plans, self.folder / QUERIES, self.runtime, self.progress)
 
     def forms(self, config: Config | None = None) -> Forms:
         """The cached forms of the method under test, or of another such as `Config(method="ordinal")`."""

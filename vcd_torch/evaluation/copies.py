@@ -39,3 +39,8 @@ class Copy(NamedTuple):
             and max(self.query_start, other.query_start) < min(self.query_end, other.query_end)
             and max(self.ref_start, other.ref_start) < min(self.ref_end, other.ref_end)
         )
+
+    def swapped(self) -> "Copy":
+        """With the query as the reference."""
+        query, reference = self.spans
+        return Copy(self.ref_id, self.query_id, *reference, *query, self.score)

@@ -1,16 +1,29 @@
 """Reads part of a video in colour, on the same clock as the methods see it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
+from av.container import InputContainer
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.video.container import open_stream
 from vcd_torch.video.frames import Pixels, View
 from vcd_torch.video.pyav import PyAVSource
 from vcd_torch.video.scaling import Scaler
+
+# Their timestamps never restart, so a frame's time is known without reading all that came before.
+_INDEXED_FORMATS = {"mp4", "matroska"}
+
+
+class _Shortcut(NamedTuple):
+    target: int
+    """The timestamp to seek."""
+    seconds: float
+    """The time of the first frame that is decoded then."""
 
 
 class _LateView(View, frozen=True):
@@ -42,10 +55,13 @@ class _RgbSource(PyAVSource):
 
 def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple[int, int]) -> Iterator[Pixels]:
     """`count` upright (H, W, 3) RGB frames: those on screen at `start + k / rate` seconds."""
-    view = _LateView(rate, shape[0] * shape[1], True, start, shape)
     taken = 0
     try:
+        shortcut = _find_shortcut(path, start)
+        view = _LateView(rate, shape[0] * shape[1], True, start - (shortcut.seconds if shortcut else 0), shape)
         with open_stream(path) as stream:
+            if shortcut:
+                _container(stream).seek(shortcut.target, stream=stream)
             source = _RgbSource(stream, view)
             for frame, until in source.spans():
                 if (due := min(count, view.ticks_before(until)) - taken) > 0:
@@ -56,3 +72,24 @@ def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple
         raise UnreadableVideo("it ends sooner than it did before")
     except UnreadableVideo as error:
         raise UnreadableVideo(f"cannot take an excerpt of {path}: {error}") from None
+
+
+def _find_shortcut(path: Path, start: float) -> _Shortcut | None:
+    """A seek that was seen to land on a key frame before `start`. Without one, the file is read from its beginning."""
+    with open_stream(path) as stream, suppress(av.FFmpegError):
+        container = _container(stream)
+        if not (start and stream.time_base and _INDEXED_FORMATS & set(container.format.name.split(","))):
+            return None
+        first = next(container.decode(stream), None)
+        if first is None or first.pts is None:
+            return None
+        target = first.pts + int(start / stream.time_base)
+        container.seek(target, stream=stream)
+        landed = next(container.decode(stream), None)
+        if landed and landed.key_frame and landed.pts is not None and first.pts < landed.pts <= target:
+            return _Shortcut(target, float((landed.pts - first.pts) * stream.time_base))
+    return None
+
+
+def _container(stream: av.VideoStream) -> InputContainer:
+    return cast(InputContainer, stream.container)

@@ -24,6 +24,9 @@ class Table:
     def column(self, name: str) -> list[Cell]:
         return [row[self.columns.index(name)] for row in self.rows]
 
+    def records(self) -> list[dict[str, Cell]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
     def markdown(self) -> str:
         """Aligned, so that it also reads well in a terminal."""
         lines = [list(self.columns), *([_shown(cell) for cell in row] for row in self.rows)]

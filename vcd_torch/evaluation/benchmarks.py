@@ -1,0 +1,114 @@
+"""Reads truth and predictions in the forms of VSC 2022, VCSL and VCDB, and the output of `vcd search`."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from vcd_torch.errors import VcdError
+from vcd_torch.evaluation.cells import Row, read_headed, read_headless, read_numbers, read_text
+from vcd_torch.evaluation.copies import Copy, Pair
+
+_IDS, _TIMES = Copy._fields[:2], Copy._fields[2:6]
+_VCDB_LINE = re.compile(r"""\s*[^\n]+(?:[,;\t|][" ]*\d+:\d\d:\d\d[" ]*){4}[,;\t| ]*$""", re.MULTILINE)
+
+
+@dataclass
+class Listing:
+    """What a file holds, with its ids as it spells them."""
+
+    form: Literal["VSC", "VCSL", "VCDB"]
+    copies: list[Copy]
+    timed: bool = True
+    """False for a list of pairs, whose copies have no length."""
+    scored: bool = False
+    pairs: list[Pair] = field(default_factory=list)
+    """The keys of a VCSL file, including those without a box."""
+
+
+def read_listing(path: Path, *, with_scores: bool) -> Listing:
+    """The form is told by the content. A folder is VCDB's annotations."""
+    if path.is_dir():
+        if not (topics := sorted(file for file in path.glob("[!.]*") if file.suffix.lower() == ".txt")):
+            raise VcdError(f"{path} holds no .txt files; give a file, or VCDB's folder of annotations")
+        return Listing("VCDB", [copy for topic in topics for copy in _read_vcdb(topic, read_text(topic))])
+    text = read_text(path)
+    if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
+        return _read_json(path, text)
+    if _VCDB_LINE.match(text):
+        return Listing("VCDB", _read_vcdb(path, text))
+    return _read_vsc(path, text, with_scores)
+
+
+def read_pairs(path: Path) -> list[Pair]:
+    return [_pair(row) for row in read_headed(path, read_text(path), _IDS)[1]]
+
+
+def _read_vsc(path: Path, text: str, with_scores: bool) -> Listing:
+    columns, rows = read_headed(path, text, Copy._fields if with_scores else Copy._fields[:-1])
+    missing = [name for name in _TIMES if name not in columns]
+    if 0 < len(missing) < len(_TIMES):
+        raise VcdError(f"{path} has no column {missing[0]}")
+    copies = []
+    for row, numbers in zip(rows, read_numbers(rows, columns[2:]), strict=True):
+        values: dict[str, Any] = dict.fromkeys(missing, 0.0) | dict(zip(columns[2:], numbers, strict=True))
+        copies.append(_checked(Copy(*_pair(row), **values), row.where))
+    return Listing("VSC", copies, timed=not missing, scored="score" in columns)
+
+
+def _read_vcdb(path: Path, text: str) -> list[Copy]:
+    rows = read_headless(path, text, (*_IDS, *_TIMES))
+    times = read_numbers(rows, _TIMES)
+    return [_checked(Copy(*_pair(row), *numbers), row.where) for row, numbers in zip(rows, times, strict=True)]
+
+
+def _read_json(path: Path, text: str) -> Listing:
+    try:
+        document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+        if isinstance(document, dict) and "matches" in document:
+            matches = msgspec.convert(document["matches"], list[dict[str, Any]])
+            rows = [msgspec.convert([match.get(name) for name in Copy._fields], Copy) for match in matches]
+            return Listing("VSC", [_checked(copy, f"{path}, match {n}") for n, copy in enumerate(rows, 1)], scored=True)
+        if not isinstance(document, dict):
+            raise ValueError('expected an object such as {"QUERY-REFERENCE": [[3, 21, 15, 33]]}')
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise VcdError(f"{path} is neither VCSL's JSON nor that of `vcd search`: {error}") from None
+    listing = Listing("VCSL", [])
+    for key, boxes in document.items():
+        query, hyphen, reference = key.partition("-")
+        if not hyphen:
+            raise VcdError(f"{path}: the key {key!r} is not of the form QUERY-REFERENCE")
+        listing.pairs.append((query, reference))
+        try:
+            corners = msgspec.convert(boxes, list[tuple[float, float, float, float]])
+        except msgspec.ValidationError:
+            raise VcdError(f"{path}: {key} must be a list of [query start, ref start, query end, ref end]") from None
+        for query_start, ref_start, query_end, ref_end in corners:
+            copy = Copy(query, reference, query_start, query_end, ref_start, ref_end)
+            listing.copies.append(_checked(copy, f"{path}, {key}"))
+    return listing
+
+
+def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(unique := dict(items)) < len(items):
+        raise ValueError(f"the key {Counter(key for key, _ in items).most_common(1)[0][0]!r} occurs more than once")
+    return unique
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is no time or score")
+
+
+def _pair(row: Row) -> Pair:
+    return row.cells["query_id"], row.cells["ref_id"]
+
+
+def _checked(copy: Copy, where: str) -> Copy:
+    for video, (start, end) in zip(("query", "ref"), copy.spans, strict=True):
+        if end < start:
+            raise VcdError(f"{where}: {video}_end ({end:g}) lies before {video}_start ({start:g})")
+    return copy
