@@ -72,7 +72,7 @@ def evaluate(
         with whole_or_absent(folder / "report.md") as partial:
             partial.write_text(as_markdown(tables), encoding="utf-8")
     except OSError as error:
-        raise VcdError(f"cannot write the evaluation to {folder}: {error.strerror or error}") from None
+        raise VcdError(f"cannot write the evaluation to {folder}: {error}") from None
     return Evaluation(folder=folder, tables={table.name: table for table in tables}, **vars(bench.outcome))
 
 

@@ -1,7 +1,6 @@
 """Reads truth and predictions in the forms of VSC 2022, VCSL and VCDB, and the output of `vcd search`."""
 
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +9,10 @@ from typing import Any, Literal
 import msgspec
 
 from vcd_torch.errors import VcdError
-from vcd_torch.evaluation.cells import Row, read_headed, read_headless, read_numbers, read_text
+from vcd_torch.evaluation.cells import Row, holds_bare_times, read_bare_times, read_headed, read_numbers, read_text
 from vcd_torch.evaluation.copies import Copy, Pair
 
 _IDS, _TIMES = Copy._fields[:2], Copy._fields[2:6]
-_VCDB_LINE = re.compile(r"""\s*[^\n]+(?:[,;\t|][" ]*\d+:\d\d:\d\d[" ]*){4}[,;\t| ]*$""", re.MULTILINE)
 
 
 @dataclass
@@ -39,7 +37,7 @@ def read_listing(path: Path, *, with_scores: bool) -> Listing:
     text = read_text(path)
     if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
         return _read_json(path, text)
-    if _VCDB_LINE.match(text):
+    if holds_bare_times(path, text):
         return Listing("VCDB", _read_vcdb(path, text))
     return _read_vsc(path, text, with_scores)
 
@@ -61,7 +59,7 @@ def _read_vsc(path: Path, text: str, with_scores: bool) -> Listing:
 
 
 def _read_vcdb(path: Path, text: str) -> list[Copy]:
-    rows = read_headless(path, text, (*_IDS, *_TIMES))
+    rows = read_bare_times(path, text, (*_IDS, *_TIMES))
     times = read_numbers(rows, _TIMES)
     return [_checked(Copy(*_pair(row), *numbers), row.where) for row, numbers in zip(rows, times, strict=True)]
 

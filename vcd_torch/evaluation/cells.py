@@ -32,18 +32,31 @@ def read_text(path: Path) -> str:
 
 def read_headed(path: Path, text: str, wanted: Collection[str]) -> tuple[list[str], list[Row]]:
     """Which of the wanted columns the file has, and its rows. The header is the line with query_id and ref_id."""
-    separator, header, skipped = _find_header(path, text)
+    if not (found := _find_header(path, text)):
+        raise VcdError(f"{path} has no header with the columns query_id and ref_id; it must be a CSV file in UTF-8")
+    separator, header, skipped = found
     if twice := [name for name in wanted if header.count(name) > 1]:
         raise VcdError(f"{path} has the column {twice[0]} twice; delete one")
     present = [name for name in wanted if name in header]
-    # Files that were joined repeat their header.
-    lines = (line for line in _lines(path, text, separator, skipped) if list(map(_column_name, line[1])) != header)
-    return present, [_row(where, cells, header, present) for where, cells in lines]
+    rows = []
+    for where, cells in _lines(path, text, separator, skipped):
+        if len(cells) > len(header):
+            raise VcdError(f"{where} has {len(cells)} cells, not {len(header)}; quote any that holds {separator!r}")
+        if _column_name(cells[0]) != header[0] or list(map(_column_name, cells)) != header:  # joined files repeat it
+            rows.append(_row(where, cells, header, present))
+    return present, rows
 
 
-def read_headless(path: Path, text: str, columns: Sequence[str]) -> list[Row]:
-    separator = max(_SEPARATORS, key=text.count)
-    return [_row(where, cells, columns, columns) for where, cells in _lines(path, text, separator, 0)]
+def holds_bare_times(path: Path, text: str) -> bool:
+    """Whether the file has rows of H:MM:SS and no header."""
+    return not _find_header(path, text) and _first_timed_line(text) is not None
+
+
+def read_bare_times(path: Path, text: str, columns: Sequence[str]) -> list[Row]:
+    """The rows of a file without a header, from the first that holds times. Further columns are ignored."""
+    skipped, line = _first_timed_line(text) or (0, text)
+    separator = max(_SEPARATORS, key=line.count)
+    return [_row(where, cells, columns, columns) for where, cells in _lines(path, text, separator, skipped)]
 
 
 def read_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[list[float]]:
@@ -71,14 +84,23 @@ def _number(row: Row, name: str) -> float:
     raise VcdError(f"{row.where}: {name} must be {expected}, not {row.cells[name]!r}")
 
 
-def _find_header(path: Path, text: str) -> tuple[str, list[str], int]:
+def _find_header(path: Path, text: str) -> tuple[str, list[str], int] | None:
     """The separator, the names of the columns, and the number of the header's line."""
-    for number, line in enumerate(text.split("\n", _TITLE_LINES)[:_TITLE_LINES], 1):
+    for number, line in enumerate(_head(text), 1):
         for separator in _SEPARATORS:
             for _, cells in _lines(path, line, separator, 0):
                 if {"query_id", "ref_id"} <= set(header := list(map(_column_name, cells))):
                     return separator, header, number
-    raise VcdError(f"{path} has no header with the columns query_id and ref_id; it must be a CSV file in UTF-8")
+    return None
+
+
+def _first_timed_line(text: str) -> tuple[int, str] | None:
+    # A title may hold one time of day.
+    return next(((before, line) for before, line in enumerate(_head(text)) if len(_CLOCK.findall(line)) > 1), None)
+
+
+def _head(text: str) -> list[str]:
+    return text.split("\n", _TITLE_LINES)[:_TITLE_LINES]
 
 
 def _column_name(cell: str) -> str:
@@ -104,10 +126,6 @@ def _lines(path: Path, text: str, separator: str, skipped: int) -> Iterator[tupl
 
 
 def _row(where: str, cells: Sequence[str], header: Sequence[str], wanted: Sequence[str]) -> Row:
-    if len(cells) > len(header):
-        raise VcdError(
-            f"{where} has {len(cells)} cells, not {len(header)}; put quotes around any that holds the separator"
-        )
     named = dict(zip(header, cells, strict=False))
     if empty := [name for name in wanted if not named.get(name)]:
         raise VcdError(f"{where} has no {empty[0]}; fill it in, or delete the line")
