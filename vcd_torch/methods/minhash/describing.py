@@ -1,0 +1,45 @@
+"""Pictures become SIFT descriptors, and those become each frame's bag of words."""
+
+import torch
+from torch import Tensor
+
+from vcd_torch.features.codebook import nearest_words
+from vcd_torch.features.points import extract_points
+from vcd_torch.methods.minhash.settings import DescribeSettings
+
+AREAS = {"hessian": 192 * 108, "kornia": 320 * 240}
+_LEVELS = 3
+_BLACK = 24
+
+
+def without_bars(pictures: Tensor) -> Tensor:
+    """(N, H, W) pictures with any black bars at their sides painted over by the nearest line of the picture.
+
+    The edge of a bar is the strongest contrast in most frames, and would take many of their few points.
+    """
+    for axis in (1, 2):
+        is_lit = (pictures.amax(3 - axis) > _BLACK).byte()
+        size = pictures.shape[axis]
+        # One line further in, since scaling blends a bar with its neighbour.
+        before, after = (bar + bar.sign() for bar in (is_lit.argmax(1), is_lit.flip(1).argmax(1)))
+        lines = torch.arange(size, device=pictures.device).clamp(before[:, None], size - 1 - after[:, None])
+        pictures = pictures.gather(axis, lines.clamp_min_(0).unsqueeze(3 - axis).expand_as(pictures))
+    return pictures
+
+
+def sift_descriptors(pictures: Tensor, settings: DescribeSettings, points: int) -> tuple[Tensor, Tensor]:
+    """(N, K, 128) descriptors of (N, H, W) pictures, K <= `points`, and (N, K) which of them are real."""
+    pictures = without_bars(pictures)
+    if settings.extractor == "kornia":
+        from vcd_torch.features.stock_sift import stock_sift
+
+        return stock_sift(pictures, points)
+    found = extract_points(pictures, [len(range(level, points, _LEVELS)) for level in range(_LEVELS)])
+    return found.descriptor, found.valid
+
+
+def bags_of_words(descriptors: Tensor, valid: Tensor, codewords: Tensor, points: int) -> Tensor:
+    """(N, points) int16: each frame's histogram as its words in rising order, padded with the number of codewords."""
+    words = torch.full((len(valid), points), len(codewords), dtype=torch.int16, device=valid.device)
+    words[:, : valid.shape[1]][valid] = nearest_words(descriptors[valid], codewords)[1][:, 0].short()
+    return words.sort(1).values

@@ -1,0 +1,57 @@
+"""Joins the stages of Chiu and Wang's method."""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+
+from vcd_torch.features.centroids import centroid_distances, centroids
+from vcd_torch.index.library import Library
+from vcd_torch.index.shard import Tensors
+from vcd_torch.methods.base import Found, Method, concatenate
+from vcd_torch.methods.minhash.describing import AREAS, bags_of_words, sift_descriptors
+from vcd_torch.methods.minhash.hough import verify
+from vcd_torch.methods.minhash.settings import RATE, DescribeSettings, SearchSettings, TrainSettings
+from vcd_torch.methods.minhash.target import Target, target_of
+from vcd_torch.methods.minhash.training import descriptor_samples, learn_words
+from vcd_torch.methods.minhash.windows import STILL, candidate_lengths, covered_frames
+from vcd_torch.video.frames import Chunk, View, Views
+
+
+class MinHash(Method[DescribeSettings, SearchSettings]):
+    describe_settings_type = DescribeSettings
+    search_settings_type = SearchSettings
+    train_settings_type = TrainSettings
+
+    @property
+    def stored_views(self) -> Views:
+        return {"grey": View(RATE, AREAS[self.describing.extractor])}
+
+    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+        """`words` (N, K), as `bags_of_words` gives them, and the distance feature `distances` (N,)."""
+        points, codewords = self.describing.points, self.codebook["words"].float()
+        words, places = [], []
+        for chunk in chunks:
+            pictures = self.pictures(chunk, "grey")
+            words.append(bags_of_words(*sift_descriptors(pictures, self.describing, points), codewords, points))
+            places.append(centroids(pictures))
+        return {"words": torch.cat(words).cpu(), "distances": centroid_distances(torch.cat(places)).cpu()}
+
+    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
+        return self.search_in_stages(pieces, library)[0]
+
+    def search_in_stages(self, pieces: Iterable[Tensors], library: Library) -> tuple[Found, float]:
+        """The copies, best first, and the candidate ratio (Eq. 17)."""
+        query = {name: tensor.to(self.device) for name, tensor in concatenate(pieces).items()}
+        target = self.target(library)
+        frames = covered_frames(candidate_lengths(query, target, self.searching))
+        moves = float(query["distances"].mean()) >= STILL
+        return verify(query["words"], frames, target, self.searching, moves), len(frames) / len(target)
+
+    def target(self, library: Library) -> Target:
+        return target_of(library, len(self.codebook["words"]), self.searching.frame_hashes, self.device)
+
+    def training_samples(self, chunks: Iterable[Chunk], settings: TrainSettings) -> Iterator[Tensors]:
+        return (descriptor_samples(self.pictures(chunk, "grey"), self.describing) for chunk in chunks)
+
+    def train(self, samples: Tensors, settings: TrainSettings) -> Tensors:
+        return {"words": learn_words(samples, settings).half()}

@@ -1,0 +1,35 @@
+"""The pairwise matrix: the Jaccard coefficient (Eq. 4) of every query frame's histogram with every candidate's."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def number_repeats(words: Tensor, vocabulary: int) -> Tensor:
+    """(N, K) int32 tokens for (N, K) sorted frames: the r-th repeat of word w is `w + r * (vocabulary + 1)`.
+
+    The intersection of two histograms is then the number of tokens that they share.
+    """
+    places = torch.arange(words.shape[1], device=words.device)
+    repeats = places - torch.searchsorted(words, words)
+    return (words + repeats * (vocabulary + 1)).int()
+
+
+class QueryHistograms:
+    """The histograms of (N, K) query frames, as a table of which frames hold each token."""
+
+    def __init__(self, words: Tensor, vocabulary: int) -> None:
+        frame, place = (words < vocabulary).nonzero(as_tuple=True)
+        tokens, row = number_repeats(words, vocabulary)[frame, place].long().unique(return_inverse=True)
+        # Row 0 stands for every token that the query lacks.
+        self._rows = torch.zeros(words.shape[1] * (vocabulary + 1), dtype=torch.int32, device=words.device)
+        self._rows[tokens] = torch.arange(1, len(tokens) + 1, dtype=torch.int32, device=words.device)
+        self._holders = torch.zeros(len(tokens) + 1, len(words), device=words.device)
+        self._holders[row + 1, frame] = 1
+        self.sizes = self._holders.sum(0)
+
+    def jaccard(self, tokens: Tensor, sizes: Tensor) -> Tensor:
+        """(F, N) against frames with (F, K) tokens and (F,) descriptors; 0 between two empty frames."""
+        rows = self._rows.index_select(0, tokens.flatten()).view_as(tokens)
+        shared = F.embedding_bag(rows, self._holders, mode="sum")
+        return shared.div_((sizes[:, None] + self.sizes.clamp_min(1)).sub_(shared))
