@@ -1,0 +1,94 @@
+"""A pyramidal Kanade-Lucas-Tomasi tracker that follows the points of many pairs of pictures at once.
+
+The number of iterations is fixed and lost points keep their slots, so nothing waits for the device. Points are the
+fastest-moving dimension of every patch tensor, so that each sum over a window is a run of whole-vector additions.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+LEVELS = 3
+WINDOW = 7
+# A coarse level need only bring a point within reach of the next.
+_COARSE_WINDOW = 5
+_ITERATIONS, _COARSE_ITERATIONS = 3, 2
+# In squared grey levels per pixel. It keeps a step finite on a blank window.
+_DAMPING = 0.01
+# The share of a window's variance that may stay unexplained; a ratio, so that contrast does not matter.
+_MAX_RESIDUAL = 0.25
+
+
+def build_pyramid(pictures: Tensor, levels: int = LEVELS) -> list[Tensor]:
+    """(B, H, W) pictures as float, and then smoothed and halved again and again."""
+    pyramid = [pictures.float()]
+    for _ in range(levels - 1):
+        size = [max(1, side // 2) for side in pyramid[-1].shape[1:]]
+        pyramid.append(F.interpolate(pyramid[-1][:, None], size, mode="bilinear", antialias=True)[:, 0])
+    return pyramid
+
+
+def track(before: Sequence[Tensor], after: Sequence[Tensor], points: Tensor) -> tuple[Tensor, Tensor]:
+    """Where (B, P, 2) points of the pyramids `before` lie in those `after`, and (B, P) whether each was found.
+
+    Positions are x and y in pixels, where the centre of the first pixel is 0.
+    """
+    pixel = _pixel_size(*before[0].shape[1:], points.device)
+    origin = (points + 0.5) * pixel - 1
+    moved = origin
+    for level in range(len(before) - 1, 0, -1):
+        moved, _, _ = _align(before[level], after[level], origin, moved, _COARSE_WINDOW, _COARSE_ITERATIONS)
+    moved, template, error = _align(before[0], after[0], origin, moved, WINDOW, _ITERATIONS)
+    alike = _variance(error) < _MAX_RESIDUAL * _variance(template)
+    inside = (moved.abs() < 1 - pixel).all(2)
+    return points + (moved - origin) / pixel, alike & inside
+
+
+def _align(
+    before: Tensor, after: Tensor, origin: Tensor, moved: Tensor, window: int, iterations: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Gauss-Newton steps on the squared difference between the windows at `origin` and at `moved`.
+
+    Both are (B, P, 2) and run from -1 to 1 across the picture, which is the same on every level. Returns the new
+    `moved`, the windows at `origin`, and their differences before the last step, both (B, window ** 2, P).
+    """
+    surround = _windows(before, origin, window + 2).unflatten(1, (window + 2, window + 2))
+    template = surround[:, 1:-1, 1:-1].flatten(1, 2)
+    # Twice the gradient: the factor is put right in `gain`.
+    gx = (surround[:, 1:-1, 2:] - surround[:, 1:-1, :-2]).flatten(1, 2)
+    gy = (surround[:, 2:, 1:-1] - surround[:, :-2, 1:-1]).flatten(1, 2)
+    damping = 4 * _DAMPING * window**2
+    xx, xy, yy = (gx * gx).sum(1).add_(damping), (gx * gy).sum(1), (gy * gy).sum(1).add_(damping)
+    gain = 2 * _pixel_size(*before.shape[1:], before.device) / (xx * yy - xy * xy)[..., None]
+    by_x, by_y = torch.stack([yy, -xy], dim=2) * gain, torch.stack([-xy, xx], dim=2) * gain
+    for _ in range(iterations):
+        error = template - _windows(after, moved, window)
+        moved = moved.addcmul(by_x, (error * gx).sum(1)[..., None]).addcmul_(by_y, (error * gy).sum(1)[..., None])
+    return moved, template, error
+
+
+def _windows(pictures: Tensor, centres: Tensor, window: int) -> Tensor:
+    """(B, window ** 2, P) samples of (B, H, W) pictures around (B, P, 2) centres."""
+    grid = centres[:, None] + _offsets(*pictures.shape[1:], window, centres.shape[1], pictures.device)
+    return F.grid_sample(pictures[:, None], grid, padding_mode="border", align_corners=False)[:, 0]
+
+
+def _variance(windows: Tensor) -> Tensor:
+    """Several times as fast as `Tensor.var` along a middle dimension."""
+    return (windows - windows.mean(1, keepdim=True)).square_().mean(1)
+
+
+@lru_cache(maxsize=64)
+def _pixel_size(height: int, width: int, device: torch.device) -> Tensor:
+    return torch.tensor([2 / width, 2 / height], device=device)
+
+
+@lru_cache(maxsize=64)
+def _offsets(height: int, width: int, window: int, points: int, device: torch.device) -> Tensor:
+    """(window ** 2, points, 2): written out for each point, since broadcasting over pairs is not vectorised."""
+    steps = torch.arange(window, device=device) - (window - 1) / 2
+    offsets = torch.cartesian_prod(steps, steps).flip(1) * _pixel_size(height, width, device)
+    return offsets[:, None].repeat(1, points, 1)

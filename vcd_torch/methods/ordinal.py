@@ -1,0 +1,153 @@
+"""The baseline of Wu et al.: the ordinal measure of each picture, aligned by time warping."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from msgspec import Meta
+from torch import Tensor
+
+from vcd_torch.config import Settings
+from vcd_torch.index.library import Library
+from vcd_torch.index.shard import Tensors
+from vcd_torch.methods.base import Found, Method, concatenate
+from vcd_torch.results import Segment
+from vcd_torch.video.frames import Chunk, View, Views
+
+_AREA = 64 * 36
+# Grey levels. Blocks that lie closer together than this are ranked by noise alone.
+_FLAT = 2.0
+# What a step at half or double speed costs, where a perfect pair of pictures gains 1.
+_WARP_COST = 0.5
+# The total, in seconds of perfect pairs, that scores 0.5.
+_EVEN_SECONDS = 4.0
+_PATHS_PER_PIECE = 256
+
+
+class DescribeSettings(Settings, frozen=True):
+    rate: Annotated[int, Meta(ge=1, le=30)] = 5
+    grid: Annotated[int, Meta(ge=2, le=8)] = 3
+
+
+class SearchSettings(Settings, frozen=True):
+    max_distance: Annotated[float, Meta(gt=0, le=1)] = 0.45
+    min_score: Annotated[float, Meta(ge=0, le=1)] = 0.5
+
+
+class Path(NamedTuple):
+    """An alignment between pictures, both ends included. References are numbered through the whole library."""
+
+    total: float
+    query_first: int
+    ref_first: int
+    query_last: int
+    ref_last: int
+
+
+def ordinal_measure(pictures: Tensor, grid: int) -> Tensor:
+    """(N, grid ** 2) the rank of each block of (N, H, W) pictures, darkest first; all 0 for a flat picture."""
+    means = F.adaptive_avg_pool2d(pictures.float(), grid).flatten(1)
+    ranks = means.argsort(dim=1, stable=True).argsort(dim=1)
+    return (ranks * (means.amax(1) - means.amin(1) >= _FLAT)[:, None]).byte()
+
+
+def rank_distances(query: Tensor, references: Tensor) -> Tensor:
+    """(Q, R) L1 distances between (Q, B) and (R, B) ranks, where reversed ranks are at 1, and so is a flat picture."""
+    distances = torch.cdist(query.float(), references.float(), p=1) / (query.shape[1] ** 2 // 2)
+    return distances.where(query.bool().any(1)[:, None] & references.bool().any(1), 1)
+
+
+def warp_paths(pieces: Iterable[Tensor], position: Tensor, least: float) -> list[Path]:
+    """Local time warping over (Q, R) pieces of a matrix of gains: the best path from each start that exceeds `least`.
+
+    A path steps by one picture in both videos, or by two in one of them. `position` (R,) numbers the pictures within
+    each reference, so that no path runs on into the next one. All references advance together, a row at a time.
+    """
+    width = len(position)
+    columns = torch.arange(width, device=position.device)
+    # Each of the last two rows holds the best total that ends in a cell, and the cell where that path began.
+    last = older = (torch.zeros(width, device=position.device), columns)
+    last_gain, row = last[0], 0
+    paths: dict[int, Path] = {}
+    for gains in pieces:
+        best, best_origin, best_row = torch.zeros_like(last_gain), columns, columns
+        for gain in gains:
+            total, origin = torch.zeros_like(gain), row * width + columns
+            for (totals, origins), back, extra in (
+                (last, 1, 0),
+                (last, 2, -_WARP_COST),
+                (older, 1, last_gain - _WARP_COST),
+            ):
+                before = totals.roll(back)
+                better = (before + extra > total) & (before > 0) & (position >= back)
+                total, origin = (before + extra).where(better, total), origins.roll(back).where(better, origin)
+            older, last, last_gain = last, (total + gain, origin), gain
+            better = last[0] > best
+            best, best_origin = last[0].where(better, best), origin.where(better, best_origin)
+            best_row = best_row.masked_fill(better, row)
+            row += 1
+        ends = _best_ends(best, best_origin, least)
+        for value, start, *end in zip(
+            *(part[ends].tolist() for part in (best, best_origin, best_row, columns)), strict=True
+        ):
+            path = Path(value, *divmod(start, width), *end)
+            paths[start] = max(path, paths.get(start, path))
+    return list(paths.values())
+
+
+def _best_ends(totals: Tensor, origins: Tensor, least: float) -> Tensor:
+    """The columns in which the best few paths reach their highest totals."""
+    ends = (totals > least).nonzero()[:, 0]
+    starts, path = origins[ends].unique(return_inverse=True)
+    highest = totals.new_zeros(len(starts)).scatter_reduce_(0, path, totals[ends], "amax")
+    ends = ends[totals[ends] == highest[path]]
+    return ends[totals[ends].argsort(descending=True, stable=True)[:_PATHS_PER_PIECE]]
+
+
+class Ordinal(Method[DescribeSettings, SearchSettings]):
+    describe_settings_type = DescribeSettings
+    search_settings_type = SearchSettings
+
+    @property
+    def stored_views(self) -> Views:
+        return {"grey": View(self.describing.rate, _AREA)}
+
+    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+        return concatenate(self.describe_query(chunks))
+
+    def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        for chunk in chunks:
+            yield {"ranks": ordinal_measure(self.pictures(chunk, "grey"), self.describing.grid)}
+
+    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
+        ranks, offsets = library.joined("ranks", self.device)
+        videos = torch.repeat_interleave(offsets.diff())
+        position = torch.arange(len(ranks), device=self.device) - offsets[videos]
+        gains = (1 - rank_distances(piece["ranks"], ranks) / self.searching.max_distance for piece in pieces)
+        rate, min_score = self.describing.rate, self.searching.min_score
+        even = _EVEN_SECONDS * rate
+        paths = sorted(warp_paths(gains, position, even * min_score / max(1 - min_score, 1e-9)), reverse=True)
+
+        found: Found = []
+        firsts = [path.ref_first for path in paths]
+        for path, video, first in zip(paths, videos[firsts].tolist(), position[firsts].tolist(), strict=True):
+            query_length, ref_length = path.query_last + 1 - path.query_first, path.ref_last + 1 - path.ref_first
+            segment = Segment(
+                score=path.total / (path.total + even),
+                query_start=path.query_first / rate,
+                query_end=(path.query_last + 1) / rate,
+                ref_start=first / rate,
+                ref_end=(first + ref_length) / rate,
+                speed=ref_length / query_length,
+            )
+            if not any(_hides(stronger, segment, other == video) for other, stronger in found):
+                found.append((video, segment))
+        return found
+
+
+def _hides(stronger: Segment, segment: Segment, same_video: bool) -> bool:
+    """Many scenes share a layout, so another reference is reported only where it fits nearly as well."""
+    shared = min(stronger.query_end, segment.query_end) - max(stronger.query_start, segment.query_start)
+    odds = segment.score / (1 - segment.score) * (1 - stronger.score) / stronger.score
+    return 2 * shared > segment.query_end - segment.query_start and (same_video or odds < 0.9)
