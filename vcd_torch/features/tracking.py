@@ -23,11 +23,11 @@ _MAX_RESIDUAL = 0.25
 
 
 def build_pyramid(pictures: Tensor, levels: int = LEVELS) -> list[Tensor]:
-    """(B, H, W) pictures as float, and then smoothed and halved again and again."""
+    """(B, H, W) pictures as float, and then halved again and again by averaging."""
     pyramid = [pictures.float()]
     for _ in range(levels - 1):
         size = [max(1, side // 2) for side in pyramid[-1].shape[1:]]
-        pyramid.append(F.interpolate(pyramid[-1][:, None], size, mode="bilinear", antialias=True)[:, 0])
+        pyramid.append(F.interpolate(pyramid[-1][:, None], size, mode="bilinear")[:, 0])
     return pyramid
 
 

@@ -33,9 +33,13 @@ class Spans:
 
 
 def changes(pictures: Tensor) -> Tensor:
-    """(N - 1,) the mean absolute difference between consecutive (N, H, W) pictures."""
-    small = F.avg_pool2d(pictures.float(), _SHRINK)
-    return small.diff(dim=0).abs_().mean((1, 2))
+    """(N - 1,) the mean absolute difference between consecutive (N, H, W) uint8 pictures."""
+    sums = pictures
+    for dim in (1, 2):
+        # Adding slices of integers takes a fraction of the time and memory that pooling a float copy would.
+        first, *others = sums.unfold(dim, _SHRINK, _SHRINK).unbind(-1)
+        sums = sum(others, first.short())
+    return sums.diff(dim=0).abs_().float().mean((1, 2)) / _SHRINK**2
 
 
 def repeats(change: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
     followed = torch.zeros(len(moves), count, dtype=torch.bool, device=device)
     begins = torch.zeros(len(moves), dtype=torch.bool, device=device)
 
-    before = build_pyramid(pictures[starts])
+    before = build_pyramid(pictures.index_select(0, starts))
     points, alive = moves[starts], followed[starts]
     too_few = torch.zeros(len(starts), device=device)
     for k in range(by_length[0][0]):
@@ -45,10 +45,10 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
         before = [level[:running] for level in before]
         ended = (alive.sum(1) <= too_few).nonzero()[:, 0]
         if len(ended):
-            points[ended], alive[ended] = harris_corners(before[0][ended], count)
+            points[ended], alive[ended] = harris_corners(before[0].index_select(0, ended), count)
             too_few[ended] = survival * alive[ended].sum(1)
             begins[steps[ended]] = True
-        after = build_pyramid(pictures[steps + 1])
+        after = build_pyramid(pictures.index_select(0, steps + 1))
         moved, found = track(before, after, points)
         alive &= found
         moved = moved.where(alive[..., None], points)
