@@ -21,7 +21,7 @@ _AREA = 160 * 90
 # Shifts well below this are coding noise, which a logarithm would blow up.
 _NOISE = 0.01
 # Added to the cost that a match must explain, so that a short or still query proves nothing.
-_DOUBT = 2.0
+_DOUBT = 4.0
 
 
 class DescribeSettings(Settings, frozen=True):
@@ -29,9 +29,9 @@ class DescribeSettings(Settings, frozen=True):
 
 
 class SearchSettings(Settings, frozen=True):
-    gap_cost: Annotated[float, Meta(gt=0, le=10)] = 0.5
+    gap_cost: Annotated[float, Meta(gt=0, le=10)] = 0.8
     """Of skipping a frame on either side; replacing one costs at most 1."""
-    min_score: Annotated[float, Meta(ge=0, le=1)] = 0.4
+    min_score: Annotated[float, Meta(ge=0, le=1)] = 0.33
     """At 0, every reference yields its best alignment."""
 
 
@@ -48,7 +48,7 @@ def colour_shifts(histograms: Tensor) -> Tensor:
 
 
 def symbols_of(signature: Tensor) -> Tensor:
-    """(2, N) logarithms of an (N, 2) signature, so that shifts compare by ratio and a cut does not outweigh all else."""
+    """(2, N) logarithms of an (N, 2) signature, so that shifts compare by ratio and no cut outweighs the rest."""
     return (signature + _NOISE).log().T.contiguous()
 
 

@@ -40,10 +40,12 @@ def hough_votes(matrix: Tensor, columns: Tensor, shifts: Tensor, width: int) -> 
 
     The (F, N) matrix lies at (F,) columns, from 0 on. Line (s, c) meets query frame i at column `c + shifts[s, i]`.
     """
-    frame, row = (matrix >= CHANCE).nonzero(as_tuple=True)
-    weights = (matrix[frame, row] * _VOTE_UNIT).round_().int()
+    cells = _nonzero(matrix.flatten() >= CHANCE)
+    frame = cells // matrix.shape[1]
+    row = cells - frame * matrix.shape[1]
+    weights = (matrix.take(cells) * _VOTE_UNIT).round_().int()
     reach = int(shifts.max())
-    places = columns[frame] + reach
+    places = columns.index_select(0, frame) + reach
     votes = weights.new_zeros(len(shifts), width + 2 * reach)
     group = max(1, _VOTES // max(1, len(row)))
     for part, moves in zip(votes.split(group), shifts.split(group), strict=True):
@@ -62,7 +64,7 @@ def verify(words: Tensor, frames: Tensor, target: Target, settings: SearchSettin
     reach = int(shifts.max())
 
     # Runs of frames are laid out further apart than a line reaches, so that none joins two runs or two videos.
-    opens_run = F.pad((frames.diff() > 1) | (target.remaining[frames[:-1]] == 1), (1, 0), value=True)
+    opens_run = F.pad((frames.diff() > 1) | (target.remaining.index_select(0, frames[:-1]) == 1), (1, 0), value=True)
     columns = torch.arange(len(frames), device=frames.device) + reach * opens_run.cumsum(0)
     full_marks = _VOTE_UNIT * (int(histograms.sizes.count_nonzero()) + DOUBT)
     end = int(columns[-1]) + 1
@@ -72,14 +74,24 @@ def verify(words: Tensor, frames: Tensor, target: Target, settings: SearchSettin
         if low == high:
             continue
         block, places = frames[low:high], columns[low:high] - first
-        matrix = histograms.jaccard(target.tokens.index_select(0, block), target.sizes[block])
+        matrix = histograms.jaccard(target.tokens.index_select(0, block), target.sizes.index_select(0, block))
         votes = hough_votes(matrix, places, shifts, min(BLOCK, end - first))
-        origin = (votes.amax(0) >= settings.min_score * full_marks).nonzero()[:, 0]
+        best = F.pad(votes.amax(0), (1, 1))
+        floor = torch.maximum(best[:-2], best[2:]).clamp_min_(math.ceil(settings.min_score * full_marks))
+        origin = (best[1:-1] >= floor).nonzero()[:, 0]
         if len(origin):
             total, slope = votes[:, origin].max(0)
             ends = _line_ends(matrix, places, block, origin[:, None] + shifts[slope], histograms.sizes > 0)
             lines.append(ends | {"score": total / full_marks, "slope": slopes[slope]})
     return _distinct_copies(concatenate(lines), target, step, len(words), moves) if lines else []
+
+
+def _nonzero(flags: Tensor) -> Tensor:
+    """Where (C,) flags are set. Few are, so it pays to pass over them eight at a time."""
+    octets = F.pad(flags, (0, -len(flags) % 8)).view(torch.int64)
+    occupied = octets.nonzero()[:, 0]
+    within = octets.index_select(0, occupied).view(torch.bool).nonzero()[:, 0]
+    return occupied.index_select(0, within >> 3) * 8 + (within & 7)
 
 
 def _line_ends(matrix: Tensor, columns: Tensor, frames: Tensor, paths: Tensor, has_words: Tensor) -> Tensors:
@@ -96,19 +108,19 @@ def _line_ends(matrix: Tensor, columns: Tensor, frames: Tensor, paths: Tensor, h
 def _distinct_copies(lines: Tensors, target: Target, step: int, count: int, moves: bool) -> Found:
     """Of lines that share frames of the target, only the best."""
     order = lines["score"].argsort(descending=True, stable=True)
+    videos = torch.searchsorted(target.starts, lines["frames"][:, 0].contiguous(), right=True) - 1
+    columns = lines["score"], lines["slope"], lines["rows"], lines["frames"], videos, target.starts[videos]
+    taken = bytearray(len(target))
     found: Found = []
-    while len(order):
-        line = {name: values[order[0]].tolist() for name, values in lines.items()}
-        (first, last), slope = line["frames"], line["slope"]
-        spans = lines["frames"][order]
-        order = order[(spans[:, 1] < first) | (spans[:, 0] > last)]
-        video = int(torch.searchsorted(target.starts, first, right=True)) - 1
-        start = int(target.starts[video])
-        tail = min(step, count - line["rows"][1] * step)
+    for score, slope, rows, (first, last), video, start in zip(*(c[order].tolist() for c in columns), strict=True):
+        if taken.find(1, first, last + 1) >= 0:
+            continue
+        taken[first : last + 1] = b"\1" * (last + 1 - first)
+        tail = min(step, count - rows[1] * step)
         segment = Segment(
-            score=line["score"],
-            query_start=line["rows"][0] * step / RATE,
-            query_end=(line["rows"][1] * step + tail) / RATE,
+            score=score,
+            query_start=rows[0] * step / RATE,
+            query_end=(rows[1] * step + tail) / RATE,
             ref_start=(first - start) / RATE,
             ref_end=(last - start + tail * slope) / RATE,
             speed=slope,

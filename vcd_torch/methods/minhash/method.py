@@ -43,7 +43,9 @@ class MinHash(Method[DescribeSettings, SearchSettings]):
         """The copies, best first, and the candidate ratio (Eq. 17)."""
         query = {name: tensor.to(self.device) for name, tensor in concatenate(pieces).items()}
         target = self.target(library)
-        frames = covered_frames(candidate_lengths(query, target, self.searching))
+        lengths = candidate_lengths(query, target, self.searching)
+        starts = lengths.nonzero()[:, 0]
+        frames = covered_frames(starts, lengths[starts])
         moves = float(query["distances"].mean()) >= STILL
         return verify(query["words"], frames, target, self.searching, moves), len(frames) / len(target)
 

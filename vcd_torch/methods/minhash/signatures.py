@@ -1,6 +1,5 @@
 """Min-hash signatures and their similarity (Eq. 5 to 8 and 14). A codeword's number is its hash value."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -14,28 +13,31 @@ def word_set(words: Tensor, vocabulary: int) -> Tensor:
 
 
 def frame_signatures(words: Tensor, vocabulary: int, hashes: int) -> Tensor:
-    """Eq. 7: (B, N) sets of the `hashes` smallest words of each of (N, K) sorted frames."""
-    is_new = F.pad(words.diff(dim=1) != 0, (1, 0), value=True)
-    return bitsets.pack(words.masked_fill(~is_new | (is_new.cumsum(1) > hashes), vocabulary), vocabulary)
+    """Eq. 7: the `hashes` smallest words of each of (N, K) sorted frames, padded as they are."""
+    is_repeat = F.pad(words.diff(dim=1) == 0, (1, 0))
+    return words.masked_fill(is_repeat, vocabulary).sort(1).values[:, :hashes]
 
 
 def window_signatures(frames: Tensor, windows: bitsets.Ranges, hashes: int) -> Tensor:
-    """Eq. 8: (B, P) signatures of P windows over (B, M) frame signatures."""
+    """Eq. 8: (P, B) signatures of P windows over (M, B) frame signatures, all as bits."""
     return bitsets.smallest(windows.unions(frames), hashes)
 
 
-def minhash_similarities(query: Tensor, frames: Tensor, windows: bitsets.Ranges, hashes: int) -> Tensor:
-    """Eq. 6: (P,) between the query's signature, which is not empty, and those of the windows."""
-    is_full = len(query) == hashes
-    if is_full:
-        # The denominator is k whatever the window holds, so words past the query's last cannot matter.
-        frames = frames[: bitsets.lanes_for(int(query[-1]) + 1)]
-    signatures = window_signatures(frames, windows, hashes)
-    shared = bitsets.sizes(signatures & bitsets.pack(query[None], len(frames) * bitsets.LANE))
-    return shared / (hashes if is_full else (len(query) + bitsets.sizes(signatures) - shared).clamp_max_(hashes))
+def lanes_that_matter(query: Tensor, vocabulary: int, hashes: int) -> int:
+    """With k words in the query's signature, Eq. 6 divides by k, and words past its last one change nothing."""
+    return bitsets.lanes_for(int(query[-1]) + 1 if len(query) == hashes else vocabulary)
+
+
+def minhash_similarities(query: Tensor, windows: Tensor, hashes: int) -> Tensor:
+    """Eq. 6: (P,) between the words of the query's signature, one at least, and (P, B) window signatures."""
+    shared = bitsets.sizes(windows & bitsets.pack(query[None], windows.shape[1] * bitsets.LANE))
+    if len(query) == hashes:
+        return shared / hashes
+    return shared / (len(query) + bitsets.sizes(windows) - shared).clamp_max_(hashes)
 
 
 def adaptive_thresholds(query_size: int, window_sizes: Tensor, overlap: float) -> Tensor:
     """Eq. 14 without δ: (P,) the Jaccard coefficient at which two sets of these sizes overlap by `overlap`."""
-    shared = overlap * torch.clamp_max(window_sizes, query_size)
-    return shared / (query_size + window_sizes - shared)
+    sizes = window_sizes.float()
+    shared = sizes.clamp_max(query_size).mul_(overlap)
+    return shared / (sizes + query_size).sub_(shared)

@@ -1,12 +1,16 @@
 """The references as one long sequence, with what every search needs of it worked out once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.index.library import Library
+from vcd_torch.methods.minhash import bitsets
+from vcd_torch.methods.minhash.cardinality import Cardinalities
 from vcd_torch.methods.minhash.pairwise import number_repeats
 from vcd_torch.methods.minhash.signatures import frame_signatures
 
@@ -22,37 +26,41 @@ class Target:
     """(V + 1,) where each video begins."""
     remaining: Tensor
     """(M,) frames from each to the end of its video, itself included."""
+    distance_before: Tensor
+    """(M + 1,) the running sum of the distance feature."""
     tokens: Tensor
     """(M, K) the histograms, as `number_repeats` gives them."""
     sizes: Tensor
     """(M,) descriptors in each frame."""
-    distance_before: Tensor
-    """(M + 1,) the running sum of the distance feature."""
-    word_sets: Tensor
-    """(B, M) all the words of each frame."""
-    signatures: Tensor
-    """(B, M) by Eq. 7."""
+    cardinalities: Cardinalities
+    signature_words: Tensor
+    """(g, M) by Eq. 7."""
+    signature_sets: Tensor
+    """(M, B) the same as bits."""
 
     def __len__(self) -> int:
         return len(self.remaining)
 
 
 def target_of(library: Library, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
-    def shared_parts() -> tuple[Tensor, ...]:
-        words, starts = library.joined("words", device)
-        distances, _ = library.joined("distances", device)
-        remaining = starts[1:].repeat_interleave(starts.diff()) - torch.arange(len(words), device=device)
-        tokens = torch.cat([number_repeats(block, vocabulary) for block in words.split(_BLOCK)])
-        sizes = (words < vocabulary).sum(1, dtype=torch.float32)
-        distance_before = F.pad(distances.double().cumsum(0), (1, 0))
-        return starts, remaining, tokens, sizes, distance_before, signatures(words.shape[1])
+    words, starts = library.joined("words", device)
 
-    def signatures(hashes: int) -> Tensor:
-        blocks = library.joined("words", device)[0].split(_BLOCK)
-        return torch.cat([frame_signatures(block, vocabulary, hashes) for block in blocks], dim=1)
+    def by_block(convert: Callable[[Tensor], Tensor]) -> Tensor:
+        return torch.cat([convert(block) for block in words.split(_BLOCK)])
 
-    parts = (
-        *library.cached(("minhash", device), shared_parts),
-        library.cached(("minhash", frame_hashes, device), lambda: signatures(frame_hashes)),
-    )
-    return Target(vocabulary, *parts)
+    def frames() -> dict[str, Any]:
+        return {
+            "remaining": starts[1:].repeat_interleave(starts.diff()) - torch.arange(len(words), device=device),
+            "distance_before": F.pad(library.joined("distances", device)[0].double().cumsum(0), (1, 0)),
+            "tokens": by_block(lambda block: number_repeats(block, vocabulary)),
+            "sizes": (words < vocabulary).sum(1, dtype=torch.float32),
+            "cardinalities": Cardinalities(words, vocabulary, int(starts.diff().max())),
+        }
+
+    def signatures() -> dict[str, Any]:
+        smallest = by_block(lambda block: frame_signatures(block, vocabulary, frame_hashes))
+        sets = torch.cat([bitsets.pack(block, vocabulary) for block in smallest.split(_BLOCK)])
+        return {"signature_words": smallest.T.int().contiguous(), "signature_sets": sets}
+
+    parts = library.cached(("minhash", device), frames) | library.cached(("minhash", frame_hashes, device), signatures)
+    return Target(vocabulary, starts, **parts)
