@@ -12,6 +12,7 @@ from rich.table import Table
 
 from vcd_torch.cli.terminal import printable
 from vcd_torch.errors import VcdError
+from vcd_torch.evaluation.tables import FORMULA_STARTS
 from vcd_torch.results import Match, Matches, Region
 
 VSC_COLUMNS = ["query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end"]
@@ -19,7 +20,6 @@ _EDIT_COLUMNS = ["speed", "reversed", "mirrored", "rotation"]
 _REGIONS = ["query_region", "ref_region"]
 _LAST_COLUMNS = ["query_coverage", "ref_coverage", "timing_determined"]
 _REGION_COLUMNS = [f"{video}_{side}" for video in ("query", "ref") for side in Region._fields]
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Format(StrEnum):
@@ -67,7 +67,7 @@ def _write_csv(result: Matches, file: TextIO) -> None:
         for value in _record(match).values():
             if isinstance(value, str):
                 # With ./ in front, a name is the same path and no formula.
-                cells.append(f"./{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value)
+                cells.append(f"./{value}" if value.lstrip(" ").startswith(FORMULA_STARTS) else value)
             else:
                 cells += value.values() if isinstance(value, dict) else [json.dumps(value)]
         rows.writerow(cells)
@@ -78,7 +78,7 @@ def _write_vsc(result: Matches, file: TextIO) -> None:
     rows.writerow(VSC_COLUMNS)
     for match in result:
         stems = [Path(path).stem for path in (match.query_id, match.ref_id)]
-        ids = [f"'{stem}" if stem.lstrip(" ").startswith(_FORMULA_STARTS) else stem for stem in stems]
+        ids = [f"'{stem}" if stem.lstrip(" ").startswith(FORMULA_STARTS) else stem for stem in stems]
         rows.writerow([*ids, *map(_record(match).get, VSC_COLUMNS[2:])])
 
 

@@ -70,6 +70,11 @@ def mirror_order(device: torch.device) -> Tensor:
     return torch.arange(DIMENSIONS, device=device).view(8, 4, 4).flip(0, 1).roll(1, 0).flatten()
 
 
+def negative_order(device: torch.device) -> Tensor:
+    """(128,) the order of a descriptor's values in the negative of the picture, whose patch is turned by half."""
+    return torch.arange(DIMENSIONS, device=device).view(8, 4, 4).flip(1, 2).flatten()
+
+
 def _gradients(patches: Tensor) -> tuple[Tensor, Tensor]:
     return patches[..., 1:-1, 2:] - patches[..., 1:-1, :-2], patches[..., 2:, 1:-1] - patches[..., :-2, 1:-1]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from vcd_torch.features.descriptors import orient, root_sift, sample_patches
+from vcd_torch.features.descriptors import PATCH, orient, root_sift, sample_patches
 from vcd_torch.features.keypoints import detect, pyramid
 
 # On a CPU, a batch should stay in the cache; a GPU wants all that it can get.
@@ -27,6 +27,8 @@ class Points:
     """(N, K, 128)"""
     valid: Tensor
     """(N, K) False where a picture had too few points to fill its places."""
+    dark: Tensor
+    """(N, K) whether the blob is darker than its surroundings."""
 
 
 def extract_points(pictures: Tensor, counts: Sequence[int]) -> Points:
@@ -46,4 +48,5 @@ def _extract(pictures: Tensor, counts: Sequence[int]) -> list[Tensor]:
             numbers = torch.full_like(valid, number, dtype=torch.long)
             found.append((shares, numbers, angle, sample_patches(level, position, angle), valid))
     position, numbers, angle, patches, valid = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
-    return [position, numbers, angle, root_sift(patches), valid]
+    centre, surroundings = (patches[..., rim:-rim, rim:-rim].mean((2, 3)) for rim in (PATCH // 2 - 1, PATCH // 2 - 2))
+    return [position, numbers, angle, root_sift(patches), valid, centre < surroundings]

@@ -46,6 +46,10 @@ class Video(NamedTuple):
     """These three tell whether the file has changed or moved."""
     damage: str | None = None
 
+    @property
+    def aspect(self) -> float:
+        return self.width / self.height
+
 
 class ShardFile(NamedTuple):
     name: str

@@ -16,7 +16,7 @@ from vcd_torch.video.scaling import Scaler
 # More than any codec reorders, so that the packet shown next after a given one has always been read.
 _LOOKAHEAD = 34
 # Deblocking changes nothing visible once a frame is shrunk to this share of its area.
-_SHRUNK_ENOUGH = 1 / 4
+_SHRUNK_ENOUGH = 1 / 3
 
 
 class PyAVSource:

@@ -1,6 +1,7 @@
-"""The pairwise matrix of a stretch of the query and a stretch of a reference, and the evidence along its lines."""
+"""The pairwise matrix of a stretch of the query and a stretch of a reference, and what it reads along a line."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -34,6 +35,9 @@ class Readings(NamedTuple):
     inside: Tensor
     likeness: Tensor
     """The correlation of the two pictures."""
+    best_likeness: Tensor
+    """Of the query's picture with any thumbnail."""
+    ref_energy: Tensor
     shared_change: Tensor
     """The product of the two videos' changes over the step."""
     query_change: Tensor
@@ -45,41 +49,72 @@ class Comparison:
     def __init__(self, pair: Pair, pictures: range, thumbnails: range, warp: Warp, mask: Tensor | None = None) -> None:
         """`mask` (h, w) weighs the reference's pixels, on top of leaving out those that the query does not show."""
         self.pair, self.pictures, self.thumbnails, self.warp, self.mask = pair, pictures, thumbnails, warp, mask
-        device = pair.pictures.device
-        matrices = warp.at(torch.arange(pictures.start, pictures.stop, device=device))
-        self.weight = visible(warp.matrices, pair.shape).amin(0) * (1 if mask is None else mask)
-        self.area = self.weight.sum().clamp_min(1)
-        texture = Texture(self.weight)
-        warped = shrink(look_through(pair.pictures[pictures.start : pictures.stop], matrices, pair.shape), pair.shape)
-        stored = pair.thumbnails[thumbnails.start : thumbnails.stop].to(device).float()
-        # Scaled so that a product of two rows is a mean over the pixels.
-        self.query, self.reference = (texture(side).flatten(1) * self.area.rsqrt() for side in (warped, stored))
-        self.products = self.query @ self.reference.T
-        self.query_products = self.query @ self.query.T
-        self.query_energy, self.ref_energy = self.query_products.diagonal(), self.reference.square().sum(1)
-        self.likeness = likeness(self.products, self.query_energy[:, None], self.ref_energy)
-        self.ref_change = F.pad(self.reference.diff(dim=0).square().sum(1), (1, 0))
+        self.device = pair.pictures.device
+        matrices = warp.at(torch.arange(pictures.start, pictures.stop, device=self.device))
+        self.visible = visible(warp.matrices, pair.shape).amin(0)
+        weight = self.visible if mask is None else self.visible * mask
+        self.area = weight.sum().clamp_min(1)
+        self.warped = shrink(
+            look_through(pair.pictures[pictures.start : pictures.stop], matrices, pair.shape), pair.shape
+        )
+        self.stored = pair.thumbnails[thumbnails.start : thumbnails.stop].to(self.device).float()
+        texture = Texture(weight)
+        # Scaled so that the product of two rows is a mean over the pixels.
+        self.query, self.reference = (
+            texture(side).flatten(1) * self.area.rsqrt() for side in (self.warped, self.stored)
+        )
+        self._products, self._query_products = self.query @ self.reference.T, self.query @ self.query.T
+        self._query_energy, self._ref_energy = self._query_products.diagonal().clone(), self.reference.square().sum(1)
+        self._ref_change = F.pad(self.reference.diff(dim=0).square().sum(1), (1, 0))
+        self.likeness = likeness(self._products, self._query_energy[:, None], self._ref_energy)
+        self._best_likeness = self.likeness.amax(1)
+        misfit = F.pad(1.03 - self.likeness, (0, 0, 1, 1), value=torch.inf)
+        shift = torch.where(misfit[2:] < misfit[:-2], 1, -1) * (
+            torch.minimum(misfit[2:], misfit[:-2]) < 0.7 * misfit[1:-1]
+        )
+        self._best_rows = shift + torch.arange(len(pictures), device=self.device)[:, None]
 
-    def read(self, pictures: Tensor, thumbnails: Tensor) -> Readings:
+    def locate(self, pictures: Tensor, thumbnails: Tensor, exact: bool = False) -> tuple[Tensor, Tensor]:
+        """Rows and columns of the matrix.
+
+        A picture next to the nearest is taken where it is clearly more alike, as happens at cuts and in fast motion,
+        unless `exact` is set.
+        """
+        rows = (pictures.round().long() - self.pictures.start).clamp(0, len(self.pictures) - 1)
+        columns = (thumbnails - self.thumbnails.start).clamp(0, len(self.thumbnails) - 1)
+        return rows if exact else self._best_rows.take(rows * len(self.thumbnails) + columns), columns
+
+    def read(self, pictures: Tensor, thumbnails: Tensor, exact: bool = False) -> Readings:
         """At (L, T) picture and thumbnail numbers, which may lie outside of the compared stretches."""
-        rows, columns = pictures - self.pictures.start, thumbnails - self.thumbnails.start
-        count, width = self.products.shape
-        inside = (rows >= 0) & (rows < count) & (columns >= 0) & (columns < width)
-        rows, columns = rows.clamp(0, count - 1), columns.clamp(0, width - 1)
+        rows, columns = self.locate(pictures, thumbnails, exact)
+        inside = (pictures > self.pictures.start - 1) & (pictures < self.pictures.stop)
+        inside &= thumbnails - self.thumbnails.start == columns
         earlier_rows, earlier_columns = (torch.cat([at[:, :1], at[:, :-1]], dim=1) for at in (rows, columns))
+        count, width = self._products.shape
         now, before = rows * width, earlier_rows * width
-        product = self.products.take
-        shared = (
-            product(now + columns)
-            - product(now + earlier_columns)
-            - product(before + columns)
-            + product(before + earlier_columns)
-        )
-        energy = self.query_energy.contiguous().take
-        query_change = energy(rows) + energy(earlier_rows) - 2 * self.query_products.take(rows * count + earlier_rows)
+        product, energy = self._products.take, self._query_energy.take
+        shared = product(now + columns) - product(now + earlier_columns)
+        shared += product(before + earlier_columns) - product(before + columns)
+        change = energy(rows) + energy(earlier_rows) - 2 * self._query_products.take(rows * count + earlier_rows)
         return Readings(
-            inside, self.likeness.take(now + columns), shared, query_change.clamp_min(0), self.ref_change.take(columns)
+            inside,
+            self.likeness.take(now + columns),
+            self._best_likeness.take(rows),
+            self._ref_energy.take(columns),
+            shared,
+            change.clamp_min(0),
+            self._ref_change.take(columns),
         )
+
+    @cached_property
+    def cuts(self) -> Tensor:
+        """(N + 1,) how clearly the query cuts just before each picture: 0 for not at all, 1 at its two ends."""
+        jumps = 1 - likeness(self._query_products.diagonal(1), self._query_energy[1:], self._query_energy[:-1])
+        jumps = F.pad(jumps, (1, 1))
+        usual = F.pad(jumps, (3, 3)).unfold(0, 7, 1).sort().values[:, 4]
+        cuts = (jumps - 1.4 * usual - 0.03).clamp_min(0)
+        cuts[0], cuts[-1] = self.pictures.start == 0, self.pictures.stop == len(self.pair.pictures)
+        return cuts
 
 
 def likeness(product: Tensor, energy: Tensor, other_energy: Tensor) -> Tensor:

@@ -3,47 +3,81 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.features.descriptors import mirror_order
 from vcd_torch.features.points import extract_points
 from vcd_torch.index.shard import KEY, ROW, Tensors
-from vcd_torch.methods.geometric.keys import encode, with_shape
+from vcd_torch.methods.base import concatenate
+from vcd_torch.methods.geometric.keys import CELL_SHIFT, as_bright, encode, pack_shape
 from vcd_torch.methods.geometric.settings import POINT_RATE, QUERY_POINT_RATE, THUMBNAIL_RATE
-from vcd_torch.methods.geometric.thumbnails import shrink, thumbnail_shape
+from vcd_torch.methods.geometric.thumbnails import shrink
+from vcd_torch.video.frames import View
 
 # A query is seen larger, so that a small inset still shows the points that were stored.
-STORED_AREA, QUERY_AREA, QUERY_PICTURE_AREA = 40_000, 80_000, 128 * 72
-_STORED_SHARES = (16, 16, 14, 10, 8)
+STORED_VIEW = View(THUMBNAIL_RATE, 40_000)
+QUERY_VIEW = View(QUERY_POINT_RATE, 2 * STORED_VIEW.area)
+_STORED_SHARES = (14, 16, 14, 12, 8)
 _QUERY_SHARES = (40, 40, 36, 32, 24, 12, 8)
 _PROBES = 4
+REFRESH_SECONDS = 4
+_RESHAPED_EVERY = 3
 
 
-def stored_form(pictures: Tensor, start: float, aspect: float, points: int, codebook: Tensors) -> Tensors:
-    """Of (N, H, W) pictures at `THUMBNAIL_RATE`, from `start` seconds on."""
+def stored_points(pictures: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
+    """The postings of (N, H, W) pictures of `STORED_VIEW`, from `start` seconds on."""
     found = extract_points(pictures[:: THUMBNAIL_RATE // POINT_RATE], _share_out(points, _STORED_SHARES))
-    picture, place = found.valid.nonzero(as_tuple=True)
-    keys = encode(found.descriptor[picture, place], codebook)[:, 0]
+    descriptors, angle = as_bright(found)
+    keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle) | pack_shape(found.dark, found.level, angle)
+    position = (found.position * 255).round()
+
+    # A point that stays put is stored only every few seconds.
+    cells = keys >> CELL_SHIFT
+    stays = (cells[1:, :, None] == cells[:-1, None]) & (torch.cdist(position[1:], position[:-1], p=1) <= 2)
+    repeated = F.pad((stays & found.valid[:-1, None]).any(2), (0, 0, 1, 0))
+    repeated[:: REFRESH_SECONDS * POINT_RATE] = False
+    picture, place = (found.valid & ~repeated).nonzero(as_tuple=True)
     return {
-        "thumbnails": shrink(pictures, thumbnail_shape(aspect)).flatten(1).round().byte().cpu(),
-        KEY: with_shape(keys, found.level[picture, place], found.angle[picture, place]).cpu(),
-        ROW: (picture + round(start * POINT_RATE)).int().cpu(),
-        "postings.position": (found.position[picture, place] * 255).round().byte().cpu(),
+        KEY: keys[picture, place],
+        ROW: (picture + round(start * POINT_RATE)).int(),
+        "postings.position": position[picture, place].byte(),
     }
 
 
 def query_points(pictures: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
-    """Of (N, H, W) pictures at `QUERY_POINT_RATE`: `time` (P,), `position` (P, 2), `level` (P,), `angle` (P,), and
-    `keys` (P, 2, probes) to look up, as seen and as mirrored."""
-    found = extract_points(pictures, _share_out(points, _QUERY_SHARES))
-    picture, place = found.valid.nonzero(as_tuple=True)
-    descriptors = found.descriptor[picture, place]
-    both = torch.stack([descriptors, descriptors[:, mirror_order(pictures.device)]], dim=1)
+    """The P points of (N, H, W) pictures of `QUERY_VIEW`, from `start` seconds on.
+
+    `time`, `shape` and `reshaped` are (P,), `position` is (P, 2), and `keys` (P, 2, probes) are to be looked up for
+    the point as seen and as mirrored. Descriptors bear a moderate stretch only, so some pictures are described again
+    at `reshaped_aspect`, in the size of stored ones.
+    """
+    times = start + torch.arange(len(pictures), device=pictures.device, dtype=torch.float64) / QUERY_POINT_RATE
+    few = slice(None, None, _RESHAPED_EVERY)
+    reshaped = shrink(pictures[few], STORED_VIEW.size(reshaped_aspect(pictures.shape[2] / pictures.shape[1])))
+    return concatenate(
+        [
+            _probing_points(pictures, times, _share_out(points, _QUERY_SHARES), codebook, reshaped=False),
+            _probing_points(reshaped, times[few], _share_out(points // 3, _STORED_SHARES), codebook, reshaped=True),
+        ]
+    )
+
+
+def reshaped_aspect(aspect: float) -> float:
+    """The shape that a frame most likely had if it was squeezed into this one."""
+    return 16 / 9 if aspect < 1.2 else 9 / 16
+
+
+def _probing_points(pictures: Tensor, times: Tensor, counts: list[int], codebook: Tensors, reshaped: bool) -> Tensors:
+    found = extract_points(pictures, counts)
+    descriptors, angle = as_bright(found)
+    kept = found.valid.nonzero(as_tuple=True)
+    both = torch.stack([descriptors[kept], descriptors[kept][:, mirror_order(pictures.device)]], dim=1)
     return {
-        "time": start + picture.double() / QUERY_POINT_RATE,
-        "position": found.position[picture, place],
-        "level": found.level[picture, place],
-        "angle": found.angle[picture, place],
+        "time": times[kept[0]],
+        "position": found.position[kept],
+        "shape": pack_shape(found.dark, found.level, angle)[kept],
+        "reshaped": torch.full_like(kept[0], reshaped),
         "keys": encode(both.flatten(0, 1), codebook, _PROBES).view(-1, 2, _PROBES),
     }
 

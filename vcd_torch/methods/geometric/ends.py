@@ -1,57 +1,62 @@
 """Places the ends of a copy between thumbnails, on the query's own cuts."""
 
-import math
+from typing import NamedTuple
 
-from vcd_torch.methods.geometric.comparison import Comparison, likeness
+from vcd_torch.methods.geometric.comparison import Comparison
 from vcd_torch.methods.geometric.lines import Run
 
-
-def find_ends(comparison: Comparison, run: Run) -> tuple[float, float]:
-    """Where the copy begins and ends, in pictures of the query."""
-    neighbours = comparison.query_products.diagonal(1), comparison.query_energy[1:], comparison.query_energy[:-1]
-    jumps = (1 - likeness(*neighbours)).tolist()
-    early, late = sorted((_end(comparison, run, run.first, -1, jumps), _end(comparison, run, run.last, 1, jumps)))
-    return early, late
+# A cut falls somewhere in the time between two pictures, or on the later one.
+_CUT_LEAD = 0.3
+_CLEAR_CUT = 0.25
+_DOUBT_WITHOUT_CUT, _DOUBT_AT_END_OF_REFERENCE = 1.2, 0.8
 
 
-def _end(comparison: Comparison, run: Run, thumbnail: int, outward: int, jumps: list[float]) -> float:
-    """The end that lies beyond `thumbnail`. `jumps[i]` is how much picture i + 1 differs from picture i."""
+class End(NamedTuple):
+    picture: float
+    on_cut: bool
+    doubt: float = 0.0
+    """The evidence that this end costs. Copies end at cuts; two takes of a scene just drift apart."""
+
+
+def find_ends(comparison: Comparison, run: Run) -> list[End]:
+    """Where the copy begins and ends in the query."""
+    cuts = comparison.cuts.tolist()
+    return sorted([_end(comparison, run, run.first, -1, cuts), _end(comparison, run, run.last, 1, cuts)])
+
+
+def _end(comparison: Comparison, run: Run, thumbnail: int, outward: int, cuts: list[float]) -> End:
+    """The end that lies between `thumbnail` and the next one outward."""
     base, count = comparison.pictures.start, len(comparison.pictures)
     direction = outward if run.slope > 0 else -outward
-    inner = run.picture(thumbnail) - base
-    outer = run.picture(thumbnail + outward) - base
+    inner, outer = run.picture(thumbnail) - base, run.picture(thumbnail + outward) - base
     near = min(max(round(inner), 0), count - 1)
-
-    # How well each picture resembles the last thumbnail that matched, or the next one.
+    # How well each picture resembles the last thumbnail that matched, and the next one.
     columns = [t - comparison.thumbnails.start for t in (thumbnail, thumbnail + outward) if t in comparison.thumbnails]
     own, *beyond = comparison.likeness[:, columns].T.tolist()
 
-    def is_cut(gap: int) -> float:
-        around = sorted(jumps[max(0, gap - 3) : gap] + jumps[gap + 1 : gap + 4]) or [0.0]
-        return jumps[gap] - 2 * around[min(len(around) - 1, 3)] - 0.02
-
-    best: tuple[float, float] | None = None
+    best_strength, best = 0.0, None
     for picture in range(near - direction, round(outer) + 2 * direction, direction):
         following = picture + direction
-        if not 0 <= picture < count or not 0 <= following < count:
+        if not 0 <= picture < count or (strength := cuts[max(picture, following)]) <= 2 * best_strength:
             continue
-        gap = min(picture, following)
-        if (strength := is_cut(gap)) <= 0:
-            continue
-        if own[following] > own[picture]:
-            continue  # the cut leads into the copy, not out of it
-        if beyond and beyond[0][following] > max(0.6 * own[near], beyond[0][picture] + 0.1):
-            continue  # the reference has this cut too
-        if best is None or strength > 2 * best[0]:
-            best = strength, gap + 0.5
+        if not 0 <= following < count:
+            if best_strength < 0.1:
+                return End(max(picture, following) + base, on_cut=False)
+            break
+        leads_into_the_copy = own[following] > max(own[picture] + 0.1, 0.5)
+        reference_cuts_too = beyond and beyond[0][following] > max(0.6 * own[near], beyond[0][picture] + 0.1)
+        if not (leads_into_the_copy or reference_cuts_too):
+            best_strength, best = (
+                strength,
+                End(
+                    max(picture, following) + base - _CUT_LEAD,
+                    True,
+                    _DOUBT_WITHOUT_CUT * max(0, 1 - strength / _CLEAR_CUT),
+                ),
+            )
     if best:
-        return base + best[1]
-
-    # With no cut, the copy lasts until either video ends, or else fades somewhere on the way.
-    if thumbnail + outward < 0:
-        return base + inner
-    if thumbnail + outward >= len(comparison.pair.thumbnails):
-        return base + outer
-    if not 0 <= base + round(outer) < len(comparison.pair.pictures):
-        return math.copysign(len(comparison.pair.pictures) + 1, direction) if direction > 0 else 0.0
-    return base + (inner + outer) / 2
+        return best
+    # With no cut, the copy lasts until the reference ends, or else fades somewhere on the way.
+    if 0 <= thumbnail + outward < len(comparison.pair.thumbnails):
+        return End(base + (inner + outer) / 2, False, _DOUBT_WITHOUT_CUT)
+    return End(base + outer, False, _DOUBT_AT_END_OF_REFERENCE)

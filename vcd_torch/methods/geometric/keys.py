@@ -1,7 +1,8 @@
 """Packs a described point into one sortable 64-bit key.
 
 From the top: two codewords of 10 bits, one for each half of the projected descriptor, which name one of a million
-cells; 32 signs of the residual, which tell neighbours within a cell apart; the level; the angle.
+cells; 32 signs of the residual, which tell neighbours within a cell apart; whether the blob is dark; its level; its
+angle.
 """
 
 import math
@@ -10,16 +11,25 @@ import torch
 from torch import Tensor
 
 from vcd_torch.features.codebook import nearest_words
+from vcd_torch.features.descriptors import negative_order
+from vcd_torch.features.points import Points
 from vcd_torch.index.shard import Tensors
 
 HALF = 16
 _WORD_BITS, _LEVEL_BITS, _ANGLE_BITS = 10, 3, 6
-_CODE_SHIFT = _LEVEL_BITS + _ANGLE_BITS
+_ANGLES = 1 << _ANGLE_BITS
+_CODE_SHIFT = 1 + _LEVEL_BITS + _ANGLE_BITS
 CELL_SHIFT = _CODE_SHIFT + 2 * HALF
 
 
+def as_bright(points: Points) -> tuple[Tensor, Tensor]:
+    """Descriptors and angles with each dark blob turned into its negative, so that a negative video matches too."""
+    negative = points.descriptor[..., negative_order(points.dark.device)]
+    return negative.where(points.dark[..., None], points.descriptor), points.angle + math.pi * points.dark
+
+
 def encode(descriptors: Tensor, codebook: Tensors, probes: int = 1) -> Tensor:
-    """(M, probes) keys of the cells nearest to (M, 128) descriptors, with level and angle left at zero."""
+    """(M, probes) keys of the cells nearest to (M, 128) descriptors, with the bits of the shape left at zero."""
     halves = ((descriptors - codebook["mean"]) @ codebook["projection"]).split(HALF, dim=1)
     choices = min(probes, 3)
     # The halves' signs alternate, so that sorting by key weighs both alike.
@@ -34,15 +44,14 @@ def encode(descriptors: Tensor, codebook: Tensors, probes: int = 1) -> Tensor:
     return (keys[0][:, :, None] | keys[1][:, None]).flatten(1).gather(1, nearest)
 
 
-def with_shape(keys: Tensor, level: Tensor, angle: Tensor) -> Tensor:
-    steps = 1 << _ANGLE_BITS
-    return keys | level << _ANGLE_BITS | (angle * (steps / math.tau)).round().long() % steps
+def pack_shape(dark: Tensor, level: Tensor, angle: Tensor) -> Tensor:
+    return (dark.long() << _LEVEL_BITS | level) << _ANGLE_BITS | (angle * (_ANGLES / math.tau)).round().long() % _ANGLES
 
 
-def shape_of(keys: Tensor) -> tuple[Tensor, Tensor]:
-    """The level and the angle."""
-    steps = 1 << _ANGLE_BITS
-    return (keys >> _ANGLE_BITS) % (1 << _LEVEL_BITS), keys % steps * (math.tau / steps)
+def unpack_shape(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Whether the blob is dark (0 or 1), its level and its angle."""
+    rest = keys >> _ANGLE_BITS
+    return rest >> _LEVEL_BITS & 1, rest % (1 << _LEVEL_BITS), keys % _ANGLES * (math.tau / _ANGLES)
 
 
 def cell_range(keys: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,13 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.methods.geometric.comparison import Comparison, Readings
-from vcd_torch.methods.geometric.evidence import picture_evidence, step_evidence
+from vcd_torch.methods.geometric.evidence import LEAST_LIKENESS, picture_evidence, step_evidence
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE
 from vcd_torch.methods.stretches import best_stretches
 
 UNIT_SLOPE = QUERY_RATE / THUMBNAIL_RATE
 SLOWEST, FASTEST = 0.22, 4.5
 _NEAR = 1.5 * QUERY_RATE
+# Copies end at cuts, so a run goes on to one through this much contrary evidence.
+_NATURAL_END = 1.5
 _PEAKS = 12
 _SPEED_STEPS = 40
 
@@ -45,8 +47,11 @@ class Run:
         return self.picture(self.first) + self.slope * steps, self.first + steps
 
     def read(self, comparison: Comparison) -> Readings:
-        pictures, thumbnails = self.path(comparison.products.device)
-        return comparison.read(pictures.round().long()[None], thumbnails[None])
+        pictures, thumbnails = self.path(comparison.device)
+        return comparison.read(pictures[None], thumbnails[None])
+
+    def over(self, first: int, last: int) -> "Run":
+        return Run(self.offset, self.slope, first, last, self.total)
 
 
 def search_lines(comparison: Comparison, around: float) -> Run:
@@ -65,45 +70,72 @@ def search_lines(comparison: Comparison, around: float) -> Run:
         torch.cat([part.flatten() for part in parts])
         for parts in zip(*(torch.broadcast_tensors(*family) for family in families), strict=True)
     )
-    return best_run(comparison, pictures, thumbnails, slopes, around)
-
-
-def best_run(comparison: Comparison, pictures: Tensor, thumbnails: Tensor, slopes: Tensor, around: float) -> Run:
-    """Among (L,) lines, each through a picture and a thumbnail, the stretch with the most evidence."""
-    ends = (pictures.new_tensor([comparison.pictures.start, comparison.pictures.stop]) - pictures[:, None]) / slopes[
-        :, None
-    ]
-    first = (thumbnails + ends.amin(1).floor().long()).clamp_min(comparison.thumbnails.start)
-    length = min(len(comparison.thumbnails), math.ceil(len(comparison.pictures) / float(slopes.abs().min())) + 2)
-    columns = first[:, None] + torch.arange(length, device=first.device)
-    rows = pictures[:, None] + slopes[:, None] * (columns - thumbnails[:, None])
-    readings = comparison.read(rows.round().long(), columns)
-
-    # Likeness counts by the time that it lasts in the query, or a fast line would win by meeting more thumbnails.
-    own = picture_evidence(readings)
-    own = torch.minimum(own, own * (slopes.abs()[:, None] / UNIT_SLOPE))
-    offside = (rows - around) * slopes.sign()[:, None]
-    totals, starts, stops = best_stretches(own, step_evidence(readings), offside <= _NEAR, offside >= -_NEAR)
-    line = (totals - _unusual(slopes)).argmax()
-    picked = pictures[line], thumbnails[line], slopes[line], first[line], starts[line], stops[line], totals[line]
-    picture, thumbnail, slope, base, start, stop, total = torch.stack([value.double() for value in picked]).tolist()
-    return Run(picture - slope * thumbnail, slope, int(base + start), int(base + stop), total)
+    return _best_run(comparison, pictures, thumbnails, slopes, around)
 
 
 def follow(comparison: Comparison, run: Run, slack: float) -> Run:
     """The best run through the middle of `run`, on lines that stray from it by up to `slack` pictures at its ends."""
-    device = comparison.products.device
     middle = (run.first + run.last) // 2
-    strays = torch.linspace(-slack, slack, 9, device=device)
-    shifts, tilts = torch.cartesian_prod(strays[2:-2], strays * 2 / max(len(run), 2)).unbind(1)
+    strays = torch.linspace(-slack, slack, 9 if slack else 1, device=comparison.device)
+    shifts, tilts = torch.cartesian_prod(strays[::2] / 2, strays * 2 / max(len(run), 2)).unbind(1)
     slopes = run.slope + tilts.clamp(-0.3 * abs(run.slope), 0.3 * abs(run.slope))
     thumbnails = torch.full_like(shifts, middle, dtype=torch.long)
-    return best_run(comparison, run.picture(middle) + shifts, thumbnails, slopes, run.picture(middle))
+    typical = float(run.read(comparison).likeness.median())
+    return _best_run(comparison, run.picture(middle) + shifts, thumbnails, slopes, run.picture(middle), typical)
+
+
+def _best_run(
+    comparison: Comparison,
+    pictures: Tensor,
+    thumbnails: Tensor,
+    slopes: Tensor,
+    around: float,
+    typical: float | None = None,
+) -> Run:
+    """Among (L,) lines, each through a picture and a thumbnail, the best stretch that comes near `around`.
+
+    A run that is being followed has a `typical` likeness: it is held to half of that, and drawn on to cuts.
+    """
+    edges = pictures.new_tensor([comparison.pictures.start, comparison.pictures.stop])
+    entry = ((edges - pictures[:, None]) / slopes[:, None]).amin(1).floor().long()
+    first = (thumbnails + entry).clamp_min(comparison.thumbnails.start)
+    length = min(len(comparison.thumbnails), math.ceil(len(comparison.pictures) / float(slopes.abs().min())) + 2)
+    columns = first[:, None] + torch.arange(length, device=first.device)
+    rows = pictures[:, None] + slopes[:, None] * (columns - thumbnails[:, None])
+    readings = comparison.read(rows, columns)
+
+    # A fast line meets more thumbnails in the same time, and falls between pictures more: it gains less by mere
+    # likeness, and loses less by misfits.
+    pace = (slopes.abs()[:, None] / UNIT_SLOPE).clamp_max(1)
+    own = pace * picture_evidence(readings, max(LEAST_LIKENESS, (typical or 0) / 2))
+    steps = step_evidence(readings)
+    steps = torch.maximum(steps, pace * steps)
+    past = (rows - around) * slopes.sign()[:, None]
+    at_ends = None
+    if typical is not None:
+        before = _cuts_between(comparison, rows, rows - slopes[:, None]) | (columns == 0)
+        after = _cuts_between(comparison, rows, rows + slopes[:, None]) | (
+            columns == len(comparison.pair.thumbnails) - 1
+        )
+        at_ends = _NATURAL_END * before, _NATURAL_END * after
+    totals, starts, stops = best_stretches(own, steps, past <= _NEAR, past >= -_NEAR, at_ends)
+
+    table = torch.stack([pictures, thumbnails, slopes, first + starts, first + stops, totals], dim=1)
+    picture, thumbnail, slope, start, stop, total = table[(totals - _unusual(slopes)).argmax()].tolist()
+    return Run(picture - slope * thumbnail, slope, int(start), int(stop), total)
+
+
+def _cuts_between(comparison: Comparison, pictures: Tensor, others: Tensor) -> Tensor:
+    passed = F.pad((comparison.cuts > 0.1).cumsum(0), (1, 0))
+    low, high = torch.minimum(pictures, others), torch.maximum(pictures, others)
+    start, count = comparison.pictures.start, len(comparison.pictures) + 1
+    before, after = ((edge.round().long() + 1 - start).clamp(0, count) for edge in (low, high))
+    return passed[after] > passed[before]
 
 
 def polish(comparison: Comparison, run: Run) -> Run:
     """Place the line to a fraction of a picture. The usual speed is kept unless another clearly fits better."""
-    device = comparison.products.device
+    device = comparison.device
     pictures, thumbnails = run.path(device)
     along = torch.linspace(-1, 1, len(run), device=device) if len(run) > 1 else pictures.new_zeros(1)
     reach = max(2.0, 0.2 * abs(run.slope))
@@ -111,8 +143,8 @@ def polish(comparison: Comparison, run: Run) -> Run:
     to_usual = (math.copysign(UNIT_SLOPE, run.slope) - run.slope) * (len(run) - 1) / 2
     shifts, tilts = torch.cartesian_prod(strays, F.pad(strays, (0, 1), value=to_usual)).unbind(1)
     rows = pictures + shifts[:, None] + tilts[:, None] * along
-    inside = rows.round().long().clamp(comparison.pictures.start, comparison.pictures.stop - 1)
-    readings = comparison.read(inside, thumbnails.expand_as(inside))
+    inside = rows.clamp(comparison.pictures.start, comparison.pictures.stop - 1)
+    readings = comparison.read(inside, thumbnails.expand_as(inside), exact=True)
     fit = (step_evidence(readings) - 0.5 * torch.log((1.01 - readings.likeness).clamp_min(0.01))).sum(1).view(17, 18)
 
     # Rounding to whole pictures makes plateaus: take the centre of the best one.
@@ -129,7 +161,7 @@ def polish(comparison: Comparison, run: Run) -> Run:
 
 def _peaks(comparison: Comparison, around: float) -> tuple[Tensor, Tensor]:
     """(P,) picture and thumbnail numbers where the videos look and move most alike, best first."""
-    device = comparison.products.device
+    device = comparison.device
     rows = torch.arange(comparison.pictures.start, comparison.pictures.stop, device=device)
     columns = torch.arange(comparison.thumbnails.start, comparison.thumbnails.stop, device=device)
     # What a pair shares beyond what each shares with the other side's neighbours in time.

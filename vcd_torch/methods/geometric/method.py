@@ -8,14 +8,15 @@ from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, Method, concatenate
 from vcd_torch.methods.geometric import describing, training
+from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.settings import (
-    QUERY_POINT_RATE,
     QUERY_RATE,
-    THUMBNAIL_RATE,
     DescribeSettings,
     SearchSettings,
     TrainSettings,
 )
+from vcd_torch.methods.geometric.stillness import StillKeeper, still_shape
+from vcd_torch.methods.geometric.thumbnails import shrink, thumbnail_shape
 from vcd_torch.video.frames import Chunk, View, Views
 
 
@@ -26,22 +27,22 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
 
     @property
     def stored_views(self) -> Views:
-        return {"detail": View(THUMBNAIL_RATE, describing.STORED_AREA)}
+        return {"detail": describing.STORED_VIEW}
 
     @property
     def query_views(self) -> Views:
-        return {
-            "detail": View(QUERY_POINT_RATE, describing.QUERY_AREA),
-            "motion": View(QUERY_RATE, describing.QUERY_PICTURE_AREA),
-        }
+        return {"detail": describing.QUERY_VIEW, "motion": View(QUERY_RATE, 128 * 72)}
 
     def describe(self, chunks: Iterable[Chunk]) -> Tensors:
-        return concatenate(
-            describing.stored_form(
-                self.pictures(chunk, "detail"), chunk.start, chunk.aspect, self.describing.points, self.codebook
-            )
-            for chunk in chunks
-        )
+        parts, stills = [], StillKeeper()
+        for chunk in chunks:
+            pictures = self.pictures(chunk, "detail")
+            sharp = shrink(pictures, still_shape(chunk.aspect))
+            thumbnails = shrink(pictures, thumbnail_shape(chunk.aspect)).flatten(1).round().byte()
+            points = describing.stored_points(pictures, chunk.start, self.describing.points, self.codebook)
+            parts.append({name: tensor.cpu() for name, tensor in (points | {"thumbnails": thumbnails}).items()})
+            stills.add(sharp)
+        return concatenate(parts) | stills.finish()
 
     def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         for chunk in chunks:
@@ -52,8 +53,6 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
             }
 
     def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
-        from vcd_torch.methods.geometric.searching import search_query
-
         return search_query(pieces, library, self.searching)
 
     def training_samples(self, chunks: Iterable[Chunk], settings: TrainSettings) -> Iterator[Tensors]:

@@ -13,7 +13,7 @@ QUERY_RATE = 15
 
 
 class DescribeSettings(Settings, frozen=True):
-    points: Annotated[int, Meta(ge=8, le=512)] = 64
+    points: Annotated[int, Meta(ge=8, le=512)] = 56
 
 
 class SearchSettings(Settings, frozen=True):

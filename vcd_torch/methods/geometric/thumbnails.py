@@ -28,7 +28,7 @@ class Texture:
     def __init__(self, mask: Tensor) -> None:
         """`mask` (H, W), or (N, H, W) for N pictures, weighs the pixels; those at 0 have no effect on any other."""
         self._mask = mask
-        self._totals = {width: _blur(mask, width) + 1e-4 for width in (1.5, 3.0)}
+        self._totals = {width: blur(mask, width) + 1e-4 for width in (1.5, 3.0)}
 
     def detail(self, pictures: Tensor) -> Tensor:
         return pictures - self._mean(pictures, 1.5)
@@ -44,10 +44,10 @@ class Texture:
         return detail * self.gain(detail)
 
     def _mean(self, pictures: Tensor, width: float) -> Tensor:
-        return _blur(pictures * self._mask, width) / self._totals[width]
+        return blur(pictures * self._mask, width) / self._totals[width]
 
 
-def _blur(pictures: Tensor, width: float) -> Tensor:
+def blur(pictures: Tensor, width: float) -> Tensor:
     down, across = (_gaussian(size, width, pictures.device) for size in pictures.shape[-2:])
     return down @ (pictures @ across)
 

@@ -8,7 +8,7 @@ from vcd_torch.features.codebook import check_enough, kmeans
 from vcd_torch.features.descriptors import mirror_order
 from vcd_torch.features.points import extract_points
 from vcd_torch.index.shard import Tensors
-from vcd_torch.methods.geometric.keys import HALF
+from vcd_torch.methods.geometric.keys import HALF, as_bright
 from vcd_torch.methods.geometric.settings import TrainSettings
 
 _COUNTS = (0, 48, 40, 32, 24, 16)
@@ -33,10 +33,11 @@ def descriptor_pairs(pictures: Tensor, generator: torch.Generator) -> Tensors:
     apart = torch.cdist(before.position * size, origin * size) / 2 ** (before.level[..., None] / 2)
     apart += 9 * (before.level[..., None] != after.level[:, None])
     apart += 9 * ((before.angle[..., None] - after.angle[:, None]).cos() < 0.85)
+    apart += 9 * (before.dark[..., None] != after.dark[:, None])
     distance, partner = apart.min(2)
     kept = before.valid & (distance < 2)
-    partners = after.descriptor.gather(1, partner[..., None].expand_as(before.descriptor))
-    return {"descriptor": before.descriptor[kept], "edited": partners[kept]}
+    partners = as_bright(after)[0].gather(1, partner[..., None].expand_as(before.descriptor))
+    return {"descriptor": as_bright(before)[0][kept], "edited": partners[kept]}
 
 
 def learn_codebook(samples: Tensors, settings: TrainSettings) -> Tensors:
