@@ -69,7 +69,9 @@ class Trials:
     def minhash(self, edit: str, **search: Any) -> Result:
         method = cast(MinHash, self._forms.method(**search))
         method.target(self._library)  # as in the paper, the times leave out loading the references
-        truth, predictions, ratios, seconds = [], [], [], []
+        truth: list[Copy] = []
+        predictions: list[Copy] = []
+        ratios, seconds = [], []
         for form, copies in self._queries[edit]:
             began = time.perf_counter()
             found, ratio = method.search_in_stages(form.pieces, self._library)

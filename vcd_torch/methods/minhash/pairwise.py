@@ -30,6 +30,16 @@ class QueryHistograms:
 
     def jaccard(self, tokens: Tensor, sizes: Tensor) -> Tensor:
         """(F, N) against frames with (F, K) tokens and (F,) descriptors; 0 between two empty frames."""
-        rows = self._rows.index_select(0, tokens.flatten()).view_as(tokens)
-        shared = F.embedding_bag(rows, self._holders, mode="sum")
-        return shared.div_((sizes[:, None] + self.sizes.clamp_min(1)).sub_(shared))
+        return self._over_union(F.embedding_bag(self._rows_of(tokens), self._holders, mode="sum"), sizes[:, None])
+
+    def jaccard_along(self, tokens: Tensor, sizes: Tensor) -> Tensor:
+        """(P, N) of each query frame with one frame on each of P lines: (P, N, K) tokens and (P, N) descriptors."""
+        count = len(self.sizes)
+        cells = self._rows_of(tokens).long() * count + torch.arange(count, device=tokens.device)[:, None]
+        return self._over_union(self._holders.take(cells).sum(2), sizes)
+
+    def _rows_of(self, tokens: Tensor) -> Tensor:
+        return self._rows.index_select(0, tokens.flatten()).view_as(tokens)
+
+    def _over_union(self, shared: Tensor, sizes: Tensor) -> Tensor:
+        return shared.div_((sizes + self.sizes.clamp_min(1)).sub_(shared))

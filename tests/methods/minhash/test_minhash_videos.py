@@ -1,0 +1,100 @@
+import tomllib
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import vcd_torch
+from tests.footage import clip, write_video
+from vcd_torch.errors import VcdError
+from vcd_torch.methods.minhash.describing import without_bars
+from vcd_torch.methods.minhash.settings import DescribeSettings, SearchSettings, TrainSettings
+from vcd_torch.methods.minhash.training import rare_first
+
+OPTIONS = {"method": "minhash", "workers": 0}
+
+
+@pytest.fixture(scope="module")
+def references(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("references")
+    for name in ("bikes", "bigbuckbunny"):
+        write_video(folder / f"{name}.mp4", clip(name))
+    write_video(folder / "black.mp4", np.zeros_like(clip("bikes")[:100]))
+    write_video(folder / "one-frame.mp4", clip("carphone_pristine")[:1])
+    return folder
+
+
+def test_index_and_search(references, tmp_path, device):
+    barred = clip("bikes")[50:200].copy()
+    barred[:, :18] = barred[:, -18:] = 0
+    queries = tmp_path / "queries"
+    queries.mkdir()
+    write_video(queries / "barred.mp4", barred)
+    write_video(queries / "fast.mp4", clip("bikes")[::2])
+    write_video(queries / "black.mp4", np.zeros_like(barred))
+    write_video(queries / "unrelated.mp4", clip("bikes")[:1, ::-1, 100:200].repeat(50, 0))
+    index = vcd_torch.Index(tmp_path / "index", device=str(device), **OPTIONS)
+    assert len(index.add(references).added) == 4
+    barred, fast = index.search(queries)
+    assert [Path(name).stem for name in (barred.query_id, fast.query_id)] == ["barred", "fast"]
+    assert barred.ref_id == fast.ref_id == str(references / "bikes.mp4")
+    assert (barred.ref_start, barred.ref_end, barred.speed) == pytest.approx((2, 8, 1), abs=0.5)
+    assert (fast.ref_start, fast.ref_end, fast.speed) == pytest.approx((0, 10, 2), abs=0.5)
+
+
+def test_one_frame_finds_itself(references):
+    [match] = vcd_torch.compare(references / "one-frame.mp4", references, **OPTIONS)
+    assert match.ref_id == match.query_id
+    assert not match.timing_determined
+
+
+def test_a_trained_codebook_is_reproducible_and_finds_a_copy(references, tmp_path, device):
+    options = OPTIONS | {"config": {"train": {"words": 200}}, "device": str(device)}
+    first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
+    vcd_torch.train(references, first, **options)
+    assert safetensors.torch.load_file(first)["words"].shape == (200, 128)
+    if device.type == "cpu":
+        vcd_torch.train(references, second, **options)
+        assert first.read_bytes() == second.read_bytes()
+    query = write_video(tmp_path / "query.mp4", clip("bikes")[75:])
+    best = max(vcd_torch.compare(query, references, codebook=first, **options), key=lambda match: match.score)
+    assert (Path(best.ref_id).stem, best.ref_start, best.ref_end) == ("bikes", 3, 10)
+
+
+def test_black_video_trains_nothing(references, tmp_path):
+    with pytest.raises(VcdError, match="too few"):
+        vcd_torch.train(references / "black.mp4", tmp_path / "words.safetensors", **OPTIONS)
+
+
+def test_kornias_extractor_finds_a_copy(tmp_path):
+    reference = write_video(tmp_path / "reference.mp4", clip("bikes")[60::80], rate=2)
+    query = write_video(tmp_path / "query.mp4", clip("bikes")[140::80], rate=2)
+    [match] = vcd_torch.compare(query, reference, config={"describe": {"extractor": "kornia"}}, **OPTIONS)
+    assert (match.ref_start, match.ref_end) == (0.5, 1.5)
+
+
+def test_bars_are_painted_over(device):
+    plain = torch.arange(100, 136, dtype=torch.uint8, device=device).view(6, 6)
+    barred = plain.clone()
+    barred[:2] = barred[:, 5] = 0
+    painted = without_bars(torch.stack([plain, barred, torch.zeros_like(plain)]))
+    assert torch.equal(painted[0], plain)
+    assert torch.equal(painted[1], plain[[3, 3, 3, 3, 4, 5]][:, [0, 1, 2, 3, 3, 3]])
+    assert not painted[2].any()
+
+
+def test_words_seen_in_the_fewest_chunks_come_first(device):
+    samples = {
+        "descriptor": torch.tensor([0.0, 0, 0, 1, 1, 1, 1, 2, 2], device=device)[:, None],
+        "chunk": torch.tensor([7, 8, 9, 7, 7, 7, 7, 7, 8], device=device),
+    }
+    assert rare_first(torch.arange(3.0, device=device)[:, None], samples).flatten().tolist() == [1, 2, 0]
+
+
+def test_the_preset_lists_the_defaults():
+    preset = tomllib.loads((Path(__file__).parents[3] / "configs" / "minhash.toml").read_text())
+    defaults = {"describe": DescribeSettings(), "search": SearchSettings(), "train": TrainSettings()}
+    assert preset == {"method": "minhash", **msgspec.to_builtins(defaults)}
