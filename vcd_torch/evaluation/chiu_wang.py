@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from itertools import product
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any, NamedTuple, cast
 
 from vcd_torch.config import Config
@@ -30,6 +30,8 @@ HASHES = ((10, 4), (20, 4), (30, 5), (40, 5), (50, 6), (60, 6), (70, 7), (80, 7)
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8)
 SNIPPETS = (5, 10, 20, 40, 60)
 COST_EDIT, COST_THRESHOLD = "brightness", 0.7
+# Nearly all points lie in the top right corner, and need room there.
+_ACCURACY_AXIS = (-0.02, 1.1)
 
 
 class Result(NamedTuple):
@@ -80,7 +82,7 @@ class Trials:
             truth += copies
             predictions += map(Copy.of, name_matches(found, form.video, self._library))
         counts = count_detections(truth, predictions)
-        return Result(counts.precision, counts.recall, fmean(ratios), 1000 * fmean(seconds))
+        return Result(counts.precision, counts.recall, fmean(ratios), 1000 * median(seconds))
 
     def hoad_zobel(self) -> dict[str, Result]:
         """By edit. As in the paper it has no threshold: a query keeps as many results as it has true copies."""
@@ -125,7 +127,7 @@ def _accuracy_panel(grid: Grid, baseline: dict[str, Result], edit: str) -> Panel
         name: [(result.recall or 0.0, result.precision) for result in points]
         for name, points in (results | {BASELINE: [baseline[edit]]}).items()
     }
-    return Panel(edit, "recall", "precision", series, "points", SHARE, SHARE)
+    return Panel(edit, "recall", "precision", series, "points", _ACCURACY_AXIS, _ACCURACY_AXIS)
 
 
 def _cost_panels(grid: Grid) -> list[Panel]:
@@ -137,7 +139,7 @@ def _cost_panels(grid: Grid) -> list[Panel]:
 
     return [
         Panel("Candidates", "k", "candidate ratio", series("candidate_ratio"), y_limits=SHARE),
-        Panel("Time", "k", "milliseconds a query", series("milliseconds")),
+        Panel("Time", "k", "median milliseconds a query", series("milliseconds")),
     ]
 
 
