@@ -55,9 +55,8 @@ def index(
     with TerminalProgress() as progress:
         options = _options(method, config, codebook, device, decoder, workers, progress)
         done = api.Index(folder, **options).add(videos)
-    say(
-        f"Added {count(len(done.added), 'video')} to {folder}; {len(done.unchanged)} unchanged, {len(done.moved)} moved."
-    )
+    others = f"{len(done.unchanged)} unchanged, {len(done.moved)} moved"
+    say(f"Added {count(len(done.added), 'video')} to {folder}; {others}.")
     finish(done)
 
 

@@ -69,7 +69,8 @@ def _due_for_rewriting(catalogue: Catalogue, files: list[ShardFile]) -> list[Sha
 
 
 def _rewrite(folder: Path, catalogue: Catalogue, files: list[ShardFile]) -> None:
-    shards, videos = [], []
+    shards: list[Shard] = []
+    videos: list[Video] = []
     for file in files:
         if live := catalogue.videos_by_slot(file.name):
             shard = _map(folder, file)

@@ -4,6 +4,7 @@ import heapq
 from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import av
 import numpy as np
@@ -26,9 +27,9 @@ class PyAVSource:
         self.damage: str | None = None
         self._stream, self._alive = stream, alive
         self._scalers = {view: Scaler(view.colour) for view in views.values()}
-        self._turns, self._mirrored = 0, False
+        self._transposed, self._right, self._down = False, 1, 1
 
-        flags = stream.container.format.flags
+        flags = cast(int, stream.container.format.flags)
         self._unstamped = bool(flags & av.format.Flags.no_timestamps.value)
         # AVI stamps packets in the order stored, which B-frames make differ from the order shown.
         self._stamped_in_storage_order = stream.container.format.name == "avi"
@@ -57,22 +58,21 @@ class PyAVSource:
 
     def picture(self, frame: av.VideoFrame, view: View) -> Pixels:
         height, width = view.size(self.width / self.height)
-        if self._turns % 2:
-            height, width = width, height
-        pixels = self._scalers[view](frame, height, width)
-        if self._turns:
-            pixels = np.rot90(pixels, self._turns, axes=(-2, -1))
-        return pixels[..., ::-1, :] if self._mirrored else pixels
+        if self._transposed:
+            pixels = self._scalers[view](frame, width, height).swapaxes(-2, -1)
+        else:
+            pixels = self._scalers[view](frame, height, width)
+        return pixels[..., :: self._down, :: self._right]
 
     def _measure(self, frame: av.VideoFrame) -> None:
         """Learn from the first frame how the video is displayed."""
-        self._turns = round(frame.rotation / 90) % 4
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
-            # FFmpeg reads the angle off the first column, which leaves a mirroring as a flip from top to bottom.
-            self._mirrored = a * d < b * c
+            # The stored pixel (x, y) is shown at (a x + c y, b x + d y).
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+            self._transposed = abs(b) > abs(a)
+            self._right, self._down = (-1 if step < 0 else 1 for step in ((c, b) if self._transposed else (a, d)))
         size = max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
-        self.width, self.height = size[::-1] if self._turns % 2 else size
+        self.width, self.height = size[::-1] if self._transposed else size
 
     def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
         """Decoded frames in display order, with their timestamps in seconds."""
@@ -121,7 +121,7 @@ class PyAVSource:
 
     def _demux(self) -> Iterator[av.Packet]:
         try:
-            for packet in self._stream.container.demux(self._stream):  # type: ignore[union-attr]
+            for packet in cast(av.container.InputContainer, self._stream.container).demux(self._stream):
                 self._alive()
                 if packet.is_corrupt:
                     self.damage = "some frames could not be decoded"

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.methods.geometric.thumbnails import Texture, shrink
-from vcd_torch.methods.geometric.warps import Warp, look_through, visible
+from vcd_torch.methods.geometric.warps import Lens, Warp
 
 # Two textures with less energy than this are both blank, and so alike.
 BLANK = 0.01
@@ -50,13 +50,11 @@ class Comparison:
         """`mask` (h, w) weighs the reference's pixels, on top of leaving out those that the query does not show."""
         self.pair, self.pictures, self.thumbnails, self.warp, self.mask = pair, pictures, thumbnails, warp, mask
         self.device = pair.pictures.device
-        matrices = warp.at(torch.arange(pictures.start, pictures.stop, device=self.device))
-        self.visible = visible(warp.matrices, pair.shape).amin(0)
+        lens = Lens(warp.at(torch.arange(pictures.start, pictures.stop, device=self.device)), pair.shape)
+        self.visible = (Lens(warp.matrices, pair.shape) if warp.moves else lens).visible().amin(0)
         weight = self.visible if mask is None else self.visible * mask
         self.area = weight.sum().clamp_min(1)
-        self.warped = shrink(
-            look_through(pair.pictures[pictures.start : pictures.stop], matrices, pair.shape), pair.shape
-        )
+        self.warped = shrink(lens(pair.pictures[pictures.start : pictures.stop]), pair.shape)
         self.stored = pair.thumbnails[thumbnails.start : thumbnails.stop].to(self.device).float()
         texture = Texture(weight)
         # Scaled so that the product of two rows is a mean over the pixels.
@@ -108,12 +106,16 @@ class Comparison:
 
     @cached_property
     def cuts(self) -> Tensor:
-        """(N + 1,) how clearly the query cuts just before each picture: 0 for not at all, 1 at its two ends."""
+        """(2, N + 1) how clearly the query cuts just before each picture: 0 for not at all, 1 at its two ends.
+
+        The first row measures a jump against the motion before it, the second against that after it.
+        """
         jumps = 1 - likeness(self._query_products.diagonal(1), self._query_energy[1:], self._query_energy[:-1])
         jumps = F.pad(jumps, (1, 1))
-        usual = F.pad(jumps, (3, 3)).unfold(0, 7, 1).sort().values[:, 4]
-        cuts = (jumps - 1.4 * usual - 0.03).clamp_min(0)
-        cuts[0], cuts[-1] = self.pictures.start == 0, self.pictures.stop == len(self.pair.pictures)
+        # Long enough to hold two jumps of a video that repeats each frame.
+        usual = F.pad(jumps, (8, 8)).unfold(0, 8, 1).topk(2).values[:, 1]
+        cuts = (jumps - 1.25 * torch.stack([usual[:-9], usual[9:]]) - 0.03).clamp_min(0)
+        cuts[:, 0], cuts[:, -1] = self.pictures.start == 0, self.pictures.stop == len(self.pair.pictures)
         return cuts
 
 

@@ -6,15 +6,17 @@ from torch import Tensor
 from vcd_torch.methods.geometric.comparison import Comparison
 from vcd_torch.methods.geometric.evidence import change_evidence
 from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run
+from vcd_torch.methods.geometric.masks import substance
 from vcd_torch.methods.geometric.warps import pixel_centres
 from vcd_torch.methods.stretches import best_stretches
 
-# Each freedom that a fit took makes a chance agreement likelier, so it costs evidence.
-_MOVING_COST, _MASK_COST, _SPEED_COST = 0.7, 0.5, 0.5
+# A moving warp, a mask and an unusual speed each make a chance agreement likelier, so each costs evidence.
+_FREEDOM_COSTS = 0.7, 0.5, 0.5
+_MOVING_STEP_COST = 0.2
 _FULL_AREA = 140
 # The score is a logistic function of the logarithm of the evidence.
 _EVEN_ODDS, _STEEPNESS = 3.0, 4.0
-_STILL_AGREEMENT = 0.88
+_STILL_AGREEMENT = 0.9
 
 
 def run_evidence(comparison: Comparison, run: Run) -> float:
@@ -35,15 +37,15 @@ def run_evidence(comparison: Comparison, run: Run) -> float:
     changes = torch.stack([query.diff(dim=0), reference.diff(dim=0)], dim=2)
     changes = _without_camera_motion(changes, scenes.view(-1, *comparison.pair.shape))
     moments = changes.mT @ changes
-    steps = change_evidence(moments[:, 0, 1], moments[:, 0, 0], moments[:, 1, 1])
-    total = float(best_stretches(steps[None])[0] * (comparison.area / _FULL_AREA).clamp_max(1))
-    unusual_speed = abs(run.slope / UNIT_SLOPE - 1) > 0.02
-    return (
-        total
-        - _MOVING_COST * comparison.warp.moves
-        - _MASK_COST * (comparison.mask is not None)
-        - _SPEED_COST * unusual_speed
+    steps = (
+        change_evidence(moments[:, 0, 1], moments[:, 0, 0], moments[:, 1, 1])
+        - _MOVING_STEP_COST * comparison.warp.moves
     )
+    total = float(best_stretches(steps[None])[0] * (comparison.visible.sum() / _FULL_AREA).clamp_max(1))
+    if total > 0.5:
+        total *= substance(comparison, run)
+    freedoms = comparison.warp.moves, comparison.mask is not None, abs(run.slope / UNIT_SLOPE - 1) > 0.02
+    return total - sum(cost for cost, taken in zip(_FREEDOM_COSTS, freedoms, strict=True) if taken)
 
 
 def still_evidence(agreeing: float) -> float:

@@ -14,6 +14,7 @@ from vcd_torch.methods.stretches import best_stretches
 
 UNIT_SLOPE = QUERY_RATE / THUMBNAIL_RATE
 SLOWEST, FASTEST = 0.22, 4.5
+_PRESET_SPEEDS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)
 _NEAR = 1.5 * QUERY_RATE
 # Copies end at cuts, so a run goes on to one through this much contrary evidence.
 _NATURAL_END = 1.5
@@ -126,7 +127,7 @@ def _best_run(
 
 
 def _cuts_between(comparison: Comparison, pictures: Tensor, others: Tensor) -> Tensor:
-    passed = F.pad((comparison.cuts > 0.1).cumsum(0), (1, 0))
+    passed = F.pad((comparison.cuts.amax(0) > 0.15).cumsum(0), (1, 0))
     low, high = torch.minimum(pictures, others), torch.maximum(pictures, others)
     start, count = comparison.pictures.start, len(comparison.pictures) + 1
     before, after = ((edge.round().long() + 1 - start).clamp(0, count) for edge in (low, high))
@@ -134,29 +135,37 @@ def _cuts_between(comparison: Comparison, pictures: Tensor, others: Tensor) -> T
 
 
 def polish(comparison: Comparison, run: Run) -> Run:
-    """Place the line to a fraction of a picture. The usual speed is kept unless another clearly fits better."""
+    """Place the line to a fraction of a picture. A speed that editors offer is kept unless another fits better."""
     device = comparison.device
     pictures, thumbnails = run.path(device)
     along = torch.linspace(-1, 1, len(run), device=device) if len(run) > 1 else pictures.new_zeros(1)
     reach = max(2.0, 0.2 * abs(run.slope))
     strays = torch.linspace(-reach, reach, 17, device=device)
-    to_usual = (math.copysign(UNIT_SLOPE, run.slope) - run.slope) * (len(run) - 1) / 2
-    shifts, tilts = torch.cartesian_prod(strays, F.pad(strays, (0, 1), value=to_usual)).unbind(1)
-    rows = pictures + shifts[:, None] + tilts[:, None] * along
-    inside = rows.clamp(comparison.pictures.start, comparison.pictures.stop - 1)
-    readings = comparison.read(inside, thumbnails.expand_as(inside), exact=True)
-    fit = (step_evidence(readings) - 0.5 * torch.log((1.01 - readings.likeness).clamp_min(0.01))).sum(1).view(17, 18)
+    nearest = min(_PRESET_SPEEDS, key=lambda speed: abs(math.log(speed * abs(run.slope) / UNIT_SLOPE)))
+    presets = [math.copysign(UNIT_SLOPE / speed, run.slope) for speed in (1, nearest)]
+    tilts = torch.cat([strays, strays.new_tensor([(slope - run.slope) * (len(run) - 1) / 2 for slope in presets])])
+    rows = pictures + strays[:, None, None] + tilts[:, None] * along
+    rows = rows.flatten(0, 1).clamp(comparison.pictures.start, comparison.pictures.stop - 1)
+    readings = comparison.read(rows, thumbnails.expand_as(rows), exact=True)
+    fit = (step_evidence(readings) - 0.5 * torch.log((1.01 - readings.likeness).clamp_min(0.01))).sum(1)
+    fit = fit.view(len(strays), len(tilts))
 
     # Rounding to whole pictures makes plateaus: take the centre of the best one.
-    free, usual = fit[:, :-1], fit[:, -1]
     sharpness = 30 / max(len(run), 4)
-    keeps_usual = bool(usual.max() >= free.max() - 0.5 - 0.08 * len(run))
-    weights = (sharpness * (usual if keeps_usual else free.flatten())).softmax(0)
-    grid = torch.stack([shifts, tilts], dim=1).view(17, 18, 2)
-    shift, tilt = (weights @ (grid[:, -1] if keeps_usual else grid[:, :-1].flatten(0, 1))).tolist()
+    free = (sharpness * fit[:, :-2]).flatten().softmax(0).view(len(strays), -1)
+    shifts = strays @ torch.cat([(sharpness * fit[:, -2:]).softmax(0), free.sum(1, keepdim=True)], dim=1)
+    losses = fit.max() - fit[:, -2:].amax(0)
+    *shift, usual_loss, preset_loss, tilt = torch.cat([shifts, losses, free.sum(0)[None] @ strays]).tolist()
+    choice = (
+        0
+        if usual_loss < 0.5 + 0.08 * len(run)
+        else 1
+        if preset_loss < 0.3 + 0.05 * len(run) * max(nearest, 1) ** 1.5
+        else 2
+    )
+    slope = [*presets, run.slope + 2 * tilt / max(len(run) - 1, 1)][choice]
     middle = (run.first + run.last) / 2
-    slope = math.copysign(UNIT_SLOPE, run.slope) if keeps_usual else run.slope + 2 * tilt / max(len(run) - 1, 1)
-    return Run(run.picture(middle) + shift - slope * middle, slope, run.first, run.last, run.total)
+    return Run(run.picture(middle) + shift[choice] - slope * middle, slope, run.first, run.last, run.total)
 
 
 def _peaks(comparison: Comparison, around: float) -> tuple[Tensor, Tensor]:

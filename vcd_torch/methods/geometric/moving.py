@@ -1,15 +1,19 @@
 """Follows a copy whose place in the frame changes: a zoom, a pan across it, a drifting inset, a hand-held camera."""
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from vcd_torch.methods.geometric.comparison import Comparison
+from vcd_torch.methods.geometric.comparison import Comparison, Pair
 from vcd_torch.methods.geometric.lines import Run
 from vcd_torch.methods.geometric.registration import register
-from vcd_torch.methods.geometric.warps import Warp, is_plausible, visible
+from vcd_torch.methods.geometric.thumbnails import Texture, shrink
+from vcd_torch.methods.geometric.warps import Lens, Warp, is_plausible
 
 _LEAST_SPACING = 6.0
 _KEPT_LIKENESS = 0.7
 _KEPT_AREA = 0.45
+_MOST_SHIFT = 3
 
 
 def track(comparison: Comparison, run: Run) -> tuple[Warp, Run] | None:
@@ -21,7 +25,7 @@ def track(comparison: Comparison, run: Run) -> tuple[Warp, Run] | None:
     if len(room) < 3 or middle not in room:
         return None
     run = run.over(max(middle - 1, room[0]), min(middle + 1, room[-1]))
-    warp, run, likeness = register(pair, run, _spanning(comparison.warp, run), mask, 4)
+    warp, run, likeness = _caught_up(pair, run, comparison.warp, mask)
     least = _KEPT_LIKENESS * float(likeness.max())
     stride = max(1, round(_LEAST_SPACING / abs(run.slope)))
     may_grow = [True, True]
@@ -30,14 +34,33 @@ def track(comparison: Comparison, run: Run) -> tuple[Warp, Run] | None:
         last = min(run.last + stride * may_grow[1], room[-1])
         if (first, last) == (run.first, run.last):
             break
-        wider, longer, likeness = register(pair, run.over(first, last), _spanning(warp, run.over(first, last)), mask, 3)
-        shown = visible(wider.matrices, pair.shape)
+        wider, longer, likeness = _caught_up(pair, run.over(first, last), warp, mask)
+        shown = Lens(wider.matrices, pair.shape).visible()
         if not is_plausible(wider.typical) or shown.amin(0).sum() < _KEPT_AREA * shown.sum((1, 2)).max():
             break
         alike = (likeness[[0, -1]] > least).tolist()
         may_grow = [may and is_alike for may, is_alike in zip(may_grow, alike, strict=True)]
         warp, run = wider, longer.over(first if alike[0] else run.first, last if alike[1] else run.last)
     return (_spanning(warp, run.over(run.first - 1, run.last + 1)), run) if is_plausible(warp.typical) else None
+
+
+def _caught_up(pair: Pair, run: Run, warp: Warp, mask: Tensor | None) -> tuple[Warp, Run, Tensor]:
+    """As `register`, over a run that has grown. Its ends may be too far off for small steps, so shifts are tried."""
+    warp = _spanning(warp, run)
+    height, width = pair.shape
+    ends = [run.first, run.last] if run.slope > 0 else [run.last, run.first]
+    pictures = [min(max(round(run.picture(end)), 0), len(pair.pictures) - 1) for end in ends]
+    lens = Lens(warp.matrices[[0, -1]], pair.shape)
+    texture = Texture(lens.visible() * (1 if mask is None else mask))
+    query = texture(shrink(lens(pair.pictures[pictures]), pair.shape))
+    reference = texture(pair.thumbnails[ends].to(query))
+    side = 2 * _MOST_SHIFT + 1
+    shifted = F.pad(query, (_MOST_SHIFT,) * 4).unfold(1, height, 1).unfold(2, width, 1)
+    best = (shifted * reference[:, None, None]).sum((3, 4)).flatten(1).argmax(1)
+    shifts = (torch.stack([best % side, best // side], dim=1) - _MOST_SHIFT) * query.new_tensor([2 / width, 2 / height])
+    matrices = warp.matrices.clone()
+    matrices[[0, -1], :, 2:] += matrices[[0, -1], :, :2] @ shifts[..., None]
+    return register(pair, run, Warp(matrices, warp.first, warp.spacing), mask, 3)
 
 
 def _spanning(warp: Warp, run: Run) -> Warp:

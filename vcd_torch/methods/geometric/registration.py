@@ -7,9 +7,9 @@ from torch import Tensor
 from vcd_torch.methods.geometric.comparison import Pair, likeness
 from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run
 from vcd_torch.methods.geometric.thumbnails import Texture, shrink
-from vcd_torch.methods.geometric.warps import OVERSAMPLING, Warp, look_through, pixel_centres, visible
+from vcd_torch.methods.geometric.warps import OVERSAMPLING, Lens, Warp, pixel_centres
 
-_SAMPLES = 10
+_SAMPLES = 8
 _UNKNOWNS = 8
 # For each unknown of a matrix (six affine, two of perspective): how much a step, and a bend over time, are resisted.
 _DAMPING = (20.0,) * 6 + (300.0,) * 2
@@ -64,15 +64,13 @@ def _linearise(
     and (T,) its likeness to the thumbnail."""
     height, width = pair.shape
     earlier = pictures.floor().clamp(0, max(len(pair.pictures) - 2, 0))
-    before, after = (
-        pair.pictures[(earlier.long() + step).clamp_max(len(pair.pictures) - 1)].float() for step in (0, 1)
-    )
-    blended = before.lerp(after, (pictures - earlier).clamp(0, 1)[:, None, None])
-    matrices = warp.at(pictures)
-    fine, drift = look_through(blended, matrices, pair.shape), look_through(after - before, matrices, pair.shape)
+    neighbours = torch.stack([earlier, (earlier + 1).clamp_max(len(pair.pictures) - 1)], dim=1).long()
+    lens = Lens(warp.at(pictures), pair.shape)
+    before, after = lens(pair.pictures.index_select(0, neighbours.flatten()).unflatten(0, (-1, 2))).unbind(1)
+    fine, drift = before.lerp(after, (pictures - earlier).clamp(0, 1)[:, None, None]), after - before
     down, across = torch.gradient(fine, dim=(1, 2))
 
-    texture = Texture(visible(matrices, pair.shape) * (1 if mask is None else mask))
+    texture = Texture(lens.visible() * (1 if mask is None else mask))
     detail = texture.detail(shrink(torch.stack([fine, across, down, drift]), pair.shape))
     query, dx, dy, dt = (detail * texture.gain(detail[0])).flatten(2)
     dx, dy = dx * (OVERSAMPLING * width / 2), dy * (OVERSAMPLING * height / 2)

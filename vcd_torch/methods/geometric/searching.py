@@ -130,7 +130,7 @@ class _ReferenceSearch:
             doubt_at_start=early.doubt,
             doubt_at_end=late.doubt,
             evidence=evidence,
-            **self._placement(comparison.warp, copied_box(agreement(comparison, run)[0], comparison.visible)),
+            **self._placement(comparison.warp, copied_box(agreement(comparison, run).correlation, comparison.visible)),
         )
         self.copies.append(copy)
 

@@ -11,7 +11,7 @@ from vcd_torch.methods.geometric.masks import agreement
 from vcd_torch.methods.geometric.registration import register
 from vcd_torch.methods.geometric.settings import QUERY_RATE
 from vcd_torch.methods.geometric.stillness import ABRUPT, STILL_TOLERANCE, largest_difference
-from vcd_torch.methods.geometric.warps import Warp, is_plausible, look_through, visible
+from vcd_torch.methods.geometric.warps import OVERSAMPLING, Lens, Warp, is_plausible
 
 _SHORTEST = QUERY_RATE
 _RIVALS = 3
@@ -31,11 +31,11 @@ def still_shot(pictures: Tensor, around: int, warp: Warp, shape: tuple[int, int]
 
     A lull in a scene that then goes on is not: it may well be another moment that looks the same.
     """
-    shown = visible(warp.matrices, (shape[0] // 2, shape[1] // 2)).repeat_interleave(2, 1).repeat_interleave(2, 2)
+    lens = Lens(warp.matrices, (shape[0] // OVERSAMPLING, shape[1] // OVERSAMPLING))
+    shown = lens.visible().repeat_interleave(OVERSAMPLING, 1).repeat_interleave(OVERSAMPLING, 2)
 
     def differences(stretch: slice) -> list[float]:
-        both = torch.cat([pictures[around : around + 1], pictures[stretch]])
-        seen = look_through(both, warp.matrices, (shape[0] // 2, shape[1] // 2)) * shown
+        seen = lens(torch.cat([pictures[around : around + 1], pictures[stretch]])) * shown
         return largest_difference(seen[1:], seen[0]).tolist()
 
     if min(differences(slice(max(0, around - 6), around + 7, 12)), default=0) > STILL_TOLERANCE:
@@ -63,9 +63,9 @@ def match_still(pictures: Tensor, stills: Tensor, warp: Warp, whole_video: bool)
         if not is_plausible(refined.typical):
             continue
         comparison = Comparison(pair, range(1), range(still, still + 1), refined)
-        agreeing, energy = agreement(comparison, run)
+        agreeing, energy, _ = agreement(comparison, run)
         detail = (energy > 0.1) * comparison.visible
         amount = float(detail.mean())
         if amount > (0.01 if whole_video and comparison.visible.mean() > 0.7 else _SPARSE):
-            fits.append(StillFit(still, refined, float(((agreeing > 0.7) * detail).mean()) / amount))
+            fits.append(StillFit(still, refined, float(((agreeing > 0.8) * detail).mean()) / amount))
     return max(fits, key=lambda fit: fit.agreeing, default=None)

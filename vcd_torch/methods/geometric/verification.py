@@ -10,14 +10,18 @@ from torch import Tensor
 from vcd_torch.methods.geometric.candidates import Candidate
 from vcd_torch.methods.geometric.comparison import Comparison, Pair
 from vcd_torch.methods.geometric.ends import End, find_ends
+from vcd_torch.methods.geometric.evidence import step_evidence
 from vcd_torch.methods.geometric.judging import run_evidence
 from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run, follow, polish, search_lines
-from vcd_torch.methods.geometric.masks import agreement, copied_part, near_points
+from vcd_torch.methods.geometric.masks import agreement, copied_part, near_points, uncovered
 from vcd_torch.methods.geometric.moving import track
 from vcd_torch.methods.geometric.registration import register
 from vcd_torch.methods.geometric.warps import Warp, is_plausible, whole_frame_near
 
 _LEAST_AREA = 24
+_FAINT = 4.5
+_ALIKE = 0.6
+_LEAST_TRACKED_AREA = 100
 _PIECE = 14
 _CLEAN_LIKENESS, _CLEAN_STEP = 0.88, 1.1
 _WORTH_FOLLOWING, _PROMISING = 0.0, 2.0
@@ -64,14 +68,19 @@ def verify(pair: Pair, candidate: Candidate, around: float, pictures: range, thu
     """
 
     def settle(warp: Warp, mask: Tensor | None) -> Fit | None:
-        return _settle(Comparison(pair, pictures, thumbnails, warp, mask), around)
+        return _settle(Comparison(pair, pictures, thumbnails, warp, mask), around, faint)
 
-    fit = settle(Warp(candidate.warp[None]), None)
-    if not fit or fit.likeness < 0.6:
-        focused = settle(Warp(candidate.warp[None]), near_points(candidate.points, candidate.weights, pair.shape))
+    faint = candidate.strength < _FAINT
+    plain = Comparison(pair, pictures, thumbnails, Warp(candidate.warp[None]))
+    fit = _settle(plain, around, faint)
+    if not (fit and fit.likeness > _ALIKE):
+        mask = uncovered(plain.warped, plain.stored)
+        fit = _better(fit, settle(plain.warp, mask) if (mask * plain.visible).sum() < 0.9 * plain.area else None)
+    if not (fit and fit.likeness > _ALIKE):
+        focused = settle(plain.warp, near_points(candidate.points, candidate.weights, pair.shape))
         fit = _better(fit, focused and (_remasked(focused, around) or focused))
     # In a fast pan, points match the frames next to the true one and misplace the copy. Most copies fill the frame.
-    if (not fit or fit.evidence < _PROMISING) and (whole := whole_frame_near(candidate.warp)) is not None:
+    if (not fit or fit.evidence < _PROMISING) and not faint and (whole := whole_frame_near(candidate.warp)) is not None:
         fit = _better(fit, settle(Warp(whole[None]), None))
     if not fit:
         return None
@@ -80,7 +89,7 @@ def verify(pair: Pair, candidate: Candidate, around: float, pictures: range, thu
     fixed = _extended(fit) if fit.evidence > _WORTH_FOLLOWING else fit
     if fixed.is_clean and not any(end.doubt for end in fixed.ends):
         return fixed
-    moving = _tracked(fit)
+    moving = _tracked(fit) if fit.comparison.area > _LEAST_TRACKED_AREA and fit.likeness > 0.5 else None
     return moving if moving and moving.evidence > max(fit.evidence * 1.3 + 0.5, fixed.evidence) else fixed
 
 
@@ -90,11 +99,15 @@ def _better(first: Fit | None, second: Fit | None) -> Fit | None:
     return second if second.run.total > first.run.total + 0.3 else first
 
 
-def _settle(comparison: Comparison, around: float) -> Fit | None:
-    """Find the line and refine the warp in turn."""
+def _settle(comparison: Comparison, around: float, faint: bool = False) -> Fit | None:
+    """Find the line and refine the warp in turn. Most `faint` candidates are chance, so they must promise at once."""
     if comparison.area < _LEAST_AREA or comparison.likeness.max() < 0.3:
         return None
     run = search_lines(comparison, around)
+    if faint:
+        readings = run.read(comparison)
+        if step_evidence(readings).sum() < 0.5 and (comparison.mask is not None or readings.likeness.mean() < 0.7):
+            return None
     for _ in range(2):
         before = run.total
         warp, _, _ = register(comparison.pair, run, comparison.warp, comparison.mask, 3)
@@ -111,7 +124,7 @@ def _settle(comparison: Comparison, around: float) -> Fit | None:
 def _remasked(fit: Fit, around: float) -> Fit | None:
     """The same search without the parts of the frame that disagree along the run, if there are any."""
     old = fit.comparison
-    mask = copied_part(agreement(old, fit.run)[0])
+    mask = copied_part(agreement(old, fit.run).correlation)
     if (mask * old.visible).sum() > 0.95 * old.visible.sum() and old.mask is None:
         return None
     return _settle(Comparison(old.pair, old.pictures, old.thumbnails, old.warp, mask), around)

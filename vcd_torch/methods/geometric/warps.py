@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.results import Region
 
 # Warped pictures are sampled this many times finer than a thumbnail, then shrunk as the thumbnails were.
@@ -46,8 +47,8 @@ class Warp:
 
 def project(matrices: Tensor, points: Tensor) -> Tensor:
     """(P, 2) points through (..., 3, 3) homographies, as (..., P, 2)."""
-    mapped = F.pad(points, (0, 1), value=1) @ matrices.mT
-    return mapped[..., :2] / mapped[..., 2:].clamp_min(0.05)
+    mapped = matrices @ F.pad(points.T, (0, 0, 0, 1), value=1)
+    return (mapped[..., :2, :] / mapped[..., 2:, :].clamp_min(0.05)).mT
 
 
 @cache
@@ -56,21 +57,26 @@ def pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
     return F.affine_grid(torch.eye(2, 3, device=device)[None], [1, 1, height, width], align_corners=False).view(-1, 2)
 
 
-def look_through(pictures: Tensor, matrices: Tensor, shape: tuple[int, int]) -> Tensor:
-    """(N, H, W) query pictures as the reference would show them, at `OVERSAMPLING` times `shape`."""
-    height, width = (OVERSAMPLING * side for side in shape)
-    grid = project(matrices, pixel_centres(height, width, pictures.device)).view(-1, height, width, 2)
-    # With one matrix for all, the pictures go in as channels and share the work of locating each sample.
-    batch = pictures.float()[None] if len(matrices) == 1 else pictures.float()[:, None]
-    return F.grid_sample(batch, grid, padding_mode="border", align_corners=False).view(-1, height, width)
+class Lens:
+    """Shows pictures of the query as the reference would, at `OVERSAMPLING` times the `shape` of its thumbnails."""
 
+    def __init__(self, matrices: Tensor, shape: tuple[int, int]) -> None:
+        """(K, 3, 3): one matrix for each picture, or one for all."""
+        height, width = (OVERSAMPLING * side for side in shape)
+        self._grid = project(matrices, pixel_centres(height, width, matrices.device)).unflatten(1, (height, width))
 
-def visible(matrices: Tensor, shape: tuple[int, int]) -> Tensor:
-    """(K, H, W) from 0 to 1: whether the query shows each thumbnail pixel, with the pixels that blend into it."""
-    height, width = (OVERSAMPLING * side for side in shape)
-    inside = project(matrices, pixel_centres(height, width, matrices.device)).abs().amax(-1) < 1
-    share = F.avg_pool2d(inside.view(-1, height, width).float(), 4, OVERSAMPLING, 1, count_include_pad=False)
-    return (4 * share - 3).clamp_min(0)
+    def __call__(self, pictures: Tensor) -> Tensor:
+        """(N, ..., H, W) pictures at the lens's size."""
+        # Pictures that share a matrix go in as channels, and so share the work of locating each sample.
+        batch = pictures.float().view(len(self._grid), -1, *pictures.shape[-2:])
+        seen = F.grid_sample(batch, self._grid, padding_mode="border", align_corners=False)
+        return seen.view(*pictures.shape[:-2], *self._grid.shape[1:3])
+
+    def visible(self) -> Tensor:
+        """(K, h, w) from 0 to 1: whether the query shows each thumbnail pixel, with those that blend into it."""
+        x, y = self._grid.abs().unbind(3)
+        inside = (1 - torch.maximum(x, y)).sign_().clamp_min_(0)
+        return (4 * shrink(inside, (inside.shape[1] // OVERSAMPLING, inside.shape[2] // OVERSAMPLING)) - 3).clamp_min(0)
 
 
 def is_plausible(matrix: Tensor) -> bool:

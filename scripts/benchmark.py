@@ -1,0 +1,201 @@
+"""Time decoding alone, each stage of the default method and whole commands, beside vPDQ where it is installed.
+
+    python scripts/benchmark.py                              # on inputs that it makes itself
+    python scripts/benchmark.py REFERENCES... --queries DIR  # each file or folder is one input
+
+Times are the best of `--repeats` runs. CPU time includes subprocesses. Start-up is measured by running the same
+command on a clip of one frame, and is taken off the other rows.
+"""
+
+import argparse
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from made_inputs import STANDARD_INPUTS, make_input
+
+from vcd_torch.config import Config
+from vcd_torch.devices import choose_device
+from vcd_torch.features.codebook import limit_faiss_threads
+from vcd_torch.index.catalogue import Video
+from vcd_torch.index.library import Library
+from vcd_torch.methods.geometric.candidates import find_candidates
+from vcd_torch.methods.geometric.window import windows
+from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.options import core_count
+from vcd_torch.video.discovery import find_videos
+from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.reading import read_video
+
+
+class Time(NamedTuple):
+    cpu: float
+    wall: float
+
+    def __sub__(self, other: "Time") -> "Time":
+        return Time(self.cpu - other.cpu, self.wall - other.wall)
+
+
+def now() -> Time:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Time(time.process_time() + children.ru_utime + children.ru_stime, time.perf_counter())
+
+
+class Benchmark:
+    def __init__(self, scratch: Path, device: str, repeats: int) -> None:
+        self.scratch, self.device, self.repeats = scratch, device, repeats
+        self.method = build_method(new_recipe(Config()), Config(), choose_device(device))
+
+    def measure(self, work: Callable[[], object]) -> Time:
+        times = []
+        for _ in range(self.repeats):
+            start = now()
+            work()
+            times.append(now() - start)
+        return Time(*map(min, zip(*times, strict=True)))
+
+    def command(self, *arguments: object) -> Time:
+        def run() -> None:
+            if arguments[0] == "index":
+                shutil.rmtree(self.scratch / "index", ignore_errors=True)
+            python("-m", "vcd_torch", *arguments)
+
+        return self.measure(run)
+
+    def job(self, name: str, videos: Path, *options: str) -> Time:
+        return self.command(name, videos, "--index", self.scratch / "index", "--device", self.device, *options)
+
+    def start_up(self) -> None:
+        frame, clip = (make_input(name, self.scratch) for name in ("one-frame", "10-seconds"))
+        self.floor = self.job("index", frame)
+        torch_alone = self.measure(lambda: python("-c", "import torch"))
+        header("Start-up", "Wall / import torch")
+        for name, spent in {
+            "import torch": torch_alone,
+            "vcd --help": self.command("--help"),
+            "vcd info": self.command("info", "--index", self.scratch / "index"),
+            "vcd index, one frame": self.floor,
+            "vcd compare, two 10 s clips": self.command("compare", clip, clip, "--device", self.device),
+        }.items():
+            row(name, spent, spent.wall / torch_alone.wall)
+
+    def videos(self, job: str, videos: Path, stages: bool, scaling: bool) -> None:
+        """A search is against the input that was indexed last."""
+        files = [file.path for file in find_videos(videos)]
+        views = self.method.stored_views if job == "index" else self.method.query_views
+        ends: list[float] = []
+        decoding = self.measure(
+            lambda: ends.append(sum(max(chunk.end for chunk in read_video(f, views)) for f in files))
+        )
+        header(f"{job} {videos.name} ({len(files)} files, {ends[0]:.0f} s)", "CPU / vPDQ")
+        peer = self.measure(lambda: hash_with_vpdq(files)) if find_spec("vpdq") else None
+        times = {"vPDQ, hashing only": peer, "decoding alone": decoding}
+        if stages:
+            times |= self.stages(job, files, views)
+        times[f"vcd {job}"] = self.job(job, videos) - self.floor
+        if scaling:
+            with on_one_core():
+                times[f"vcd {job}, on one core"] = self.job(job, videos) - self.floor
+        for name, spent in times.items():
+            if spent:
+                row(name, spent, peer and spent.cpu / peer.cpu)
+
+    def stages(self, job: str, files: list[Path], views: Views) -> dict[str, Time]:
+        method, totals = self.method, {}
+
+        def timed(stage: str, work: Callable, *arguments: object) -> object:
+            start = now()
+            result = work(*arguments)
+            totals[stage] = now() - (start - totals.get(stage, Time(0, 0)))
+            return result
+
+        def candidates(pieces: Iterable) -> None:
+            for window in windows(pieces):
+                find_candidates(window, self.library, method.searching.postings)
+
+        entries = []
+        for file in files:
+            chunks: list[Chunk] = list(read_video(file, views))
+            if job == "index":
+                video = Video(str(file), chunks[-1].end, chunks[-1].width, chunks[-1].height)
+                entries.append((video, timed("describing", method.describe, chunks)))
+            else:
+                pieces = timed("describing", list, method.describe_query(chunks))
+                timed("finding candidates", candidates, pieces)
+                timed("verifying", method.search, pieces, self.library)
+        if job == "index":
+            self.library = timed("sorting postings", Library.in_memory, entries)
+        else:
+            totals["verifying"] -= totals["finding candidates"]
+        return totals
+
+
+def python(*arguments: object) -> None:
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+def hash_with_vpdq(files: list[Path]) -> None:
+    import vpdq
+
+    for file in files:
+        vpdq.computeHash(str(file), seconds_per_hash=1.0, thread_count=1)
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def header(title: str, ratio: str) -> None:
+    print(f"\n| {title} | CPU s | Wall s | {ratio} |\n|---|--:|--:|--:|")
+
+
+def row(name: str, spent: Time, ratio: float | None) -> None:
+    print(f"| {name} | {spent.cpu:.2f} | {spent.wall:.2f} | {f'{ratio:.2f}' if ratio else ''} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("references", nargs="*", help=f"files, folders, or any of: {', '.join(STANDARD_INPUTS)}")
+    parser.add_argument("--queries", nargs="*", help="to search for in the last of the references")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-stages", dest="stages", action="store_false", help="leave out the single stages")
+    parser.add_argument("--scaling", action="store_true", help="also run each command on one core")
+    parser.add_argument("--keep", type=Path, help="a folder in which made inputs are kept for the next run")
+    options = parser.parse_args()
+    if not options.references:
+        options.references, options.queries = ["1080p", "small"], options.queries or ["small", "1080p"]
+
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    limit_faiss_threads()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(Path(scratch), options.device, options.repeats)
+        print(f"torch {torch.__version__} on {benchmark.method.device}, {core_count()} cores")
+        benchmark.start_up()
+        for job, inputs in (("index", options.references), ("search", options.queries or [])):
+            for name in inputs:
+                videos = Path(name) if Path(name).exists() else make_input(name, options.keep or Path(scratch))
+                benchmark.videos(job, videos, options.stages, options.scaling)
+
+
+if __name__ == "__main__":
+    main()

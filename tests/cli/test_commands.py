@@ -1,0 +1,119 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.footage import clip, write_video
+from vcd_torch.cli import main
+from vcd_torch.config import load_config
+from vcd_torch.methods.recipes import build_method, new_recipe
+
+
+@pytest.fixture
+def vcd(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["vcd", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("originals").mkdir()
+    write_video(Path("originals/a.mp4"), clip("bikes", 160, 90))
+    write_video(Path("copy.mp4"), clip("bikes", 160, 90)[50:150, :, ::-1])
+
+
+def test_the_main_job(vcd):
+    assert vcd("index", "originals", "--index", "library")[::2] == (
+        0,
+        "Added 1 video to library; 0 unchanged, 0 moved.\n",
+    )
+    status, table, messages = vcd("search", "copy.mp4", "--index", "library")
+    assert (status, messages) == (0, "")
+    assert table.splitlines()[1].split() == [
+        "copy.mp4",
+        "0:00.0-0:04.0",
+        "originals/a.mp4",
+        "0:02.0-0:06.0",
+        "1.00",
+        "mirrored",
+    ]
+
+    assert vcd("search", "copy.mp4", "--index", "library", "--output", "found.csv")[:2] == (0, "")
+    (row,) = csv.DictReader(Path("found.csv").read_text().splitlines())
+    assert list(row)[:7] == ["query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end"]
+    assert (row["ref_id"], row["mirrored"]) == (str(Path("originals/a.mp4").resolve()), "true")
+    assert (float(row["ref_right"]), float(row["ref_coverage"])) == pytest.approx((1, 0.4), abs=0.02)
+
+    assert "0:00:10     160x90" in vcd("info", "--index", "library", "--videos")[1]
+    assert vcd("remove", "originals", "--index", "library")[0] == 0
+    assert json.loads(vcd("info", "--index", "library", "--json")[1])["videos"] == []
+
+
+def test_a_skipped_file_gets_one_line_and_sets_the_status(vcd):
+    Path("originals/bad.mp4").touch()
+    status, output, messages = vcd("compare", "copy.mp4", "originals", "--format", "json")
+    assert (status, messages.splitlines()[0]) == (3, "skipped originals/bad.mp4: the file is empty")
+    document = json.loads(output)
+    assert document["skipped"] == [{"path": "originals/bad.mp4", "reason": "the file is empty"}]
+    assert document["matches"][0]["ref_start"] == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "shown"),
+    [
+        ("=1+1.mp4", "csv", "./=1+1.mp4,"),
+        ("=1+1.mp4", "vsc", "'=1+1,a,"),
+        ("Talk: part 1.mp4", "vsc", "Talk: part 1,a,"),
+        ("[bold]\x1b[2J:smile:.mp4", "table", r"[bold]\x1b[2J:smile:.mp4 "),
+    ],
+)
+def test_a_name_stays_text(vcd, name, form, shown):
+    shutil.copy("copy.mp4", name)
+    assert vcd("compare", name, "originals", "--format", form, "--workers", "0")[1].splitlines()[1].startswith(shown)
+
+
+def test_vsc_refuses_stems_that_collide(vcd):
+    shutil.copy("originals/a.mp4", "originals/a.mov")
+    status, output, messages = vcd("compare", "copy.mp4", "originals", "--format", "vsc", "--workers", "0")
+    assert (status, output) == (1, "")
+    assert "same id" in messages
+
+
+@pytest.mark.parametrize("target", ["copy.mp4", "bare", "missing/found.csv", "originals"])
+def test_results_are_never_written_over_a_video(vcd, target):
+    video = Path(shutil.copy("copy.mp4", "bare")).read_bytes()
+    status, _, messages = vcd("compare", "copy.mp4", "originals", "--output", target)
+    assert (status, messages.count("\n")) == (1, 1)
+    assert Path("copy.mp4").read_bytes() == Path("bare").read_bytes() == video
+
+
+def test_the_demo_finds_what_it_says_it_made(vcd):
+    status, table, _ = vcd("demo")
+    bikes, bunny = table.splitlines()[1:]
+    assert status == 0
+    assert all(word in bikes for word in ("bikes.mp4", "speed 1.5", "mirrored", "cropped"))
+    assert all(word in bunny for word in ("bigbuckbunny.mp4", "0:06.0-0:10.0", "fills 25%"))
+
+
+def test_help_info_and_mistakes_do_not_import_torch(vcd):
+    vcd("index", "originals", "--index", "library", "--workers", "0")
+    for arguments, status in (("--help", 0), ("info -i library", 0), ("search", 2), ("search copy.mp4 -i typo", 1)):
+        command = [sys.executable, "-X", "importtime", "-m", "vcd_torch", *arguments.split()]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.returncode, " torch\n" in done.stderr, "Traceback" in done.stderr) == (status, False, False)
+
+
+@pytest.mark.parametrize("preset", sorted((Path(__file__).parents[2] / "configs").glob("*.toml")), ids=lambda p: p.stem)
+def test_each_preset_is_valid(preset):
+    config = load_config(preset)
+    assert build_method(new_recipe(config), config, "cpu").stored_views

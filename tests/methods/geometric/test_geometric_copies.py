@@ -1,0 +1,233 @@
+"""What the default method must find, and must not, with default settings on real footage."""
+
+import cv2
+import numpy as np
+import pytest
+
+import vcd_torch
+from tests.footage import RATE, clip, write_video
+
+WHOLE = (0, 0, 1, 1)
+
+
+def bikes():
+    return clip("bikes")
+
+
+def bunny():
+    return clip("bigbuckbunny")
+
+
+def phone(count=120):
+    return np.concatenate([clip("carphone_pristine"), clip("carphone_pristine")[::-1]])[:count]
+
+
+def each(frames, edit):
+    return np.stack([edit(np.array(frame), number / RATE) for number, frame in enumerate(frames)])
+
+
+def resized(frames, width, height):
+    return each(frames, lambda frame, _: cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def pasted(frames, under, left, top):
+    result = np.array(under[: len(frames)])
+    result[:, top : top + frames.shape[1], left : left + frames.shape[2]] = frames
+    return result
+
+
+def turned(frame, degrees, zoom=1.0):
+    return cv2.warpAffine(frame, cv2.getRotationMatrix2D((160, 90), -degrees, zoom), (320, 180))
+
+
+def written(frame, text, at, size=0.8, colour=(255, 255, 255)):
+    return cv2.putText(frame, text, at, cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1 + (size > 0.6), cv2.LINE_AA)
+
+
+def branded(frame, time):
+    frame[8:50, 8:100], frame[-30:] = (0, 0, 128), (128, 0, 0)
+    return written(written(frame, "TV 24", (12, 38)), "markets close higher today", (round(200 - 50 * time), 172))
+
+
+def slide(*lines):
+    frame = np.full((360, 640, 3), 245, np.uint8)
+    frame[:60] = (20, 60, 140)
+    written(frame, "Quarterly review", (20, 42), 1.2)
+    for number, line in enumerate(lines):
+        written(frame, line, (40, 120 + 50 * number), 1.0, (0, 0, 0))
+    return frame
+
+
+@pytest.fixture
+def compare(tmp_path, device):
+    def run(query, *references, rate=RATE):
+        paths = [write_video(tmp_path / f"{number}.mp4", frames, rate) for number, frames in enumerate(references)]
+        return vcd_torch.compare(write_video(tmp_path / "q.mp4", query, rate), paths, device=str(device), workers=0)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("library")
+    index = vcd_torch.Index(folder / "index", device="cpu", workers=0)
+    index.add([write_video(folder / "bikes.mp4", bikes()), write_video(folder / "bunny.mp4", bunny())])
+    return index.folder
+
+
+@pytest.fixture
+def search(library, tmp_path, device):
+    return lambda frames: vcd_torch.Index(library, device=str(device), workers=0).search(
+        write_video(tmp_path / "q.mp4", frames)
+    )
+
+
+def times(match):
+    return match.query_start, match.query_end, match.ref_start, match.ref_end
+
+
+def assert_times(matches, *expected, within=0.15):
+    assert [times(match) for match in matches] == [pytest.approx(row, abs=within) for row in expected]
+
+
+EDITS = {
+    "plain": (lambda f: f, {"mirrored": False, "rotation": 0, "query_region": WHOLE, "ref_region": WHOLE}),
+    "mirrored": (lambda f: f[:, :, ::-1], {"mirrored": True, "rotation": 0}),
+    "transposed": (lambda f: f.swapaxes(1, 2), {"mirrored": True, "rotation": -90}),
+    "quarter turn": (lambda f: np.rot90(f, -1, (1, 2)), {"mirrored": False, "rotation": 90}),
+    "any angle": (lambda f: each(f, lambda frame, _: turned(frame, 40)), {"rotation": 40}),
+    "cropped": (lambda f: f[:, 18:144, 64:288], {"query_region": WHOLE, "ref_region": (0.2, 0.1, 0.9, 0.8)}),
+    "wide bars": (
+        lambda f: pasted(f, np.zeros((len(f), 568, 320, 3), np.uint8), 0, 194),
+        {"query_region": (0, 0.34, 1, 0.66)},
+    ),
+    "inset": (
+        lambda f: pasted(resized(f, 128, 72), phone(len(f)), 176, 18),
+        {"query_region": (0.55, 0.1, 0.95, 0.5), "ref_region": WHOLE},
+    ),
+    "squeezed": (lambda f: resized(f, 180, 320), {"rotation": 0}),
+    "negative": (lambda f: 255 - f, {}),
+    "dark": (lambda f: f // 6, {}),
+    "tiny": (lambda f: resized(f, 80, 46), {}),
+    "branded": (lambda f: each(f, branded), {}),
+    "another face": (lambda f: pasted(resized(phone(len(f)), 80, 80), f, 120, 40), {}),
+    "zooming": (lambda f: each(f, lambda frame, time: turned(frame, 2 * time, 1 + time / 12)), {}),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edited_copy_is_found_and_described(search, name):
+    edit, facts = EDITS[name]
+    (match,) = matches = search(edit(np.concatenate([phone(RATE), bikes()[55:205], phone(RATE)])))
+    assert_times(matches, (1, 7, 2.2, 8.2))
+    assert match.ref_id.endswith("bikes.mp4") and match.score > 0.9 and match.timing_determined
+    assert (match.speed, match.query_coverage, match.ref_coverage) == pytest.approx((1, 0.75, 0.6), abs=0.02)
+    for fact, value in facts.items():
+        assert getattr(match, fact) == pytest.approx(value, abs=2 if fact == "rotation" else 0.04)
+
+
+@pytest.mark.parametrize("speed", [0.25, 0.8, 1.5, 4, -1])
+def test_any_speed_is_measured(search, speed):
+    span = min(8, 12 * abs(speed))
+    shown = (RATE + np.arange(span * RATE / abs(speed)) * abs(speed)).astype(int)
+    (match,) = matches = search(bikes()[shown if speed > 0 else shown[::-1]])
+    assert_times(matches, (0, span / abs(speed), 1, 1 + span), within=0.1 + 0.05 * abs(speed))
+    assert (match.speed, match.reversed) == (pytest.approx(abs(speed), rel=0.02), speed < 0)
+
+
+def test_a_compilation_gives_each_source_and_each_cut(search):
+    matches = search(np.concatenate([bikes()[150:225], bunny()[25:100], phone(30), bikes()[80:118], bikes()[:60]]))
+    assert_times(matches, (0, 3, 6, 9), (3, 6, 1, 4), (7.2, 8.72, 3.2, 4.72), (8.72, 11.12, 0, 2.4))
+    assert ["bunny" in match.ref_id for match in matches] == [False, True, False, False]
+
+
+def test_a_pause_parts_a_copy_in_two(search):
+    matches = search(bikes()[np.r_[:100, [100] * 75, 100:250]])
+    assert_times(matches, (0, 4, 0, 4), (7, 13, 4, 10), within=0.5)
+
+
+def test_two_moments_side_by_side_are_both_found(search):
+    matches = search(np.concatenate([bikes()[:100], bikes()[140:240]], axis=2))
+    assert_times(sorted(matches, key=lambda match: match.query_region), (0, 4, 0, 4), (0, 4, 5.6, 9.6))
+
+
+def test_a_long_copy_is_one_segment_across_windows_and_still_stretches(compare):
+    film = np.concatenate([bikes()[::2], bunny()[[40] * 300], phone(), bunny()])[:, ::2, ::2]
+    assert_times(compare(film[12:], film, rate=4), (0, (len(film) - 12) / 4, 3, len(film) / 4))
+
+
+def test_repeated_content_gives_the_best_alignment(compare):
+    film = np.concatenate([bunny()[:75], phone(50), bunny()[:75], bikes()[:75]])
+    assert_times(compare(film[125:], film), (0, 6, 5, 11))
+
+
+def test_a_reference_stored_many_times_is_found_each_time_and_hides_no_other(tmp_path):
+    intro = write_video(tmp_path / "intro.mp4", bunny()[25:100]).read_bytes()
+    (folder := tmp_path / "references").mkdir()
+    for number in range(40):
+        (folder / f"{number}.mp4").write_bytes(intro)
+    write_video(folder / "other.mp4", bikes())
+    query = write_video(tmp_path / "q.mp4", np.concatenate([bunny()[25:100], bikes()[75:150]], axis=2))
+    # With so few postings to a lookup, forty copies crowd a cell as thousands would by default.
+    matches = vcd_torch.compare(query, folder, config={"search": {"postings": 16}}, workers=0)
+    assert len({match.ref_id for match in matches}) == len(matches) == 41
+
+
+def test_a_shared_intro_is_all_that_matches(compare):
+    matches = compare(np.concatenate([bunny()[:75], bikes()]), np.concatenate([bunny()[:75], phone()]))
+    assert_times(matches, (0, 3, 0, 3))
+
+
+def fading_in(frames):
+    return np.concatenate(
+        [np.zeros_like(frames[:100]), each(frames, lambda f, time: (f * min(time, 1)).astype(np.uint8))]
+    )
+
+
+def word_on_black(word):
+    return [written(np.zeros((240, 320, 3), np.uint8), word, (120, 130))] * 100
+
+
+def noise(seed):
+    return np.random.default_rng(seed).integers(0, 256, (75, 90, 160, 1), np.uint8).repeat(3, 3)
+
+
+def between_bars(frames):
+    return pasted(frames[:, :, 110:210], np.zeros_like(frames), 110, 0)
+
+
+NO_COPIES = {
+    "unrelated": lambda: (bikes(), bunny()),
+    "opening on black": lambda: (fading_in(bikes()), fading_in(bunny())),
+    "same side bars": lambda: (between_bars(bikes()), between_bars(bunny())),
+    "same logo and ticker": lambda: (each(bikes(), branded), each(bunny(), branded)),
+    "same ticker, quiet footage": lambda: (each(phone(200), branded), each(bunny()[[9] * 200], branded)),
+    "same scene": lambda: (phone()[:55], phone()[65:]),
+    "same scene, same logo": lambda: (each(bunny()[:60], branded), each(bunny()[70:], branded)),
+    "words on black": lambda: (word_on_black("north"), word_on_black("south")),
+    "flat": lambda: (np.full((100, 90, 160, 3), 99, np.uint8),) * 2,
+    "noise": lambda: (noise(1), noise(2)),
+    "same template": lambda: (
+        [slide("Sales rose in May", "Costs fell")] * 100,
+        [slide("Staff left in June", "Rents rose")] * 100,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NO_COPIES)
+def test_likeness_without_copying_is_not_reported(compare, name):
+    assert list(compare(*NO_COPIES[name]())) == []
+
+
+def test_a_still_is_decided_by_its_picture(compare):
+    slides = [slide("Sales rose in May", "Costs fell"), slide("Staff left in June", "Rents rose"), slide("Thank you")]
+    query = np.concatenate([phone(50), resized([slides[1]] * 150, 320, 180), phone(50)])
+    (match,) = matches = compare(query, np.repeat(slides, 75, axis=0))
+    assert_times(matches, (2, 8, 3, 6))
+    assert not match.timing_determined
+
+
+@pytest.mark.parametrize("frames", [lambda: bunny()[[50]], lambda: word_on_black("north")], ids=["one frame", "word"])
+def test_a_video_of_one_picture_matches_itself(compare, frames):
+    (match,) = compare(frames(), frames())
+    assert (match.query_coverage, match.ref_coverage, match.timing_determined) == (1, 1, False)
