@@ -17,9 +17,9 @@ class DescribeSettings(Settings, frozen=True):
 
 
 class SearchSettings(Settings, frozen=True):
-    window_hashes: Annotated[int, Meta(ge=1, le=4096)] = 20
+    window_hashes: Annotated[int, Meta(ge=1, le=4096)] = 40
     """k"""
-    frame_hashes: Annotated[int, Meta(ge=1, le=256)] = 4
+    frame_hashes: Annotated[int, Meta(ge=1, le=256)] = 5
     """g"""
     threshold: Share = 0.8
     """θ, or θ' with the adaptive threshold"""
