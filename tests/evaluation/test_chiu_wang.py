@@ -13,7 +13,8 @@ def test_the_experiments_on_two_short_references(tmp_path, monkeypatch):
     monkeypatch.setattr(chiu_wang, "SECONDS", 3)
     files = [write_video(tmp_path / f"{name}.mp4", clip(name)[::5], rate=5) for name in ("bikes", "bigbuckbunny")]
     folder = tmp_path / "results"
-    bench = Bench(find_videos(files), [], folder, Config(method="minhash"), Runtime("cpu", workers=0), queries=1)
+    config = Config(method="minhash", search={"window_hashes": 20})  # queries this short do not fill 40
+    bench = Bench(find_videos(files), [], folder, config, Runtime("cpu", workers=0), queries=1)
     accuracy, spread, cost, snippet = chiu_wang.run(bench)
 
     by_method = {(edit, method): measures for edit, method, *measures in accuracy.rows}
