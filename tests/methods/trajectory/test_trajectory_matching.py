@@ -128,7 +128,8 @@ def test_gains_along_a_line_by_hand(device):
     frames = tensor([[0, 12], [12, 30], [36, 42], [42, 54], [54, 60]])
     matrix = torch.eye(5, 4, device=device) * 0.8
     gains = line_gains(matrix, frames, tensor([True, True, True, False, True]), shelf, tensor([0]))[0].tolist()
-    whole, three_quarters_shared, half_as_long, both_still = 0.8 - 0.25, 0.6 - 0.25, (0.8 - 0.25) / 2, 0.02 * 0.3
+    floor = 0.1 + 0.5 * 0.8 / 4
+    whole, three_quarters_shared, half_as_long, both_still = 0.8 - floor, 0.6 - floor, (0.8 - floor) / 2, 0.02 * 0.3
     assert gains[:4] == pytest.approx([whole, three_quarters_shared, half_as_long, both_still])
     assert gains[4] < -128
 
@@ -151,7 +152,9 @@ def test_a_copy_longer_than_a_window_is_one_segment_despite_gaps(dictionary):
     copy[5::7, 1:] = random_video(len(copy[5::7]), 3)[:, 1:]
     start, ref_start, length = (int(part[:, 0].sum()) for part in (before, reference[:20], copy))
     found = search(torch.cat([before, copy, random_video(30, 4)]), [random_video(50, 5), reference], dictionary)
-    assert found == [(1, start, start + length, ref_start, ref_start + length)]
+    ((video, *ends),) = found
+    assert (video, ends[2] - ends[0]) == (1, ref_start - start)
+    assert ends[:2] == pytest.approx([start, start + length], abs=20), "right to within one sub-shot"
 
 
 def test_references_played_in_a_row_and_a_duplicate_are_each_reported(dictionary, monkeypatch):
@@ -160,3 +163,11 @@ def test_references_played_in_a_row_and_a_duplicate_are_each_reported(dictionary
     a, b = int(first[:, 0].sum()), int(second[:, 0].sum())
     found = search(torch.cat([first, second]), [first, second, first], dictionary)
     assert found == [(0, 0, a, 0, a), (1, a, a + b, 0, b), (2, 0, a, 0, a)]
+
+
+def test_the_same_steady_motion_in_other_footage_is_no_copy(dictionary):
+    query, reference = random_video(100, 1), random_video(200, 2)
+    query[:, 1:] = reference[:, 1:] = int((~dictionary["stopped"]).nonzero()[0])
+    for video, seed in ((query, 3), (reference, 4)):
+        video[:, 0] = torch.randint(4, 30, (len(video),), generator=torch.Generator().manual_seed(seed))
+    assert search(query, [reference], dictionary) == []

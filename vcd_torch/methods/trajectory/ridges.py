@@ -1,15 +1,18 @@
 """Follows each crest across the gaps that an edit tears in a ridge, and keeps the segments of largest total."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.methods.stretches import best_stretches
 from vcd_torch.methods.trajectory.similarity import VIDEO_STRIDE, Shelf
 
-# What a pair of sub-shots must score to lengthen a ridge.
-_FLOOR = 0.25
+# What a pair of sub-shots must score to lengthen a ridge: a fixed part, and a share of the mean similarity over
+# this many reference sub-shots to either side. On a plateau of steady jitter, cuts overlap by about half by chance.
+_FLOOR, _CHANCE_OVERLAP, _SURROUNDINGS = 0.1, 0.5, 8
 # Two still sub-shots are no evidence. Where their cuts agree, they gain just enough to carry a ridge on to its end.
 _STILL_WEIGHT, _STILL_FLOOR = 0.02, 0.7
 # A sub-shot of fewer steps counts for less: a histogram of one or two codes matches by chance.
@@ -42,10 +45,17 @@ def line_gains(similarity: Tensor, frames: Tensor, has_words: Tensor, shelf: She
     partner = shelf.frames[column]
     inner, outer = torch.minimum(moved, partner), torch.maximum(moved, partner)
     shared = (inner[..., 1] - outer[..., 0]) / (outer[..., 1] - inner[..., 0])
-    gains = similarity.T.gather(0, column) * shared - _FLOOR
+    gains = similarity.T.gather(0, column) * shared - _FLOOR - _CHANCE_OVERLAP * _surrounding_mean(similarity, column)
     gains = gains.where(has_words | shelf.has_words[column], _STILL_WEIGHT * (shared - _STILL_FLOOR))
     gains *= (frames.diff(dim=1)[:, 0] / _FULL_STEPS).clamp_max(1)
     return gains.where((partner[..., 0] <= middle) & (middle < partner[..., 1]), _BARRIER)
+
+
+def _surrounding_mean(similarity: Tensor, column: Tensor) -> Tensor:
+    """(L, Q) the mean of each row of a (Q, R) matrix around its (L, Q) columns."""
+    sums = F.pad(similarity.cumsum(1), (1, 0)).T
+    low, high = (column - _SURROUNDINGS).clamp_min(0), (column + _SURROUNDINGS + 1).clamp_max(similarity.shape[1])
+    return (sums.gather(0, high) - sums.gather(0, low)) / (high - low)
 
 
 def follow_crests(
@@ -65,16 +75,19 @@ def strongest_ridges(ridges: list[Ridge], least: float) -> list[Ridge]:
     A joined ridge keeps the total of its best part, which must reach `least`.
     """
     lines: dict[int, list[Ridge]] = {}
+    ended: list[Ridge] = []
     for ridge in sorted(ridges, key=lambda ridge: ridge.start):
         mine = lines.setdefault(ridge.video, [])
+        ended += [other for other in mine if other.end < ridge.start]
+        mine[:] = [other for other in mine if other.end >= ridge.start]
         for place, other in enumerate(mine):
-            if abs(other.offset - ridge.offset) <= _SLACK and ridge.start <= other.end:
+            if abs(other.offset - ridge.offset) <= _SLACK:
                 mine[place] = max(ridge, other)._replace(start=other.start, end=max(ridge.end, other.end))
                 break
         else:
             mine.append(ridge)
     kept: list[Ridge] = []
-    for ridge in sorted((ridge for mine in lines.values() for ridge in mine if ridge.total >= least), reverse=True):
+    for ridge in sorted((ridge for ridge in chain(ended, *lines.values()) if ridge.total >= least), reverse=True):
         if not any(_hides(stronger, ridge) for stronger in kept):
             kept.append(ridge)
     return kept
