@@ -6,7 +6,7 @@ from vcd_torch.features import codebook
 
 
 @pytest.mark.parametrize("with_faiss", [True, False])
-@pytest.mark.parametrize("vectors", [0, 1, 1500])
+@pytest.mark.parametrize("vectors", [0, 1, 9000])
 def test_nearest_words_are_those_of_a_full_distance_table(device, monkeypatch, with_faiss, vectors):
     if with_faiss:
         pytest.importorskip("faiss")
@@ -16,7 +16,7 @@ def test_nearest_words_are_those_of_a_full_distance_table(device, monkeypatch, w
     points, words = (torch.randn(count, 16, generator=generator).to(device) for count in (vectors, 100))
     distances, numbers = codebook.nearest_words(points, words, 3)
     expected = (points[:, None] - words).square().sum(2).topk(3, largest=False)
-    assert torch.equal(numbers, expected.indices)
+    assert (numbers != expected.indices).sum() <= vectors // 1000  # rounding may swap words that are equally near
     torch.testing.assert_close(distances, expected.values, atol=1e-3, rtol=0)
 
 

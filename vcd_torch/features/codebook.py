@@ -4,11 +4,13 @@ from functools import cache
 from types import ModuleType
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.errors import VcdError
 
-_BLOCK = 1024
+_GROUP = 64
+_BLOCK = 256
 _GPU_BLOCK = 1 << 16
 
 
@@ -30,14 +32,24 @@ def limit_faiss_threads() -> None:
 def nearest_words(vectors: Tensor, words: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
     """The squared distances and numbers (M, count) of the (L, D) words nearest to each of (M, D) vectors."""
     faiss = load_faiss()
-    if faiss and vectors.is_cpu and len(vectors):
+    # For fewer values faiss takes a path without matrix products, which is four times as slow as torch.
+    if faiss and vectors.is_cpu and vectors.numel() >= max(1, faiss.cvar.distance_compute_blas_threshold):
         distances, numbers = faiss.knn(vectors.numpy(), words.numpy(), count)
         return torch.from_numpy(distances), torch.from_numpy(numbers)
-    lengths = words.square().sum(1)
+    padding = -len(words) % _GROUP
+    lengths, words = F.pad(words.square().sum(1), (0, padding), value=torch.inf), F.pad(words, (0, 0, 0, padding))
     blocks = vectors.split(_BLOCK if vectors.is_cpu else _GPU_BLOCK)
-    best = [torch.addmm(lengths, block, words.T, alpha=-2).topk(count, largest=False) for block in blocks]
-    distances = torch.cat([block.values for block in best]) + vectors.square().sum(1, keepdim=True)
-    return distances, torch.cat([block.indices for block in best])
+    best = [_smallest(torch.addmm(lengths, block, words.T, alpha=-2), count) for block in blocks]
+    distances, numbers = map(torch.cat, zip(*best, strict=True))
+    return distances + vectors.square().sum(1, keepdim=True), numbers
+
+
+def _smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk` of (M, L) values, but most of them meet only a plain minimum, which is far faster."""
+    grid = values.unflatten(1, (-1, _GROUP))
+    columns = grid.amin(1).topk(count, largest=False).indices
+    best, at = grid.gather(2, columns[:, None].expand(-1, grid.shape[1], -1)).flatten(1).topk(count, largest=False)
+    return best, at // count * _GROUP + columns.gather(1, at % count)
 
 
 def refine_words(vectors: Tensor, words: Tensor, iterations: int) -> Tensor:

@@ -54,16 +54,23 @@ def detect(level: Tensor, count: int) -> tuple[Tensor, Tensor]:
     highest = torch.maximum(across[:, :-2], across[:, 2:]).clamp_min_(across[:, 1:-1])
     centre = response[:, 1:-1, 1:-1]
     peaks = torch.sub(centre, highest).sign_().add_(1).mul_(centre)
-    strength, place = F.max_pool2d(peaks[None], _CELL, ceil_mode=True, return_indices=True)
+    strength = _cell_maxima(_cell_maxima(peaks, 1), 2)
 
     # Ranking against the neighbourhood keeps a caption or a logo from taking all the points.
-    amplitude = strength.clamp_min(0).sqrt_()
+    amplitude = strength[None].clamp_min(1e-8).sqrt_()
     crowding = F.interpolate(F.avg_pool2d(amplitude, 6, ceil_mode=True), amplitude.shape[2:], mode="bilinear")
     merit = (amplitude * (crowding + 0.1).rsqrt_())[0].flatten(1).contiguous()
     best = merit.topk(min(count, merit.shape[1]), dim=1).indices
-    place, strength = place[0].flatten(1).gather(1, best), strength[0].flatten(1).gather(1, best)
 
-    width = peaks.shape[2]
+    # Only the chosen cells need to know which of their pixels is the peak.
+    height, width = peaks.shape[1:]
+    within = torch.arange(_CELL**2, device=level.device)
+    rows = (best[..., None] // strength.shape[2] * _CELL + within // _CELL).clamp_max(height - 1)
+    columns = (best[..., None] % strength.shape[2] * _CELL + within % _CELL).clamp_max(width - 1)
+    places = rows * width + columns
+    strength, pixel = peaks.flatten(1).gather(1, places.flatten(1)).view_as(places).max(2)
+    place = places.gather(2, pixel[..., None])[..., 0]
+
     x, y = place % width + 1, place // width + 1
     flat, at = response.flatten(1), y * (width + 2) + x
     offsets = [parabola_peak(*(flat.gather(1, at + k * step) for k in (-1, 0, 1))) for step in (1, width + 2)]
@@ -74,6 +81,15 @@ def detect(level: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def parabola_peak(before: Tensor, at: Tensor, after: Tensor) -> Tensor:
     """Where a parabola through three samples peaks, from -0.5 to 0.5."""
     return (0.5 * (after - before) / (2 * at - before - after).clamp_min(1e-9)).clamp(-0.5, 0.5)
+
+
+def _cell_maxima(values: Tensor, axis: int) -> Tensor:
+    """Several times as fast as `max_pool2d`, which also finds where each maximum is."""
+    first, *others = (values[(slice(None),) * axis + (slice(start, None, _CELL),)] for start in range(_CELL))
+    maxima = first.clone()
+    for other in others:
+        maxima.narrow(axis, 0, other.shape[axis]).clamp_min_(other)
+    return maxima
 
 
 @cache

@@ -11,12 +11,12 @@ from vcd_torch.features.points import extract_points
 from vcd_torch.index.shard import KEY, ROW, Tensors
 from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.geometric.keys import CELL_SHIFT, as_bright, encode, pack_shape
-from vcd_torch.methods.geometric.settings import POINT_RATE, QUERY_POINT_RATE, THUMBNAIL_RATE
+from vcd_torch.methods.geometric.settings import POINT_RATE, QUERY_POINT_RATE
 from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.video.frames import View
 
 # A query is seen larger, so that a small inset still shows the points that were stored.
-STORED_VIEW = View(THUMBNAIL_RATE, 40_000)
+STORED_VIEW = View(POINT_RATE, 40_000)
 QUERY_VIEW = View(QUERY_POINT_RATE, 2 * STORED_VIEW.area)
 _STORED_SHARES = (14, 16, 14, 12, 8)
 _QUERY_SHARES = (40, 40, 36, 32, 24, 12, 8)
@@ -27,7 +27,7 @@ _RESHAPED_EVERY = 3
 
 def stored_points(pictures: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
     """The postings of (N, H, W) pictures of `STORED_VIEW`, from `start` seconds on."""
-    found = extract_points(pictures[:: THUMBNAIL_RATE // POINT_RATE], _share_out(points, _STORED_SHARES))
+    found = extract_points(pictures, _share_out(points, _STORED_SHARES))
     descriptors, angle = as_bright(found)
     keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle) | pack_shape(found.dark, found.level, angle)
     position = (found.position * 255).round()

@@ -11,11 +11,12 @@ from vcd_torch.methods.geometric import describing, training
 from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.settings import (
     QUERY_RATE,
+    THUMBNAIL_RATE,
     DescribeSettings,
     SearchSettings,
     TrainSettings,
 )
-from vcd_torch.methods.geometric.stillness import StillKeeper, still_shape
+from vcd_torch.methods.geometric.stillness import STILL_AREA, StillKeeper, still_shape
 from vcd_torch.methods.geometric.thumbnails import shrink, thumbnail_shape
 from vcd_torch.video.frames import Chunk, View, Views
 
@@ -27,7 +28,7 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
 
     @property
     def stored_views(self) -> Views:
-        return {"detail": describing.STORED_VIEW}
+        return {"detail": describing.STORED_VIEW, "small": View(THUMBNAIL_RATE, STILL_AREA)}
 
     @property
     def query_views(self) -> Views:
@@ -36,12 +37,11 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
     def describe(self, chunks: Iterable[Chunk]) -> Tensors:
         parts, stills = [], StillKeeper()
         for chunk in chunks:
-            pictures = self.pictures(chunk, "detail")
-            sharp = shrink(pictures, still_shape(chunk.aspect))
-            thumbnails = shrink(pictures, thumbnail_shape(chunk.aspect)).flatten(1).round().byte()
-            points = describing.stored_points(pictures, chunk.start, self.describing.points, self.codebook)
+            detail, small = self.pictures(chunk, "detail"), self.pictures(chunk, "small").float()
+            thumbnails = shrink(small, thumbnail_shape(chunk.aspect)).flatten(1).round().byte()
+            points = describing.stored_points(detail, chunk.start, self.describing.points, self.codebook)
             parts.append({name: tensor.cpu() for name, tensor in (points | {"thumbnails": thumbnails}).items()})
-            stills.add(sharp)
+            stills.add(shrink(small, still_shape(chunk.aspect)))
         return concatenate(parts) | stills.finish()
 
     def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:

@@ -11,6 +11,7 @@ from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric.thumbnails import THUMBNAIL_AREA, thumbnail_shape
 
 _SHARPER = 3
+STILL_AREA = _SHARPER**2 * THUMBNAIL_AREA
 _SHORTEST, _LONG = 3, 8
 # In grey levels, for the spot that differs most.
 STILL_TOLERANCE, ABRUPT = 8.0, 24.0
@@ -54,7 +55,7 @@ class StillKeeper:
     def finish(self) -> Tensors:
         """`stills` (S, H * W), and `still_spans` (S, 2): from which thumbnail up to which each is shown."""
         self._close(True, min(_SHORTEST, self._seen))
-        empty = torch.empty(0, _SHARPER**2 * THUMBNAIL_AREA, dtype=torch.uint8)
+        empty = torch.empty(0, STILL_AREA, dtype=torch.uint8)
         return {
             "stills": torch.cat([empty, *self._stills]),
             "still_spans": torch.tensor(self._spans, dtype=torch.int32).view(-1, 2),

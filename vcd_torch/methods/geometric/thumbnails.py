@@ -18,6 +18,8 @@ def thumbnail_shape(aspect: float) -> tuple[int, int]:
 
 def shrink(pictures: Tensor, shape: tuple[int, int]) -> Tensor:
     """(..., H, W) pictures at a smaller size, through a triangle filter."""
+    if pictures.shape[-2:] == shape:
+        return pictures.float()
     down, across = (_shrinking(*sizes, pictures.device) for sizes in zip(pictures.shape[-2:], shape, strict=True))
     return down.T @ pictures.float() @ across
 
