@@ -34,7 +34,7 @@ from vcd_torch.methods.geometric.window import windows
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import core_count
 from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.frames import Chunk, View, Views
 from vcd_torch.video.reading import read_video
 
 
@@ -54,8 +54,9 @@ def now() -> Time:
 
 
 class Benchmark:
-    def __init__(self, scratch: Path, device: str, repeats: int) -> None:
+    def __init__(self, scratch: Path, device: str, repeats: int, dinov2: bool) -> None:
         self.scratch, self.device, self.repeats = scratch, device, repeats
+        self.dinov2 = load_dinov2() if dinov2 else None
         self.method = build_method(new_recipe(Config()), Config(), choose_device(device))
 
     def measure(self, work: Callable[[], object]) -> Time:
@@ -102,6 +103,8 @@ class Benchmark:
         header(f"{job} {videos.name} ({len(files)} files, {ends[0]:.0f} s)", "CPU / vPDQ")
         peer = self.measure(lambda: hash_with_vpdq(files)) if find_spec("vpdq") else None
         times = {"vPDQ, hashing only": peer, "decoding alone": decoding}
+        if job == "search" and self.dinov2:
+            times["DINOv2-small, features only"] = self.measure(lambda: self.dinov2(files))
         if stages:
             times |= self.stages(job, files, views)
         times[f"vcd {job}"] = self.job(job, videos) - self.floor
@@ -153,6 +156,29 @@ def hash_with_vpdq(files: list[Path]) -> None:
         vpdq.computeHash(str(file), seconds_per_hash=1.0, thread_count=1)
 
 
+def load_dinov2() -> Callable[[list[Path]], None]:
+    """Features of one frame a second on the CPU, in whichever precision is faster on this machine."""
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+
+    def trial(dtype: torch.dtype) -> float:
+        start = time.process_time()
+        model.to(dtype)(torch.zeros(4, 3, 224, 224, dtype=dtype))
+        return time.process_time() - start
+
+    model.to(dtype := min((torch.float32, torch.bfloat16), key=lambda dtype: min(trial(dtype), trial(dtype))))
+
+    def describe(files: list[Path]) -> None:
+        for file in files:
+            for chunk in read_video(file, {"": View(1, 224 * 224, colour=True)}):
+                pictures = torch.nn.functional.interpolate(torch.from_numpy(chunk.pictures[""]) / 255, (224, 224))
+                for batch in pictures.to(dtype).split(8):
+                    model(batch)
+
+    return describe
+
+
 @contextmanager
 def on_one_core() -> Iterator[None]:
     cores = os.sched_getaffinity(0)
@@ -179,16 +205,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-stages", dest="stages", action="store_false", help="leave out the single stages")
     parser.add_argument("--scaling", action="store_true", help="also run each command on one core")
+    parser.add_argument("--dinov2", action="store_true", help="also time DINOv2 on the queries (needs transformers)")
     parser.add_argument("--keep", type=Path, help="a folder in which made inputs are kept for the next run")
     options = parser.parse_args()
     if not options.references:
         options.references, options.queries = ["1080p", "small"], options.queries or ["small", "1080p"]
 
     torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
     limit_faiss_threads()
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(Path(scratch), options.device, options.repeats)
+    with torch.inference_mode(), tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(Path(scratch), options.device, options.repeats, options.dinov2)
         print(f"torch {torch.__version__} on {benchmark.method.device}, {core_count()} cores")
         benchmark.start_up()
         for job, inputs in (("index", options.references), ("search", options.queries or [])):

@@ -10,7 +10,7 @@ from vcd_torch.features.descriptors import PATCH, orient, root_sift, sample_patc
 from vcd_torch.features.keypoints import detect, pyramid
 
 # On a CPU, a batch should stay in the cache; a GPU wants all that it can get.
-_CPU_BATCH = 16
+_CPU_BATCH_PIXELS = 700_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Points:
 
 def extract_points(pictures: Tensor, counts: Sequence[int]) -> Points:
     """From (N, H, W) grey pictures with values up to 255, `counts[i]` points on level i. N is at least 1."""
-    batches = pictures.split(_CPU_BATCH) if pictures.is_cpu else [pictures]
+    batches = (
+        pictures.split(max(8, _CPU_BATCH_PIXELS // pictures[0].numel() // 8 * 8)) if pictures.is_cpu else [pictures]
+    )
     return Points(*map(torch.cat, zip(*(_extract(batch, counts) for batch in batches), strict=True)))
 
 

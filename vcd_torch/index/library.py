@@ -72,11 +72,19 @@ class Library:
                 self._cache[key] = compute()
             return self._cache[key]
 
-    def lookup(self, low: Tensor, high: Tensor, near: Tensor | None = None, limit: int = 0) -> Hits:
+    def lookup(
+        self,
+        low: Tensor,
+        high: Tensor,
+        near: Tensor | None = None,
+        limit: int = 0,
+        accept: Callable[[Tensor, Tensor], Tensor] | None = None,
+    ) -> Hits:
         """The postings with `low <= key < high`, for (P,) ranges.
 
         With `near` (P,), a range yields about `limit` postings at most: those next to that key in sorted order.
-        That bounds the work of a query whatever the size of the library.
+        That bounds the work of a query whatever the size of the library. `accept` takes (M,) numbers of ranges and
+        (M,) keys, and says which to keep: the other columns are read only for those.
         """
         total = sum(len(shard.tensors[KEY]) for shard, _ in self._shards)
         found = []
@@ -93,7 +101,10 @@ class Library:
                 end[crowded] = start[crowded] + share
             counts = end - start
             probe = torch.repeat_interleave(counts)
-            at = torch.arange(len(probe), device=low.device) + (end - counts.cumsum(0))[probe]
+            at = torch.arange(len(probe), device=low.device) + (end - counts.cumsum(0)).index_select(0, probe)
+            if accept is not None:
+                kept = accept(probe, keys.index_select(0, at)).nonzero()[:, 0]
+                probe, at = probe[kept], at[kept]
             hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
             slot = torch.searchsorted(row_offsets, hit["row"], right=True) - 1
             hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}

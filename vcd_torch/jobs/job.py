@@ -46,7 +46,7 @@ class Job:
                     yield chunk
                     self.progress.advanced(chunk.end - chunk.start)
 
-            with torch.no_grad(), closing(lanes.read(file, views)) as chunks:
+            with torch.inference_mode(), closing(lanes.read(file, views)) as chunks:
                 result = work(tracked(chunks))
             return video, result
 

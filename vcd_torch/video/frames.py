@@ -1,8 +1,9 @@
 """What a method asks of a video, and what it gets."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -54,3 +55,11 @@ class Chunk:
     @property
     def aspect(self) -> float:
         return self.width / self.height
+
+
+def joined_chunks(chunks: Iterable[Chunk], count: int) -> Iterator[Chunk]:
+    """Longer chunks, each made of `count` consecutive ones."""
+    remaining = iter(chunks)
+    while group := list(islice(remaining, count)):
+        pictures = {name: np.concatenate([chunk.pictures[name] for chunk in group]) for name in group[0].pictures}
+        yield replace(group[-1], pictures=pictures, start=group[0].start)

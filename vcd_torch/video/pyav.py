@@ -20,6 +20,14 @@ _LOOKAHEAD = 34
 _SHRUNK_ENOUGH = 1 / 3
 
 
+def _thread_count(cores: int, pixels: int) -> int:
+    """Skipped frames hold threads without using them, so there must be several to a core.
+
+    For small frames, handing over costs more than it gains; for huge ones, each thread holds much memory.
+    """
+    return 1 if cores == 1 or pixels < 300_000 else min(16, 4 * cores, max(cores, MAX_PIXELS // pixels))
+
+
 class PyAVSource:
     def __init__(self, stream: av.VideoStream, views: Views, threads: int, alive: Callable[[], None]) -> None:
         """`alive` is called at every packet, so that a watchdog can tell slow from stuck."""
@@ -38,7 +46,7 @@ class PyAVSource:
         self._clock = Clock(1 / float(rate), may_leap=bool(flags & av.format.Flags.ts_discont.value))
 
         decoder = stream.codec_context
-        decoder.thread_type, decoder.thread_count = "AUTO", threads
+        decoder.thread_type, decoder.thread_count = "AUTO", _thread_count(threads, stream.width * stream.height)
         decoder.options = {"max_pixels": str(MAX_PIXELS)}
         if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * stream.width * stream.height:
             decoder.options["skip_loop_filter"] = "all"

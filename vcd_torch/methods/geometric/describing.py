@@ -16,10 +16,10 @@ from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.video.frames import View
 
 # A query is seen larger, so that a small inset still shows the points that were stored.
-STORED_VIEW = View(POINT_RATE, 40_000)
+STORED_VIEW = View(POINT_RATE, 20_000)
 QUERY_VIEW = View(QUERY_POINT_RATE, 2 * STORED_VIEW.area)
-_STORED_SHARES = (14, 16, 14, 12, 8)
-_QUERY_SHARES = (40, 40, 36, 32, 24, 12, 8)
+_STORED_SHARES = (26, 18, 12, 8)
+_QUERY_SHARES = (34, 36, 26, 18, 10, 4)
 _PROBES = 4
 REFRESH_SECONDS = 4
 _RESHAPED_EVERY = 3

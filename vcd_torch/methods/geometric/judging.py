@@ -1,6 +1,7 @@
 """Weighs a run that has been found, more carefully than the search for lines can afford, and scores it."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.methods.geometric.comparison import Comparison
@@ -41,6 +42,8 @@ def run_evidence(comparison: Comparison, run: Run) -> float:
         change_evidence(moments[:, 0, 1], moments[:, 0, 0], moments[:, 1, 1])
         - _MOVING_STEP_COST * comparison.warp.moves
     )
+    if not comparison.warp.moves:
+        steps += _fleeting_likeness(query, reference)
     total = float(best_stretches(steps[None])[0] * (comparison.visible.sum() / _FULL_AREA).clamp_max(1))
     if total > 0.5:
         total *= substance(comparison, run)
@@ -56,6 +59,16 @@ def still_evidence(agreeing: float) -> float:
 def score(evidence: float) -> float:
     odds = (max(evidence, 0.0) / _EVEN_ODDS) ** _STEEPNESS
     return odds / (1 + odds)
+
+
+def _fleeting_likeness(query: Tensor, reference: Tensor) -> Tensor:
+    """(T - 1,) evidence from (T, P) textures that match closely although each lasts only an instant.
+
+    In very fast motion a frame of difference spoils a picture, so often only one end of a step matches.
+    """
+    alike = F.cosine_similarity(query, reference)
+    lasting = F.cosine_similarity(reference[1:], reference[:-1])
+    return ((torch.maximum(alike[1:], alike[:-1]) - 0.88) / 0.1).clamp(0, 1) * ((0.35 - lasting) / 0.2).clamp(0, 1)
 
 
 def _without_camera_motion(changes: Tensor, scenes: Tensor) -> Tensor:

@@ -61,7 +61,8 @@ def cell_range(keys: Tensor) -> tuple[Tensor, Tensor]:
 
 def code_distance(keys: Tensor, others: Tensor) -> Tensor:
     """In how many signs keys of the same cell differ."""
-    bits = (keys ^ others) >> _CODE_SHIFT
-    bits -= (bits >> 1) & 0x55555555
-    bits = (bits & 0x33333333) + ((bits >> 2) & 0x33333333)
-    return (((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24) & 0xFF
+    # Bits are summed in pairs, fours and bytes, in place: this runs on every posting that a search reads.
+    bits = (keys ^ others).bitwise_right_shift_(_CODE_SHIFT).int()
+    bits -= (bits >> 1).bitwise_and_(0x55555555)
+    bits = (bits >> 2).bitwise_and_(0x33333333).add_(bits.bitwise_and_(0x33333333))
+    return bits.add_(bits >> 4).bitwise_and_(0x0F0F0F0F).mul_(0x01010101).bitwise_right_shift_(24)

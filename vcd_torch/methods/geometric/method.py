@@ -18,7 +18,7 @@ from vcd_torch.methods.geometric.settings import (
 )
 from vcd_torch.methods.geometric.stillness import STILL_AREA, StillKeeper, still_shape
 from vcd_torch.methods.geometric.thumbnails import shrink, thumbnail_shape
-from vcd_torch.video.frames import Chunk, View, Views
+from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
 
 
 class Geometric(Method[DescribeSettings, SearchSettings]):
@@ -36,7 +36,8 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
 
     def describe(self, chunks: Iterable[Chunk]) -> Tensors:
         parts, stills = [], StillKeeper()
-        for chunk in chunks:
+        # One chunk has too few pictures to outweigh the fixed cost of each tensor operation.
+        for chunk in joined_chunks(chunks, 4):
             detail, small = self.pictures(chunk, "detail"), self.pictures(chunk, "small").float()
             thumbnails = shrink(small, thumbnail_shape(chunk.aspect)).flatten(1).round().byte()
             points = describing.stored_points(detail, chunk.start, self.describing.points, self.codebook)

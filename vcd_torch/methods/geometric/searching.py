@@ -92,7 +92,7 @@ class _ReferenceSearch:
         return [
             (copy.start - self._window.start, copy.end - self._window.start)
             for copy in self.copies
-            if copy.evidence > _SURE or copy.still
+            if copy.score > 0.6 or copy.still
             if copy.query_region.left - 0.1 < x < copy.query_region.right + 0.1
             if copy.query_region.top - 0.1 < y < copy.query_region.bottom + 0.1
         ]

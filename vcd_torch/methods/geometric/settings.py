@@ -13,12 +13,12 @@ QUERY_RATE = 15
 
 
 class DescribeSettings(Settings, frozen=True):
-    points: Annotated[int, Meta(ge=8, le=512)] = 56
+    points: Annotated[int, Meta(ge=8, le=512)] = 60
 
 
 class SearchSettings(Settings, frozen=True):
     min_score: Annotated[float, Meta(ge=0, le=1)] = 0.5
-    points: Annotated[int, Meta(ge=8, le=1024)] = 192
+    points: Annotated[int, Meta(ge=8, le=1024)] = 160
     postings: Annotated[int, Meta(ge=8, le=65536)] = 256
 
 

@@ -11,7 +11,7 @@ from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric.keys import HALF, as_bright
 from vcd_torch.methods.geometric.settings import TrainSettings
 
-_COUNTS = (0, 48, 40, 32, 24, 16)
+_COUNTS = (56, 48, 32, 20, 10)
 
 
 def descriptor_pairs(pictures: Tensor, generator: torch.Generator) -> Tensors:

@@ -73,12 +73,16 @@ def _look_up(wanted: torch.Tensor, library: Library, postings: int) -> tuple[tor
     """The postings close to (P,) keys, and (M,) which key each is close to."""
 
     def close_to(probes: torch.Tensor, limit: int) -> Tensors:
-        hits = library.lookup(*keys.cell_range(wanted[probes]), near=wanted[probes], limit=limit)
-        probe = probes[hits.probe]
-        distance = keys.code_distance(wanted[probe], hits.columns["key"])
-        close = (distance <= _MOST_DIFFERING_SIGNS).nonzero()[:, 0]
-        columns = hits.columns | {"probe": probe, "video": hits.video, "row": hits.row, "distance": distance}
-        return {name: column[close] for name, column in columns.items()}
+        sought = wanted[probes]
+
+        def distance(probe: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+            return keys.code_distance(sought.index_select(0, probe), key)
+
+        hits = library.lookup(
+            *keys.cell_range(sought), sought, limit, lambda probe, key: distance(probe, key) <= _MOST_DIFFERING_SIGNS
+        )
+        origin = {"probe": probes[hits.probe], "video": hits.video, "row": hits.row}
+        return hits.columns | origin | {"distance": distance(hits.probe, hits.columns["key"])}
 
     # In order of key, neighbouring lookups touch the same pages.
     found = close_to(wanted.argsort(), postings)
