@@ -53,7 +53,7 @@ class Index:
 
     def __init__(self, folder: PathLike, **options: Unpack[Options]) -> None:
         self.folder = Path(folder)
-        self._config, self._runtime, self._progress = _resolve(**options)
+        self._config, self._runtime, self._progress = resolve_options(**options)
 
     def add(self, videos: Paths) -> Additions:
         """Store the files that are new or changed. The index is created if need be."""
@@ -100,7 +100,7 @@ class Index:
 
 def compare(queries: Paths, references: Paths, **options: Unpack[Options]) -> Matches:
     """Find the stretches of `queries` that were copied from `references`, without keeping an index."""
-    config, runtime, progress = _resolve(**options)
+    config, runtime, progress = resolve_options(**options)
     query_files, reference_files = find_videos(queries), find_videos(references)
     from vcd_torch.jobs.job import Job
     from vcd_torch.jobs.searching import compare_files
@@ -111,7 +111,7 @@ def compare(queries: Paths, references: Paths, **options: Unpack[Options]) -> Ma
 
 def train(videos: Paths, output: PathLike, **options: Unpack[Options]) -> Outcome:
     """Learn a codebook from videos and write it to `output`, a safetensors file."""
-    config, runtime, progress = _resolve(**options)
+    config, runtime, progress = resolve_options(**options)
     files, output = find_videos(videos), Path(output)
     if output.suffix != ".safetensors" or not output.parent.is_dir():
         raise VcdError(f"cannot write the codebook {output}: give a name ending in .safetensors, in an existing folder")
@@ -120,7 +120,7 @@ def train(videos: Paths, output: PathLike, **options: Unpack[Options]) -> Outcom
     return train_codebook(files, output, config, runtime, progress)
 
 
-def _resolve(
+def resolve_options(
     method: str | None = None,
     config: ConfigLike = None,
     codebook: PathLike | None = None,

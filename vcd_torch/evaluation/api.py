@@ -8,7 +8,7 @@ from typing import Unpack
 
 import msgspec
 
-from vcd_torch.api import Options, _resolve
+from vcd_torch.api import Options, resolve_options
 from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.edits import EDITS, check_edit_names
@@ -48,7 +48,7 @@ def evaluate(
 
     `queries` is the number of queries with a copy for each edit. A later run into the same folder reuses its work.
     """
-    config, runtime, progress = _resolve(**options)
+    config, runtime, progress = resolve_options(**options)
     if preset is not None:
         config = _preset_config(preset, config, edits)
     names = list(EDITS if edits is None else [edits] if isinstance(edits, str) else dict.fromkeys(edits))

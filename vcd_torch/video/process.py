@@ -96,5 +96,4 @@ class DecodingProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for every core
-            pipesize=1 << 20,
         )
