@@ -148,7 +148,7 @@ def main() -> None:
             options.add_argument("--hours", type=float, required=True)
     arguments = vars(parser.parse_args())
     torch.manual_seed(0)
-    with torch.no_grad():
+    with torch.inference_mode():
         arguments.pop("command")(**arguments)
 
 

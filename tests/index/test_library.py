@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
+from vcd_torch.index.postings import Nearby
 from vcd_torch.index.shard import KEY, ROW, Shard
 
 postings = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 5)), max_size=12)
@@ -45,11 +46,23 @@ def test_lookups_equal_a_scan_whatever_was_merged_or_removed(entries, compact):
         assert list(map(tuple, library.tensor(number, "plain").tolist())) == entries[int(entry.id)][0]
 
 
-@pytest.mark.parametrize(("near", "first"), [(50, 46), (11, 10), (89, 82)])
-def test_a_crowded_range_yields_the_neighbours_of_the_key(device, near, first):
-    library = Library.in_memory([(video(0), fingerprint([(key, 0) for key in range(100)]))])
+def look_near(keys, near, limit, accept, device):
+    library = Library.in_memory([(video(0), fingerprint([(key, 0) for key in keys]))])
     low, high, near = torch.tensor([[10], [90], [near]], device=device)
-    assert library.lookup(low, high, near, limit=8).columns["key"].tolist() == list(range(first, first + 8))
+    return library.lookup(low, high, Nearby(near, limit, accept)).columns["key"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("near", "limit", "read"),
+    [(50, 16, (42, 58)), (11, 16, (10, 26)), (89, 16, (74, 90)), (50, 8, (46, 54)), (11, 8, (10, 15))],
+)
+def test_a_crowded_range_is_read_around_the_key(device, near, limit, read):
+    found = look_near(range(100), near, limit, lambda _, stored: stored % 3 == 1, device)
+    assert found == [key for key in range(*read) if key % 3 == 1]
+
+
+def test_more_is_read_for_as_long_as_it_is_accepted(device):
+    assert look_near([*range(100), *[51] * 500], 51, 6, torch.eq, device) == [51] * 501
 
 
 def test_joined_tensors_say_where_each_video_begins(device):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vcd_torch.index.catalogue import Video
+from vcd_torch.index.postings import Nearby, in_ranges
 from vcd_torch.index.shard import KEY, POSTINGS, ROW, Shard, Tensors
 
 Value = TypeVar("Value")
@@ -40,6 +41,7 @@ class Library:
             numbers[list(videos)] = torch.arange(first, first + len(videos))
             self._shards.append((shard, numbers))
             first += len(videos)
+        self.postings = sum(len(shard.tensors.get(KEY, ())) for shard, _ in shards)
         self._cache: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -72,39 +74,16 @@ class Library:
                 self._cache[key] = compute()
             return self._cache[key]
 
-    def lookup(
-        self,
-        low: Tensor,
-        high: Tensor,
-        near: Tensor | None = None,
-        limit: int = 0,
-        accept: Callable[[Tensor, Tensor], Tensor] | None = None,
-    ) -> Hits:
-        """The postings with `low <= key < high`, for (P,) ranges.
-
-        With `near` (P,), a range yields about `limit` postings at most: those next to that key in sorted order.
-        That bounds the work of a query whatever the size of the library. `accept` takes (M,) numbers of ranges and
-        (M,) keys, and says which to keep: the other columns are read only for those.
-        """
-        total = sum(len(shard.tensors[KEY]) for shard, _ in self._shards)
+    def lookup(self, low: Tensor, high: Tensor, nearby: Nearby | None = None) -> Hits:
+        """The postings with `low <= key < high`, for (P,) ranges; with `nearby`, only some of them."""
         found = []
         for position in range(len(self._shards)):
             columns, row_offsets, numbers = self._postings(position, low.device)
             keys = columns[KEY]
-            start, end = torch.searchsorted(keys, low), torch.searchsorted(keys, high)
-            if near is not None:
-                # Shards share the limit by size, but a small one must keep room for what it has close by.
-                share = max(limit // 8, round(limit * len(keys) / max(total, 1)))
-                crowded = (end - start > share).nonzero()[:, 0]
-                centred = torch.searchsorted(keys, near[crowded]) - share // 2
-                start[crowded] = centred.clamp(start[crowded], end[crowded] - share)
-                end[crowded] = start[crowded] + share
-            counts = end - start
-            probe = torch.repeat_interleave(counts)
-            at = torch.arange(len(probe), device=low.device) + (end - counts.cumsum(0)).index_select(0, probe)
-            if accept is not None:
-                kept = accept(probe, keys.index_select(0, at)).nonzero()[:, 0]
-                probe, at = probe[kept], at[kept]
+            if nearby is None:
+                probe, at = in_ranges(keys, low, high)
+            else:
+                probe, at = nearby.find(keys, low, high, len(keys) / max(self.postings, 1))
             hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
             slot = torch.searchsorted(row_offsets, hit["row"], right=True) - 1
             hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}

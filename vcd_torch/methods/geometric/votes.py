@@ -4,8 +4,10 @@ import math
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from vcd_torch.index.library import Library
+from vcd_torch.index.postings import Nearby
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric import keys
 from vcd_torch.methods.geometric.describing import QUERY_VIEW, STORED_VIEW
@@ -13,10 +15,9 @@ from vcd_torch.methods.geometric.settings import POINT_RATE
 
 LEAST_STRENGTH = 2.5
 _MOST_DIFFERING_SIGNS = 11
+_POSTINGS_IN_AN_HOUR = 200_000
 _VOTES_PER_GROUP = 48
 _STRONG_GROUP = 8.0
-# A crowded cell is read further when this share of what was read matched: many references show that point.
-_SATURATED, _WIDENING = 0.4, 32
 
 
 def cast_votes(points: Tensors, library: Library, postings: int) -> Tensors:
@@ -69,25 +70,13 @@ def group_votes(votes: Tensors, query_seconds: float, ref_seconds: float, weak_g
     return {name: column[picked] for name, column in votes.items()} | {"weight": votes["weight"][picked] * present}
 
 
-def _look_up(wanted: torch.Tensor, library: Library, postings: int) -> tuple[torch.Tensor, Tensors]:
-    """The postings close to (P,) keys, and (M,) which key each is close to."""
-
-    def close_to(probes: torch.Tensor, limit: int) -> Tensors:
-        sought = wanted[probes]
-
-        def distance(probe: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
-            return keys.code_distance(sought.index_select(0, probe), key)
-
-        hits = library.lookup(
-            *keys.cell_range(sought), sought, limit, lambda probe, key: distance(probe, key) <= _MOST_DIFFERING_SIGNS
-        )
-        origin = {"probe": probes[hits.probe], "video": hits.video, "row": hits.row}
-        return hits.columns | origin | {"distance": distance(hits.probe, hits.columns["key"])}
-
+def _look_up(wanted: Tensor, library: Library, postings: int) -> tuple[Tensor, Tensors]:
+    """(M,) numbers of the (P,) wanted keys, and the postings that are close to them."""
+    # Chance likenesses multiply with the library, so each tenfold beyond an hour must match one more sign.
+    most = _MOST_DIFFERING_SIGNS - min(4, round(math.log10(max(1, library.postings / _POSTINGS_IN_AN_HOUR))))
     # In order of key, neighbouring lookups touch the same pages.
-    found = close_to(wanted.argsort(), postings)
-    saturated = found["probe"][found["distance"] <= 6].bincount(minlength=len(wanted)) > _SATURATED * postings
-    if saturated.any():
-        wider, rest = close_to(saturated.nonzero()[:, 0], _WIDENING * postings), ~saturated[found["probe"]]
-        found = {name: torch.cat([column[rest], wider[name]]) for name, column in found.items()}
-    return found.pop("probe"), found
+    wanted, order = wanted.sort()
+    nearby = Nearby(wanted, postings, lambda sought, stored: keys.code_distance(sought, stored) <= most)
+    hits = library.lookup(*keys.cell_range(wanted), nearby)
+    distance = keys.code_distance(wanted[hits.probe], hits.columns["key"])
+    return order[hits.probe], hits.columns | {"video": hits.video, "row": hits.row, "distance": distance}
