@@ -61,6 +61,26 @@ def test_skipping_frames_changes_no_pixel(clean):
     assert np.array_equal(read(clean, View(5, 160 * 90))[0], every[::5])
 
 
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("libx264", {"g": "30"}),
+        ("libx264", {"g": "30", "x264-params": "open-gop=1:scenecut=0"}),
+        ("libx264", {"x264-params": "keyint=infinite:scenecut=0"}),
+        ("libx265", {"preset": "ultrafast", "x265-params": "keyint=30:log-level=none"}),
+    ],
+    ids=["closed groups", "open groups", "one group", "hevc"],
+)
+def test_threads_change_no_pixel(tmp_path, codec, options):
+    film = np.tile(clip("bikes", 160, 90), (2, 1, 1, 1))
+    path = write_video(
+        tmp_path / "a.mp4", film, codec=codec, options=options, prepare=lambda s: s.set_display_rotation(90)
+    )
+    (pictures, last), (expected, _) = read(path, threads=3), read(path)
+    assert np.array_equal(pictures, expected)
+    assert (last.end, last.damage) == (pytest.approx(20), None)
+
+
 def test_a_frame_is_held_until_the_next_one(tmp_path):
     with av.open(tmp_path / "slides.mkv", "w") as video:
         stream = video.add_stream("libx264", 10, width=48, height=32)

@@ -11,6 +11,7 @@ import numpy as np
 
 from vcd_torch.video.clock import Clock
 from vcd_torch.video.frames import Pixels, View, Views
+from vcd_torch.video.groups import Packets, can_split, decode_groups
 from vcd_torch.video.sampling import MAX_PIXELS
 from vcd_torch.video.scaling import Scaler
 
@@ -18,14 +19,7 @@ from vcd_torch.video.scaling import Scaler
 _LOOKAHEAD = 34
 # Deblocking changes nothing visible once a frame is shrunk to this share of its area.
 _SHRUNK_ENOUGH = 1 / 3
-
-
-def _thread_count(cores: int, pixels: int) -> int:
-    """Skipped frames hold threads without using them, so there must be several to a core.
-
-    For small frames, handing over costs more than it gains; for huge ones, each thread holds much memory.
-    """
-    return 1 if cores == 1 or pixels < 300_000 else min(16, 4 * cores, max(cores, MAX_PIXELS // pixels))
+_SMALL_FRAME = 450_000
 
 
 class PyAVSource:
@@ -35,20 +29,25 @@ class PyAVSource:
         self.damage: str | None = None
         self._stream, self._alive = stream, alive
         self._scalers = {view: Scaler(view.colour) for view in views.values()}
+        self._stored_stamps: list[int] = []
         self._transposed, self._right, self._down = False, 1, 1
 
-        flags = cast(int, stream.container.format.flags)
-        self._unstamped = bool(flags & av.format.Flags.no_timestamps.value)
+        flags = {flag.name for flag in av.format.Flags if stream.container.format.flags & cast(int, flag.value)}
+        self._unstamped = "no_timestamps" in flags
         # AVI stamps packets in the order stored, which B-frames make differ from the order shown.
         self._stamped_in_storage_order = stream.container.format.name == "avi"
         self._tick = float(stream.time_base or 1)
         rate = (stream.codec_context.framerate if self._unstamped else None) or stream.guessed_rate or 25
-        self._clock = Clock(1 / float(rate), may_leap=bool(flags & av.format.Flags.ts_discont.value))
+        self._clock = Clock(1 / float(rate), may_leap="ts_discont" in flags)
 
         decoder = stream.codec_context
-        decoder.thread_type, decoder.thread_count = "AUTO", _thread_count(threads, stream.width * stream.height)
+        pixels = stream.width * stream.height
+        self._group_threads = threads if pixels < _SMALL_FRAME and can_split(stream) else 1
+        # Skipped frames hold threads without using them, so there are several to a core, as far as memory allows.
+        deep = min(16, 4 * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
+        decoder.thread_type, decoder.thread_count = "AUTO", deep if threads > 1 and pixels >= _SMALL_FRAME else 1
         decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * stream.width * stream.height:
+        if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * pixels:
             decoder.options["skip_loop_filter"] = "all"
 
     def spans(self) -> Iterator[tuple[av.VideoFrame, float]]:
@@ -84,22 +83,28 @@ class PyAVSource:
 
     def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
         """Decoded frames in display order, with their timestamps in seconds."""
-        decoder = self._stream.codec_context
-        stored_stamps: list[int] = []
-        for packet, wanted in self._packets():
+        decoder, stored = self._stream.codec_context, self._stored_stamps
+        if self._group_threads > 1:
+            frames = decode_groups(decoder, self._packets(), self._decode, self._group_threads)
+        else:
+            frames = self._decode(decoder, self._packets())
+        for frame in frames:
+            stamp = heapq.heappop(stored) if stored else frame.pts
+            yield frame, None if stamp is None or self._unstamped else stamp * self._tick
+
+    def _decode(self, decoder: av.VideoCodecContext, packets: Packets) -> Iterator[av.VideoFrame]:
+        for packet, wanted in packets:
             if self._stamped_in_storage_order and packet is not None and packet.dts is not None:
-                heapq.heappush(stored_stamps, packet.dts)
+                heapq.heappush(self._stored_stamps, packet.dts)
             decoder.skip_frame = "DEFAULT" if wanted else "NONREF"
             try:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
                 self.damage = "some frames could not be decoded"
                 continue
-            for frame in frames:
-                if frame.is_corrupt:
-                    self.damage = "some frames could not be decoded"
-                stamp = heapq.heappop(stored_stamps) if stored_stamps else frame.pts
-                yield frame, None if stamp is None or self._unstamped else stamp * self._tick
+            if any(frame.is_corrupt for frame in frames):
+                self.damage = "some frames could not be decoded"
+            yield from frames
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, bool]]:
         """Each packet, and whether its frame may be on screen at a tick. `None` drains the decoder."""
