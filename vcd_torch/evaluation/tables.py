@@ -63,4 +63,5 @@ def _shown(cell: Cell) -> str:
 def _stored(cell: Cell) -> Cell:
     if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS):
         return f"'{cell}"
-    return round(cell, 6) if isinstance(cell, float) else cell
+    # Sure matches score within a millionth of 1, and must keep their order.
+    return round(cell, 12) if isinstance(cell, float) else cell
