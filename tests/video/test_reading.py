@@ -134,6 +134,12 @@ def test_the_display_matrix_is_applied(tmp_path, clean, turns, mirrored):
     assert error(pictures, read(clean)[0]) < 6
 
 
+def test_tags_in_an_old_encoding_do_no_harm(tmp_path, clean):
+    path = write_video(tmp_path / "a.mkv", frames(), prepare=lambda stream: stream.metadata.update(title="cafeteria"))
+    path.write_bytes(path.read_bytes().replace(b"cafeteria", "cafétéria".encode("latin-1")))
+    assert error(read(path)[0], read(clean)[0]) == 0
+
+
 def test_pixel_aspect_is_applied(tmp_path):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(2)

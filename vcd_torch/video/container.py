@@ -4,6 +4,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 from av.stream import Disposition
@@ -13,6 +14,8 @@ from vcd_torch.video.sampling import check_limits
 
 # FFmpeg plays these as video: lists of other files, and text.
 _NOT_VIDEO = {"concat", "dash", "hls", "imf", "tty"}
+# Before version 19, the first that Python 3.11 lacks, PyAV refuses a file whose tags are not UTF-8.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 @contextmanager
@@ -26,7 +29,7 @@ def open_stream(path: Path) -> Iterator[av.VideoStream]:
             raise NotAVideo("the file is empty")
         # From a file object, and with no protocol allowed, FFmpeg can reach no other file and no network.
         options = {"protocol_whitelist": "none"}
-        with path.open("rb") as file, av.open(file, "r", container_options=options, metadata_errors="ignore") as video:
+        with path.open("rb") as file, av.open(file, "r", container_options=options, **_LENIENT_TAGS) as video:
             streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
             if not streams or video.format.name in _NOT_VIDEO:
                 raise NotAVideo("it holds no video stream")
