@@ -37,7 +37,7 @@ def open_stream(path: Path) -> Iterator[av.VideoStream]:
             stream = next((stream for stream in streams if stream is best), streams[0])
             if stream.codec_context is None:
                 raise UnreadableVideo("no decoder for its video codec")
-            check_limits(stream.width, stream.height, 0)
+            check_limits(stream.codec_context.width, stream.codec_context.height, 0)
             yield stream
     except av.FFmpegError as error:
         raise NotAVideo(f"not a video, or damaged beyond reading ({error.strerror})") from None

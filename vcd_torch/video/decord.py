@@ -57,7 +57,7 @@ class DecordSource:
         threads: int,
         alive: Callable[[], None],
     ) -> None:
-        self.width, self.height = stream.width, stream.height
+        self.width, self.height = stream.codec_context.width, stream.codec_context.height
         self.damage: str | None = None
         self._path, self._times, self._threads, self._alive = path, times, threads, alive
         self._scalers = {view: Scaler(view.colour) for view in views.values()}

@@ -41,7 +41,7 @@ class PyAVSource:
         self._clock = Clock(1 / float(rate), may_leap="ts_discont" in flags)
 
         decoder = stream.codec_context
-        pixels = stream.width * stream.height
+        pixels = decoder.width * decoder.height
         self._group_threads = threads if pixels < _SMALL_FRAME and can_split(stream) else 1
         # Skipped frames hold threads without using them, so there are several to a core, as far as memory allows.
         deep = min(16, 4 * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
