@@ -12,7 +12,7 @@ from rich.table import Table
 
 from vcd_torch.cli.terminal import printable
 from vcd_torch.errors import VcdError
-from vcd_torch.evaluation.tables import FORMULA_STARTS
+from vcd_torch.evaluation.tables import reads_as_formula
 from vcd_torch.results import Match, Matches, Region
 
 VSC_COLUMNS = ["query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end"]
@@ -67,7 +67,7 @@ def _write_csv(result: Matches, file: TextIO) -> None:
         for value in _record(match).values():
             if isinstance(value, str):
                 # With ./ in front, a name is the same path and no formula.
-                cells.append(f"./{value}" if value.lstrip(" ").startswith(FORMULA_STARTS) else value)
+                cells.append(f"./{value}" if reads_as_formula(value) else value)
             else:
                 cells += value.values() if isinstance(value, dict) else [json.dumps(value)]
         rows.writerow(cells)
@@ -78,7 +78,7 @@ def _write_vsc(result: Matches, file: TextIO) -> None:
     rows.writerow(VSC_COLUMNS)
     for match in result:
         stems = [Path(path).stem for path in (match.query_id, match.ref_id)]
-        ids = [f"'{stem}" if stem.lstrip(" ").startswith(FORMULA_STARTS) else stem for stem in stems]
+        ids = [f"'{stem}" if reads_as_formula(stem) else stem for stem in stems]
         rows.writerow([*ids, *map(_record(match).get, VSC_COLUMNS[2:])])
 
 

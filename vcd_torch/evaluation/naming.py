@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.copies import Pair
-from vcd_torch.evaluation.tables import FORMULA_STARTS
+from vcd_torch.evaluation.tables import reads_as_formula
 from vcd_torch.video.discovery import VIDEO_SUFFIXES
 
 
@@ -26,7 +26,7 @@ def _common_ids(ids: Iterable[str], source: Path, letter: str) -> dict[str, str]
     common = {}
     owners: dict[str, tuple[str, PureWindowsPath]] = {}
     for given in sorted(ids):
-        guarded = given.startswith("'") and given[1:].lstrip(" ").startswith(FORMULA_STARTS)
+        guarded = given.startswith("'") and reads_as_formula(given[1:])
         path = PureWindowsPath(given[guarded:].strip())  # it splits at either kind of slash
         # Only a video's suffix goes, since a bare id may hold a dot too.
         name = (path.stem if path.suffix.lower() in VIDEO_SUFFIXES else path.name).casefold()

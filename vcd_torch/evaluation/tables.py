@@ -10,7 +10,10 @@ from vcd_torch.evaluation.keeping import whole_or_absent
 Cell = str | int | float | None
 """`None` is a measure that is undefined, such as the precision of no detections."""
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+def reads_as_formula(text: str) -> bool:
+    """Whether a spreadsheet would run a cell that holds this text."""
+    return text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def _shown(cell: Cell) -> str:
 
 
 def _stored(cell: Cell) -> Cell:
-    if isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS):
+    if isinstance(cell, str) and reads_as_formula(cell):
         return f"'{cell}"
     # Sure matches score within a millionth of 1, and must keep their order.
     return round(cell, 12) if isinstance(cell, float) else cell

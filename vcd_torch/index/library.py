@@ -50,7 +50,7 @@ class Library:
         entries = list(entries)
         if not entries:
             return cls([])
-        shard = Shard.merge([Shard.of_video(fingerprint) for _, fingerprint in entries])
+        shard = Shard.of_videos(fingerprint for _, fingerprint in entries)
         return cls([(shard, dict(enumerate(video for video, _ in entries)))])
 
     def tensor(self, video: int, name: str) -> Tensor:

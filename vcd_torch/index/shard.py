@@ -5,7 +5,7 @@ A fingerprint is any set of named tensors whose first dimension may differ betwe
 `postings.row` (int32) says which moment of its video each came from.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -33,6 +33,10 @@ class Shard:
             elif not name.startswith(POSTINGS):
                 tensors[_OFFSETS + name] = torch.tensor([0, len(tensor)])
         return cls(tensors)
+
+    @classmethod
+    def of_videos(cls, fingerprints: Iterable[Tensors]) -> "Shard":
+        return cls.merge([cls.of_video(fingerprint) for fingerprint in fingerprints])
 
     @classmethod
     def merge(cls, shards: Sequence["Shard"]) -> "Shard":

@@ -33,7 +33,7 @@ def read_library(folder: Path) -> Library:
 
 
 def add_videos(folder: Path, entries: Sequence[tuple[Video, Tensors]]) -> None:
-    shard = Shard.merge([Shard.of_video(fingerprint) for _, fingerprint in entries])
+    shard = Shard.of_videos(fingerprint for _, fingerprint in entries)
     with open_catalogue(folder, write=True) as catalogue:
         catalogue.add_shard(_write(folder, shard), [video for video, _ in entries])
     tidy(folder)

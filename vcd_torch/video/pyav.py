@@ -20,6 +20,7 @@ _LOOKAHEAD = 34
 # Deblocking changes nothing visible once a frame is shrunk to this share of its area.
 _SHRUNK_ENOUGH = 1 / 3
 _SMALL_FRAME = 450_000
+_LOST_FRAMES = "some frames could not be decoded"
 
 
 class PyAVSource:
@@ -100,10 +101,10 @@ class PyAVSource:
             try:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
-                self.damage = "some frames could not be decoded"
+                self.damage = _LOST_FRAMES
                 continue
             if any(frame.is_corrupt for frame in frames):
-                self.damage = "some frames could not be decoded"
+                self.damage = _LOST_FRAMES
             yield from frames
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, bool]]:
@@ -137,7 +138,7 @@ class PyAVSource:
             for packet in cast(av.container.InputContainer, self._stream.container).demux(self._stream):
                 self._alive()
                 if packet.is_corrupt:
-                    self.damage = "some frames could not be decoded"
+                    self.damage = _LOST_FRAMES
                 if packet.size:
                     yield packet
         except av.FFmpegError:
