@@ -27,12 +27,12 @@ from made_inputs import STANDARD_INPUTS, make_input
 from vcd_torch.config import Config
 from vcd_torch.devices import choose_device
 from vcd_torch.features.codebook import limit_faiss_threads
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
 from vcd_torch.methods.geometric.candidates import find_candidates
 from vcd_torch.methods.geometric.window import windows
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import core_count
+from vcd_torch.results import Video
 from vcd_torch.video.discovery import find_videos
 from vcd_torch.video.frames import Chunk, View, Views
 from vcd_torch.video.reading import read_video

@@ -23,7 +23,6 @@ import torch.nn.functional as F
 
 from vcd_torch import Index
 from vcd_torch.config import Config
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.shard import KEY, ROW, Tensors
 from vcd_torch.index.store import add_videos, read_library
 from vcd_torch.jobs.indexing import stored_recipe
@@ -32,6 +31,7 @@ from vcd_torch.methods.geometric.keys import CELL_SHIFT
 from vcd_torch.methods.geometric.settings import POINT_RATE, THUMBNAIL_RATE
 from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.methods.recipes import build_method
+from vcd_torch.results import Video
 from vcd_torch.video.discovery import find_videos
 from vcd_torch.video.frames import Chunk, View
 from vcd_torch.video.reading import read_video

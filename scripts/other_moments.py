@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 from vcd_torch.config import Config
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
 from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.results import Video
 from vcd_torch.video.discovery import find_videos
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.reading import read_video

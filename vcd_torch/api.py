@@ -7,11 +7,11 @@ from typing import Any, TypedDict, Unpack
 
 from vcd_torch.config import Config, ConfigLike, load_config
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import CATALOGUE_NAME, FORMAT_VERSION, Video, open_catalogue
+from vcd_torch.index.catalogue import CATALOGUE_NAME, FORMAT_VERSION, open_catalogue
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods import check_method_name
 from vcd_torch.options import DecoderName, Runtime
-from vcd_torch.results import Additions, Matches, Outcome
+from vcd_torch.results import Additions, Matches, Outcome, Video
 from vcd_torch.video.discovery import PathLike, Paths, as_paths, find_videos
 
 

@@ -2,7 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, overload
+from typing import Literal, NamedTuple, overload
+
+
+class Video(NamedTuple):
+    """What is known of a video that has been read."""
+
+    id: str
+    duration: float
+    width: int
+    height: int
+    size: int = 0
+    modified_ns: int = 0
+    digest: bytes = b""
+    """These three tell whether the file has changed or moved."""
+    damage: str | None = None
+    location: str = ""
+    """The absolute path or the URL that it was read from; empty for a video that was given in memory."""
+
+    @property
+    def aspect(self) -> float:
+        return self.width / self.height
 
 
 class Region(NamedTuple):
@@ -12,6 +32,13 @@ class Region(NamedTuple):
     top: float = 0.0
     right: float = 1.0
     bottom: float = 1.0
+
+    @property
+    def area(self) -> float:
+        return max(0.0, self.right - self.left) * max(0.0, self.bottom - self.top)
+
+    def shared_with(self, other: "Region") -> "Region":
+        return Region(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +62,20 @@ class Segment:
     ref_region: Region = field(default_factory=Region)
     timing_determined: bool = True
     """False where nothing moves: the pictures are the same, but other moments would fit as well."""
+
+    def edits(self) -> list[str]:
+        """What was done to the reference, in words."""
+        kept, filled = self.ref_region.area, self.query_region.area
+        edits = {
+            f"speed {self.speed:.2f}x": abs(self.speed - 1) > 0.02,
+            "reversed": self.reversed,
+            "mirrored": self.mirrored,
+            f"turned {self.rotation:.0f}°": abs(self.rotation) > 2,
+            f"cropped to {kept:.0%}": kept < 0.93,
+            f"fills {filled:.0%} of the frame": filled < 0.93,
+            "still: timing undetermined": not self.timing_determined,
+        }
+        return [edit for edit, present in edits.items() if present]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +109,8 @@ class Matches(Outcome, Sequence[Match]):
     """A sequence of matches, by query and then by time."""
 
     matches: list[Match] = field(default_factory=list)
+    videos: dict[str, Video] = field(default_factory=dict, repr=False)
+    """By id: every query that was read, and every reference that a match names."""
 
     @overload
     def __getitem__(self, position: int) -> Match: ...
@@ -90,3 +133,60 @@ class Additions(Outcome):
     added: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     moved: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Files that show the same. The kept one covers each duplicate in time and across the frame."""
+
+    keep: str
+    duplicates: list[str]
+    reasons: dict[str, str]
+    """For each duplicate, why the kept file is the better one."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """One video holds another's pictures, but neither can stand in for the other."""
+
+    video: str
+    source: str
+    """The longer video that contains the clip, or the one that the work was derived from."""
+    start: float
+    end: float
+    """The stretch of the source."""
+    detail: str
+
+
+class Appearance(NamedTuple):
+    video: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class SharedPart:
+    """A stretch that otherwise different videos have in common."""
+
+    kind: Literal["intro", "outro", "excerpt"]
+    appearances: list[Appearance]
+
+
+@dataclass(kw_only=True)
+class Duplicates(Outcome):
+    """What `dedup` found. Only pictures were compared, not sound."""
+
+    groups: list[Group] = field(default_factory=list)
+    contained: list[Relation] = field(default_factory=list)
+    derived: list[Relation] = field(default_factory=list)
+    shared: list[SharedPart] = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list, repr=False)
+    """The evidence, each pair of videos in one direction. Byte-for-byte copies have a match too."""
+    videos: dict[str, Video] = field(default_factory=dict, repr=False)
+
+    @property
+    def removable(self) -> list[str]:
+        return [duplicate for group in self.groups for duplicate in group.duplicates]
+
+    def __bool__(self) -> bool:
+        return bool(self.groups or self.contained or self.derived or self.shared)

@@ -12,8 +12,8 @@ from vcd_torch.evaluation.effects import Effects
 from vcd_torch.evaluation.excerpts import read_excerpt
 from vcd_torch.evaluation.planning import RATE, Footage, plan_embedded_copies, plan_negatives, plan_whole_copies
 from vcd_torch.evaluation.rendering import render_queries
-from vcd_torch.index.catalogue import Video
 from vcd_torch.options import Runtime
+from vcd_torch.results import Video
 
 BITS, FRAMES, SOURCE_RATE = 8, 50, 25
 MINUTES = Footage([Video(f"r{n}", 40 + 7.3 * n, 64, 36) for n in range(5)], [Video("u", 5, 64, 36)])

@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
 from vcd_torch.index.postings import Nearby
 from vcd_torch.index.shard import KEY, ROW, Shard
+from vcd_torch.results import Video
 
 postings = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 5)), max_size=12)
 

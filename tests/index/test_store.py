@@ -7,7 +7,8 @@ import torch
 
 from vcd_torch.errors import VcdError
 from vcd_torch.index import store
-from vcd_torch.index.catalogue import CATALOGUE_NAME, Recipe, Video, create_catalogue
+from vcd_torch.index.catalogue import CATALOGUE_NAME, Recipe, create_catalogue
+from vcd_torch.results import Video
 
 
 @pytest.fixture

@@ -96,24 +96,10 @@ def _write_table(result: Matches, file: TextIO) -> None:
             _short(match.ref_id),
             f"{_time(match.ref_start)}-{_time(match.ref_end)}",
             f"{match.score:.2f}",
-            ", ".join(describe_edits(match)) or "none",
+            ", ".join(match.edits()) or "none",
         )
     # Into a file or a pipe, each match stays on one line.
     Console(file=file, width=None if file.isatty() else 10_000, markup=False, emoji=False, highlight=False).print(table)
-
-
-def describe_edits(match: Match) -> list[str]:
-    kept, filled = ((box.right - box.left) * (box.bottom - box.top) for box in (match.ref_region, match.query_region))
-    edits = {
-        f"speed {match.speed:.2f}x": abs(match.speed - 1) > 0.02,
-        "reversed": match.reversed,
-        "mirrored": match.mirrored,
-        f"turned {match.rotation:.0f}°": abs(match.rotation) > 2,
-        f"cropped to {kept:.0%}": kept < 0.93,
-        f"fills {filled:.0%} of the frame": filled < 0.93,
-        "still: timing undetermined": not match.timing_determined,
-    }
-    return [edit for edit, present in edits.items() if present]
 
 
 def _short(path: str) -> str:

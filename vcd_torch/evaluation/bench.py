@@ -15,11 +15,10 @@ from vcd_torch.evaluation.keeping import digest, file_facts, whole_or_absent
 from vcd_torch.evaluation.planning import Footage, Plan
 from vcd_torch.evaluation.rendering import Query, render_queries
 from vcd_torch.evaluation.workspace import QUERIES
-from vcd_torch.index.catalogue import Video
 from vcd_torch.jobs.job import nothing_readable
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import Runtime
-from vcd_torch.results import Outcome
+from vcd_torch.results import Outcome, Video
 from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import View
 

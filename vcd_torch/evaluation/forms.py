@@ -14,7 +14,6 @@ from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.copies import Copy
 from vcd_torch.evaluation.keeping import digest, file_facts, whole_or_absent
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.job import Job
@@ -23,7 +22,7 @@ from vcd_torch.jobs.searching import name_matches
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.results import Outcome
+from vcd_torch.results import Outcome, Video
 from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Chunk, Views
 

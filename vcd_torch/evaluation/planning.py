@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.copies import Copy
 from vcd_torch.evaluation.edits import EDITS
-from vcd_torch.index.catalogue import Video
+from vcd_torch.results import Video
 
 RATE = 30
 """Frames a second in a query."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vcd_torch.errors import VcdError
+from vcd_torch.results import Video
 
 FORMAT_VERSION = 1
 CATALOGUE_NAME = "catalogue.sqlite"
@@ -35,22 +36,6 @@ class Recipe(NamedTuple):
     """The content of a safetensors file."""
 
 
-class Video(NamedTuple):
-    id: str
-    duration: float
-    width: int
-    height: int
-    size: int = 0
-    modified_ns: int = 0
-    digest: bytes = b""
-    """These three tell whether the file has changed or moved."""
-    damage: str | None = None
-
-    @property
-    def aspect(self) -> float:
-        return self.width / self.height
-
-
 class ShardFile(NamedTuple):
     name: str
     size: int
@@ -59,7 +44,7 @@ class ShardFile(NamedTuple):
     """Videos written to it, removed ones included."""
 
 
-_VIDEO_COLUMNS = ", ".join(Video._fields)
+_VIDEO_COLUMNS = ", ".join(Video._fields[:-1])
 
 
 class Catalogue:
@@ -77,11 +62,16 @@ class Catalogue:
 
     def videos(self) -> list[Video]:
         rows = self._execute(f"SELECT {_VIDEO_COLUMNS} FROM videos ORDER BY id")
-        return [Video(os.fsdecode(video_id), *rest) for video_id, *rest in rows]
+        return [
+            Video(os.fsdecode(video_id), *rest)._replace(location=os.fsdecode(video_id)) for video_id, *rest in rows
+        ]
 
     def videos_by_slot(self, shard: str) -> dict[int, Video]:
         rows = self._execute(f"SELECT slot, {_VIDEO_COLUMNS} FROM videos WHERE shard = ? ORDER BY slot", [shard])
-        return {slot: Video(os.fsdecode(video_id), *rest) for slot, video_id, *rest in rows}
+        return {
+            slot: Video(os.fsdecode(video_id), *rest)._replace(location=os.fsdecode(video_id))
+            for slot, video_id, *rest in rows
+        }
 
     def count_in(self, shard: str) -> int:
         return self._execute("SELECT count(*) FROM videos WHERE shard = ?", [shard]).fetchone()[0]
@@ -90,7 +80,7 @@ class Catalogue:
         """The videos fill the slots in order, and replace any earlier entries with their ids."""
         self._execute("INSERT INTO shards VALUES (?, ?, ?, ?)", shard)
         for slot, video in enumerate(videos):
-            row = (os.fsencode(video.id), *video[1:], shard.name, slot)
+            row = (os.fsencode(video.id), *video[1:-1], shard.name, slot)
             self._execute(f"INSERT OR REPLACE INTO videos VALUES ({', '.join('?' * len(row))})", row)
 
     def drop_shard(self, name: str) -> None:

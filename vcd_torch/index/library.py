@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.postings import Nearby, in_ranges
 from vcd_torch.index.shard import KEY, POSTINGS, ROW, Shard, Tensors
+from vcd_torch.results import Video
 
 Value = TypeVar("Value")
 

@@ -16,9 +16,10 @@ import safetensors
 import safetensors.torch
 
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Catalogue, ShardFile, Video, open_catalogue
+from vcd_torch.index.catalogue import Catalogue, ShardFile, open_catalogue
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Shard, Tensors
+from vcd_torch.results import Video
 
 _MERGE_COUNT = 4
 _SMALLEST_TIER_BYTES = 1 << 22

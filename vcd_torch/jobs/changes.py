@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from vcd_torch.index.catalogue import Video, holds_index, open_catalogue
-from vcd_torch.results import Additions
+from vcd_torch.index.catalogue import holds_index, open_catalogue
+from vcd_torch.results import Additions, Video
 from vcd_torch.video.discovery import VideoFile
 
 _SAMPLES, _SAMPLE_BYTES = 8, 1 << 14

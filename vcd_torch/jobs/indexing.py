@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from vcd_torch.config import Config
-from vcd_torch.index.catalogue import Recipe, Video, check_vacant, create_catalogue, holds_index, open_catalogue
+from vcd_torch.index.catalogue import Recipe, check_vacant, create_catalogue, holds_index, open_catalogue
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.store import add_videos
 from vcd_torch.jobs.changes import find_new
@@ -14,7 +14,7 @@ from vcd_torch.jobs.job import Job, nothing_readable
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods.recipes import check_recipe, new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.results import Additions
+from vcd_torch.results import Additions, Video
 from vcd_torch.video.discovery import VideoFile
 
 # Writing after every short clip would cost more than describing it.

@@ -9,12 +9,12 @@ import torch
 from vcd_torch.config import Config
 from vcd_torch.devices import choose_device
 from vcd_torch.errors import NotAVideo, UnreadableVideo
-from vcd_torch.index.catalogue import Recipe, Video
+from vcd_torch.index.catalogue import Recipe
 from vcd_torch.jobs.lanes import Lanes
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods.recipes import build_method
 from vcd_torch.options import Runtime
-from vcd_torch.results import Outcome, Problem
+from vcd_torch.results import Outcome, Problem, Video
 from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Chunk, Views
 

@@ -1,13 +1,13 @@
 """Finds the copies that query videos hold, in an index or in other files."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.job import Job, nothing_readable
 from vcd_torch.methods.base import Found
-from vcd_torch.results import Match, Matches, Segment
+from vcd_torch.results import Match, Matches, Segment, Video
 from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Chunk
 
@@ -16,10 +16,11 @@ def search_files(job: Job, queries: Sequence[VideoFile], library: Library, resul
     def search(chunks: Iterator[Chunk]) -> Found:
         return job.method.search(job.method.describe_query(chunks), library)
 
-    by_query = {
-        query.id: name_matches(found, query, library)
-        for query, found in job.map("Searching", search, queries, job.method.query_views, result)
-    }
+    by_query = {}
+    for query, found in job.map("Searching", search, queries, job.method.query_views, result):
+        by_query[query.id] = name_matches(found, query, library)
+        for video in (query, *(library.videos[number] for number, _ in found)):
+            result.videos[video.id] = video._replace(location=os.path.realpath(video.id))
     if not by_query:
         raise nothing_readable(result)
     result.matches = [match for file in queries for match in by_query.get(str(file.path), [])]

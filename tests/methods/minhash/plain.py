@@ -5,8 +5,8 @@ from collections import Counter
 
 import torch
 
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
+from vcd_torch.results import Video
 
 
 def features(frames, distances=None, vocabulary=1024, points=12):

@@ -3,7 +3,6 @@ import math
 import pytest
 import torch
 
-from vcd_torch.index.catalogue import Video
 from vcd_torch.index.library import Library
 from vcd_torch.methods.trajectory import similarity
 from vcd_torch.methods.trajectory.dictionary import count_words, stored_form
@@ -12,6 +11,7 @@ from vcd_torch.methods.trajectory.searching import search_query
 from vcd_torch.methods.trajectory.settings import SearchSettings
 from vcd_torch.methods.trajectory.similarity import Shelf, inverse_frequencies, unit_vectors, weigh_library
 from vcd_torch.methods.trajectory.watershed import crest_offsets, dry_cells, label_islands
+from vcd_torch.results import Video
 
 WORDS, TRACKS = 40, 4
 

@@ -52,8 +52,7 @@ class Copy:
     def shares_place(self, other: "Copy") -> bool:
         """False for two copies side by side in the frame."""
         a, b = self.query_region, other.query_region
-        shared = Region(*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:]))
-        return _area(shared) > 0.25 * min(_area(a), _area(b))
+        return a.shared_with(b).area > 0.25 * min(a.area, b.area)
 
     def segment(self) -> Segment:
         return Segment(
@@ -144,7 +143,3 @@ def _join(earlier: Copy, later: Copy) -> Copy:
         cut_at_end=last.cut_at_end,
         evidence=surest.evidence if surest.still else max(surest.evidence, earlier.evidence + fresh * later.evidence),
     )
-
-
-def _area(region: Region) -> float:
-    return max(0.0, region.right - region.left) * max(0.0, region.bottom - region.top)
