@@ -1,0 +1,202 @@
+// The two videos side by side: stored frames at first, and the files themselves once the browser has opened them.
+
+const OPENING_DELAY_MS = 200; // so that running down the list opens no files
+const MOST_DRIFT_SECONDS = 0.3;
+const PLAYBACK_RATES = [1 / 16, 16];
+
+class Screen {
+  /** "opening", "open", or "closed" for a file that is missing or that the browser cannot play. */
+  state;
+  video = html("video", { playsinline: "" });
+  #still = html("img", { alt: "" });
+  #time = html("span.time");
+  #note = html("p.note");
+  #side;
+
+  constructor(side) {
+    const { video, role, region: [left, top, right, bottom] } = side;
+    this.#side = side;
+    this.state = video.url ? "opening" : "closed";
+    this.video.muted = this.video.hidden = true;
+    const box = { left: percent(left), top: percent(top), right: percent(1 - right), bottom: percent(1 - bottom) };
+    const frame = html("div.frame", {}, this.#still, this.video, html("div.region", { style: box }));
+    frame.style.setProperty("--aspect", video.width / video.height);
+    this.node = html(`figure.screen.${role}`, {},
+      html("figcaption", {},
+        html("div.legend", {}, html("span.role", {}, ROLES[role]), html("span.muted", {}, factsOf(video))),
+        html("strong.name", { title: video.id }, video.name),
+        video.id !== video.name && html("span.path.muted", {}, video.id)),
+      html("div.stage", {}, frame, this.#time),
+      this.#note);
+    this.#explain();
+  }
+
+  open(onChange) {
+    if (this.state === "closed") return;
+    const become = (state) => {
+      this.state = state;
+      if (state === "closed") this.video.hidden = true;
+      this.#explain();
+      onChange();
+    };
+    // A browser that knows only the file's sound reports no error.
+    this.video.onloadedmetadata = () => become(this.video.videoWidth ? "open" : "closed");
+    this.video.onerror = () => become("closed");
+    this.video.onseeked = () => {
+      this.video.hidden = false;
+      this.#explain();
+    };
+    this.video.src = this.#side.video.url;
+  }
+
+  close() {
+    this.video.onloadedmetadata = this.video.onerror = this.video.onseeked = null;
+    this.video.removeAttribute("src");
+    this.video.load(); // frees the decoder
+  }
+
+  show(time, moment) {
+    const frame = frameOf(this.#side, moment);
+    this.#still.hidden = !frame;
+    if (frame) this.#still.src = frame;
+    if (this.state === "open") this.video.currentTime = time;
+  }
+
+  tell(time) {
+    this.#time.textContent = clock(time);
+  }
+
+  #explain() {
+    const { video, frames } = this.#side;
+    const notes = [video.damage && `Damaged: ${video.damage}.`];
+    if (this.video.hidden && !frames) notes.push("No frames: only the surest matches of a long report have them.");
+    else if (this.video.hidden && video.notDecoded) {
+      notes.push(`${video.fromIndex ? "Thumbnails from the index" : "No frames"}: ${video.notDecoded}.`);
+    } else if (video.fromIndex) notes.push("The matrix uses thumbnails from the index.");
+    if (video.url && this.state === "closed") notes.push("This browser cannot find or cannot play the file.");
+    this.#note.textContent = notes.filter(Boolean).join(" ");
+  }
+}
+
+class Player {
+  #match;
+  #screens;
+  #shares;
+  #share;
+  #onMove;
+  #opening;
+  #animation = null;
+  #button = html("button.play", { onclick: () => this.toggle() }, "Play both");
+  #slider = html("input", { type: "range", min: 0, max: 1, step: 0.005, "aria-label": "Position in the match" });
+  #moments;
+
+  /** `onMove` gets the time in each video whenever it changes. */
+  constructor(match, onMove) {
+    this.#match = match;
+    this.#onMove = onMove;
+    this.#screens = [new Screen(match.query), new Screen(match.ref)];
+    this.#shares = match.query.moments?.map((time) => shareAt(match, time)) ?? [0.5];
+    this.#moments = this.#shares.map((share, moment) => this.#momentButton(share, moment));
+    this.#slider.oninput = () => this.seek(this.#slider.valueAsNumber);
+    this.node = html("section.player", {},
+      html("div.screens", {}, this.#screens.map((screen) => screen.node)),
+      html("div.transport", {}, this.#button, this.#slider),
+      this.#moments.length > 1 && html("div.moments", {}, this.#moments));
+    this.#share = this.#shares[this.#shares.length >> 1];
+    this.#refresh();
+    const open = () => this.#screens.forEach((screen) => screen.open(() => this.#refresh()));
+    this.#opening = setTimeout(open, OPENING_DELAY_MS);
+  }
+
+  close() {
+    clearTimeout(this.#opening);
+    this.#pause();
+    for (const screen of this.#screens) screen.close();
+  }
+
+  /** Unless both files are open, to the nearest stored frames: the two screens always show the same moment. */
+  seek(share) {
+    const distances = this.#shares.map((stored) => Math.abs(stored - share));
+    const moment = distances.indexOf(Math.min(...distances));
+    this.#moveTo(this.#playable ? share : this.#shares[moment]);
+    const times = timesAt(this.#match, this.#share);
+    this.#screens[0].show(times.query, moment);
+    this.#screens[1].show(times.ref, moment);
+  }
+
+  toggle() {
+    if (!this.#playable) return;
+    if (this.#animation !== null) {
+      this.#pause();
+      this.seek(this.#share);
+      return;
+    }
+    if (this.#share > 0.99 || this.#shares.includes(this.#share)) this.seek(0);
+    this.#button.textContent = "Pause";
+    // A pause that comes before the start rejects these.
+    this.#screens[0].video.play().catch(() => {});
+    if (this.#plays) this.#screens[1].video.play().catch(() => {});
+    this.#follow();
+  }
+
+  get #playable() {
+    return this.#screens.every((screen) => screen.state === "open");
+  }
+
+  /** Browsers do not play backwards, so the reference of a reversed copy is stepped by seeking. */
+  get #plays() {
+    return !this.#match.reversed;
+  }
+
+  #refresh() {
+    if (!this.#playable) this.#pause();
+    this.#button.disabled = this.#slider.disabled = !this.#playable;
+    this.#button.title = this.#playable ? "" : "Playback needs both files, in a format that this browser plays";
+    this.seek(this.#share);
+  }
+
+  #pause() {
+    cancelAnimationFrame(this.#animation);
+    this.#animation = null;
+    this.#button.textContent = "Play both";
+    for (const screen of this.#screens) screen.video.pause();
+  }
+
+  /** The query leads. The reference closes a small gap by its rate, and a large one by seeking. */
+  #follow() {
+    const [leader, follower] = this.#screens.map((screen) => screen.video);
+    const { query, ref } = this.#match;
+    this.#moveTo(shareAt(this.#match, leader.currentTime));
+    if (this.#share === 1 || leader.ended) {
+      this.#pause();
+      this.seek(0.995); // the end itself is the first moment that is not copied
+      return;
+    }
+    const due = timesAt(this.#match, this.#share).ref;
+    const [behind, speed] = [due - follower.currentTime, ref.seconds / query.seconds];
+    if (!follower.seeking) {
+      if (!this.#plays || Math.abs(behind) > MOST_DRIFT_SECONDS * Math.max(1, speed)) follower.currentTime = due;
+      else follower.playbackRate = clamp(speed + Math.round(20 * behind) / 10, ...PLAYBACK_RATES);
+    }
+    this.#animation = requestAnimationFrame(() => this.#follow());
+  }
+
+  #moveTo(share) {
+    const times = timesAt(this.#match, share);
+    this.#share = this.#slider.value = share;
+    this.#moments.forEach((button, moment) => button.setAttribute("aria-pressed", this.#shares[moment] === share));
+    this.#screens[0].tell(times.query);
+    this.#screens[1].tell(times.ref);
+    this.#onMove(times);
+  }
+
+  #momentButton(share, moment) {
+    const frames = [this.#match.query, this.#match.ref].map((side) => frameOf(side, moment));
+    const onclick = () => {
+      this.#pause();
+      this.seek(share);
+    };
+    return html("button.moment", { onclick, "aria-label": `Frames at ${clock(timesAt(this.#match, share).query)}` },
+      frames.map((src) => (src ? html("img", { src, alt: "" }) : html("span"))));
+  }
+}

@@ -1,0 +1,65 @@
+"""Keeps, of one video's pictures as they stream past, the few that the page needs."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.report.jpeg import encode_jpeg
+from vcd_torch.report.matrix import PATCH, patches
+from vcd_torch.report.plan import Side
+from vcd_torch.results import Region
+from vcd_torch.video.frames import Pixels
+
+Needs = Mapping[tuple[int, int], tuple[Side, Region]]
+"""By the match's number, and 0 where the video is its query or 1 where it is the reference."""
+
+# Times are rounded to ticks, and so may lie a little past the last picture.
+_OVERHANG_SECONDS = 1.0
+
+
+class Picked(NamedTuple):
+    frames: list[bytes]
+    """A JPEG for each of the side's moments."""
+    patches: Tensor
+    """(N, PATCH, PATCH) uint8: the copied region at each time of the side's axis."""
+
+
+def last_time(needs: Needs) -> float:
+    return max(max(side.moments + side.axis.times) for side, _ in needs.values())
+
+
+def pick(blocks: Iterable[Pixels], rate: float, needs: Needs) -> dict[tuple[int, int], Picked]:
+    """From consecutive (N, planes, H, W) blocks of pictures, which are read no further than needed."""
+
+    def ticks(times: list[float]) -> list[int]:
+        return [max(0, round(time * rate)) for time in times]
+
+    frame_ticks = {key: ticks(side.moments) for key, (side, _) in needs.items()}
+    patch_ticks = {key: np.array(ticks(side.axis.times)) for key, (side, _) in needs.items()}
+    kept = {key: torch.empty(len(wanted), PATCH, PATCH, dtype=torch.uint8) for key, wanted in patch_ticks.items()}
+    wanted_frames = {tick for wanted in frame_ticks.values() for tick in wanted}
+    frames: dict[int, bytes] = {}
+
+    def take(block: Pixels, first: int) -> None:
+        for tick in wanted_frames.intersection(range(first, first + len(block))):
+            frames[tick] = encode_jpeg(block[tick - first])
+        for key, wanted in patch_ticks.items():
+            low, high = wanted.searchsorted([first, first + len(block)]).tolist()
+            if low < high:
+                kept[key][low:high] = patches(torch.from_numpy(block[wanted[low:high] - first, 0]), needs[key][1])
+
+    seen, needed = 0, max(0, round(last_time(needs) * rate)) + 1
+    for block in blocks:
+        take(block, seen)
+        seen += len(block)
+        if seen >= needed:
+            break
+    else:
+        if not seen or needed - seen > _OVERHANG_SECONDS * rate:
+            raise UnreadableVideo("it ends too early")
+        take(block[-1:].repeat(needed - seen, axis=0), seen)
+    return {key: Picked([frames[tick] for tick in frame_ticks[key]], kept[key]) for key in needs}

@@ -1,0 +1,86 @@
+"""Gathers the frames and the matrix of each match, from the files or else from the index's thumbnails."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.jobs.progress import Progress
+from vcd_torch.report.files import absence, read_files
+from vcd_torch.report.matrix import likeness
+from vcd_torch.report.picking import Needs, Picked, last_time, pick
+from vcd_torch.report.plan import THUMBNAIL_SECONDS, Plan, Side, plan_pictures
+from vcd_torch.results import Match, Region, Video
+
+Thumbnails = Callable[[str], Tensor | None]
+"""A video's (T, h, w) uint8 grey thumbnails, two a second, by its id."""
+
+# In pixels times seconds. A short query can match the far end of many long references, whose thumbnails must then do.
+DECODING_BUDGET = 1920 * 1080 * 1800
+
+
+@dataclass
+class Pictures:
+    plan: Plan
+    frames: dict[tuple[int, int], list[bytes]] = field(default_factory=dict)
+    """JPEGs at a side's moments, keyed as `Needs` are."""
+    matrices: dict[int, Tensor] = field(default_factory=dict)
+    """(R, Q) uint8, by the match's number."""
+    not_decoded: dict[str, str] = field(default_factory=dict)
+    """For each video whose pictures are not from its file, why."""
+    from_index: set[str] = field(default_factory=set)
+
+
+def gather_pictures(
+    matches: Sequence[Match], videos: Mapping[str, Video], thumbnails: Thumbnails, progress: Progress
+) -> Pictures:
+    pictures = Pictures(plan := plan_pictures(matches, videos))
+    needs: dict[str, dict[tuple[int, int], tuple[Side, Region]]] = defaultdict(dict)
+    for number, (query, reference) in plan.sides.items():
+        match = matches[number]
+        needs[match.query_id][number, 0] = query, match.query_region
+        needs[match.ref_id][number, 1] = reference, match.ref_region
+    waiting: dict[tuple[int, int], Tensor] = {}
+
+    def keep(picked: dict[tuple[int, int], Picked]) -> None:
+        while picked:  # emptied, so that patches are freed as soon as their matrix is made
+            key, (frames, patches) = picked.popitem()
+            pictures.frames[key], waiting[key] = frames, patches
+            number = key[0]
+            if (number, 0) in waiting and (number, 1) in waiting:
+                match, (query, reference) = matches[number], plan.sides[number]
+                pair, axes = (videos[match.query_id], videos[match.ref_id]), (query.axis, reference.axis)
+                pictures.matrices[number] = likeness(match, pair, axes, *(waiting.pop((number, n)) for n in (0, 1)))
+
+    def fall_back(name: str, reason: str) -> None:
+        pictures.not_decoded[name] = reason
+        if (stored := thumbnails(name)) is not None and len(stored):
+            with suppress(UnreadableVideo):
+                keep(pick([stored.cpu().numpy()[:, None]], 1 / THUMBNAIL_SECONDS, needs[name]))
+                pictures.from_index.add(name)
+
+    passed_over = _not_to_decode(needs, videos, thumbnails)
+    for name, reason in passed_over.items():
+        fall_back(name, reason)
+    files = [videos[name] for name in needs if name not in passed_over]
+    for video, reading in read_files(files, needs, plan.detail.area, progress):
+        if isinstance(reading, UnreadableVideo):
+            fall_back(video.id, f"the file could not be read again ({reading})")
+        else:
+            keep(reading)
+    return pictures
+
+
+def _not_to_decode(needs: Mapping[str, Needs], videos: Mapping[str, Video], thumbnails: Thumbnails) -> dict[str, str]:
+    """With the reasons. The budget goes to the cheapest files, and binds only those that have thumbnails."""
+    reasons = {name: reason for name in needs if (reason := absence(videos[name]))}
+    work = {name: last_time(needs[name]) * videos[name].width * videos[name].height for name in needs}
+    spent = 0.0
+    for name in sorted(needs.keys() - reasons.keys(), key=lambda name: (work[name], name)):
+        spent += work[name]
+        if spent > DECODING_BUDGET and thumbnails(name) is not None:
+            reasons[name] = "decoding the file would have taken long"
+    return reasons
