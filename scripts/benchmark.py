@@ -94,7 +94,7 @@ class Benchmark:
 
     def videos(self, job: str, videos: Path, stages: bool, scaling: bool) -> None:
         """A search is against the input that was indexed last."""
-        files = [file.path for file in find_videos(videos)]
+        files = [Path(file.id) for file in find_videos(videos)]
         views = self.method.stored_views if job == "index" else self.method.query_views
         ends: list[float] = []
         decoding = self.measure(

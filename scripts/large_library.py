@@ -23,9 +23,8 @@ import torch.nn.functional as F
 
 from vcd_torch import Index
 from vcd_torch.config import Config
+from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.shard import KEY, ROW, Tensors
-from vcd_torch.index.store import add_videos, read_library
-from vcd_torch.jobs.indexing import stored_recipe
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.geometric.keys import CELL_SHIFT
 from vcd_torch.methods.geometric.settings import POINT_RATE, THUMBNAIL_RATE
@@ -40,7 +39,7 @@ SECONDS, PIECE_SECONDS, ASPECT = 240, 8, 16 / 9
 
 
 def method_of(index: Path) -> Method:
-    return build_method(stored_recipe(index, Config()), Config(), torch.device("cpu"))
+    return build_method(FolderStore(index).recipe(), Config(), torch.device("cpu"))
 
 
 def distract(footage: Path, index: Path, hours: float) -> None:
@@ -51,7 +50,7 @@ def distract(footage: Path, index: Path, hours: float) -> None:
         [
             shrink(torch.from_numpy(chunk.pictures["all"]), size).byte()
             for file in find_videos(footage)
-            for chunk in read_video(file.path, {"all": View(THUMBNAIL_RATE, views["detail"].area)})
+            for chunk in read_video(Path(file.id), {"all": View(THUMBNAIL_RATE, views["detail"].area)})
         ]
     )
 
@@ -72,11 +71,11 @@ def distract(footage: Path, index: Path, hours: float) -> None:
             yield Chunk({"detail": detail.byte().numpy(), "small": small.byte().numpy()}, start, start + 16, 480, 270)
 
     for number in range(round(hours * 3600 / SECONDS)):
-        add_videos(index, [(Video(f"/distractors/{number}", SECONDS, 480, 270), method.describe(chunks()))])
+        FolderStore(index).add([(Video(f"/distractors/{number}", SECONDS, 480, 270), method.describe(chunks()))])
 
 
 def simulate(index: Path, hours: float) -> None:
-    library = read_library(index)
+    library = FolderStore(index).library()
     real = library.lookup(torch.tensor([0]), torch.tensor([2**62])).columns
     thumbnails, _ = library.joined("thumbnails", torch.device("cpu"))
     seconds = sum(video.duration for video in library.videos)
@@ -98,14 +97,14 @@ def simulate(index: Path, hours: float) -> None:
     numbers = range(round((hours * 3600 - seconds) / SECONDS))
     # In batches as large as the shards that merging ends up with.
     for first in range(0, len(numbers), 300):
-        add_videos(index, [entry(number) for number in numbers[first : first + 300]])
+        FolderStore(index).add([entry(number) for number in numbers[first : first + 300]])
 
 
 def measure(index: Path, query: Path) -> None:
     torch.set_num_threads(1)
     method, library = method_of(index), Index(index)
     started = time.perf_counter()
-    stored = read_library(index)
+    stored = FolderStore(index).library()
     opened = time.perf_counter() - started
 
     searches, additions = [], []

@@ -8,6 +8,7 @@ pairs reach each score. A video that really repeats itself will be among them.
 
 import argparse
 from bisect import bisect_left
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -46,7 +47,8 @@ def main() -> None:
     scores = []
     for file in find_videos(parser.parse_args().videos):
         stored, queries = (
-            moments(list(read_video(file.path, views)), views) for views in (method.stored_views, method.query_views)
+            moments(list(read_video(Path(file.id), views)), views)
+            for views in (method.stored_views, method.query_views)
         )
         for number, (earlier, later) in enumerate(zip(stored, queries[1:], strict=False)):
             library = Library.in_memory(
@@ -55,7 +57,7 @@ def main() -> None:
             found = method.search(method.describe_query([later]), library)
             scores.append(max((segment.score for _, segment in found), default=0.0))
             if scores[-1] >= 0.5:
-                print(f"{file.path} at {number * STEP} s: {scores[-1]:.2f}")
+                print(f"{Path(file.id)} at {number * STEP} s: {scores[-1]:.2f}")
     scores.sort()
     for least in SCORES:
         print(f"score {least} or more: {len(scores) - bisect_left(scores, least)} of {len(scores)} pairs")

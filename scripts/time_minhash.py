@@ -106,7 +106,7 @@ def main() -> None:
     )
     footage, forms = bench.footage(needs_unrelated=False), bench.forms()
     files = bench.render(plan_whole_copies(footage, [COST_EDIT], options.queries, SECONDS, bench.seed))
-    queries = [form.pieces[0] for form in forms.queries([file.path for file in files])]
+    queries = [form.pieces[0] for form in forms.queries([Path(file.id) for file in files])]
     entries, frames = [], 0
     for form in cycle(forms.stored(footage.references)):
         entries.append((form.video, form.pieces[0]))

@@ -17,6 +17,8 @@ class Runtime:
     decoder: DecoderName = "auto"
     workers: int | None = None
     """Files in progress at once, each with a decoding process. The default is one a core; 0 decodes in-process."""
+    ray: str | None = None
+    """The address of a Ray cluster, or `local` to start one on this machine."""
 
     def __post_init__(self) -> None:
         if self.decoder not in get_args(DecoderName):

@@ -1,6 +1,6 @@
 """What jobs return. Times are seconds from the first frame shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, overload
 
@@ -63,6 +63,11 @@ class Segment:
     timing_determined: bool = True
     """False where nothing moves: the pictures are the same, but other moments would fit as well."""
 
+    def ref_time(self, query_time: float) -> float:
+        """The moment of the reference that the query shows then; the line is carried on beyond the ends."""
+        share = (query_time - self.query_start) / max(self.query_end - self.query_start, 1e-9)
+        return self.ref_start + (self.ref_end - self.ref_start) * (1 - share if self.reversed else share)
+
     def edits(self) -> list[str]:
         """What was done to the reference, in words."""
         kept, filled = self.ref_region.area, self.query_region.area
@@ -87,6 +92,43 @@ class Match(Segment):
     query_coverage: float
     ref_coverage: float
     """The share of each video's duration that this match spans."""
+
+
+class PairSummary(NamedTuple):
+    """All matches between two videos. Seconds that several matches span count once."""
+
+    query_id: str
+    ref_id: str
+    score: float
+    """The highest."""
+    matches: int
+    query_seconds: float
+    ref_seconds: float
+    query_coverage: float
+    ref_coverage: float
+
+
+def summarise(matches: Iterable[Match]) -> list[PairSummary]:
+    pairs: dict[tuple[str, str], list[Match]] = {}
+    for match in matches:
+        pairs.setdefault((match.query_id, match.ref_id), []).append(match)
+    summaries = []
+    for ids, own in pairs.items():
+        query = _spanned((match.query_start, match.query_end, match.query_coverage) for match in own)
+        ref = _spanned((match.ref_start, match.ref_end, match.ref_coverage) for match in own)
+        summaries.append(
+            PairSummary(*ids, max(match.score for match in own), len(own), query[0], ref[0], query[1], ref[1])
+        )
+    return summaries
+
+
+def _spanned(spans: Iterable[tuple[float, float, float]]) -> tuple[float, float]:
+    """The seconds and the coverage of the union of stretches, each with its start, end and coverage."""
+    seconds = coverage = reached = 0.0
+    for start, end, share in sorted(spans):
+        if (fresh := end - max(start, reached)) > 0:
+            seconds, coverage, reached = seconds + fresh, coverage + share * fresh / (end - start), end
+    return seconds, coverage
 
 
 @dataclass(frozen=True)
@@ -124,6 +166,10 @@ class Matches(Outcome, Sequence[Match]):
 
     def __len__(self) -> int:
         return len(self.matches)
+
+    def summary(self) -> list[PairSummary]:
+        """One row for each pair of videos."""
+        return summarise(self.matches)
 
 
 @dataclass(kw_only=True)

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from tests.footage import clip, write_video
 from vcd_torch import Progress, VcdError, compare
-from vcd_torch.cli.commands import app
+from vcd_torch.cli.app import app
 from vcd_torch.config import Config
 from vcd_torch.evaluation import api, evaluate, general, score
 from vcd_torch.evaluation.bench import Bench
@@ -64,7 +64,7 @@ def test_the_command_finds_its_own_copies(videos, monkeypatch):
     assert all((output / name).read_bytes().startswith(b"\x89PNG") for name in ("by-edit.png", "precision-recall.png"))
     assert all(path.read_bytes() == content for path, content in before.items())
     references, _ = find_footage(videos, videos / "other")
-    assert [file.path.name for file in references] == ["bikes.mp4", "broken.mp4"]
+    assert [file.id.rpartition("/")[2] for file in references] == ["bikes.mp4", "broken.mp4"]
 
 
 def test_cached_forms_give_what_a_search_gives_and_notice_changes(videos, tmp_path):

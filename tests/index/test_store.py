@@ -8,6 +8,7 @@ import torch
 from vcd_torch.errors import VcdError
 from vcd_torch.index import store
 from vcd_torch.index.catalogue import CATALOGUE_NAME, Recipe, create_catalogue
+from vcd_torch.index.folder import FolderStore
 from vcd_torch.results import Video
 
 
@@ -18,7 +19,7 @@ def folder(tmp_path):
 
 
 def add(folder, *numbers):
-    store.add_videos(folder, [(Video(f"v{n}", 1.0, 16, 9), {"data": torch.full((1000, 2), n)}) for n in numbers])
+    FolderStore(folder).add([(Video(f"v{n}", 1.0, 16, 9), {"data": torch.full((1000, 2), n)}) for n in numbers])
 
 
 def contents(library):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from vcd_torch.errors import VcdError
@@ -12,20 +14,20 @@ def make(folder, *names):
 
 def test_folders_give_their_videos_only(tmp_path):
     make(tmp_path, "b.MP4", "a.mkv", "notes.txt", "._a.mkv", ".trash/c.mp4", "sub/d.webm", "bare")
-    found = [(str(file.path.relative_to(tmp_path)), file.certain) for file in find_videos(tmp_path)]
+    found = [(str(Path(file.id).relative_to(tmp_path)), file.certain) for file in find_videos(tmp_path)]
     assert found == [("a.mkv", True), ("b.MP4", True), ("bare", False), ("sub/d.webm", True)]
 
 
 def test_a_file_that_is_named_is_taken_whatever_its_suffix(tmp_path):
     make(tmp_path, "a.part")
-    assert [file.path.name for file in find_videos([str(tmp_path / "a.part")])] == ["a.part"]
+    assert [Path(file.id).name for file in find_videos([str(tmp_path / "a.part")])] == ["a.part"]
 
 
 def test_links_and_loops_count_once_under_the_real_name(tmp_path):
     make(tmp_path, "sub/z.mp4")
     (tmp_path / "link.mp4").symlink_to("sub/z.mp4")
     (tmp_path / "sub/up").symlink_to("..")
-    assert [file.path for file in find_videos([tmp_path / "link.mp4", tmp_path])] == [tmp_path / "sub/z.mp4"]
+    assert [Path(file.id) for file in find_videos([tmp_path / "link.mp4", tmp_path])] == [tmp_path / "sub/z.mp4"]
 
 
 def test_nothing_to_read_is_an_error(tmp_path):

@@ -6,11 +6,12 @@ from vcd_torch.errors import VcdError
 
 
 def main() -> None:
-    from vcd_torch.cli.commands import app
+    from vcd_torch.cli.app import app
+    from vcd_torch.cli.options import with_ray_address
     from vcd_torch.cli.terminal import say
 
     try:
-        app(prog_name="vcd")
+        app(with_ray_address(sys.argv[1:]), prog_name="vcd")
     except VcdError as error:
         say(f"error: {error}")
         sys.exit(1)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,8 +16,8 @@ from vcd_torch.evaluation.presets import PRESETS
 _MEASURING, _SCORING = "Measuring on videos", "Scoring a file"
 
 
-def _option(name: str, metavar: str, text: str, panel: str = _MEASURING) -> typer.models.OptionInfo:
-    return typer.Option(*name.split(), metavar=metavar, help=text, rich_help_panel=panel)
+def _option(names: str, metavar: str, text: str, panel: str = _MEASURING) -> Any:
+    return o.option(names, metavar, text, panel)
 
 
 def evaluate(
@@ -49,18 +49,15 @@ def evaluate(
         Path | None, _option("--pairs", "FILE", "Score only the pairs in this CSV, such as a split of VCSL.", _SCORING)
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON in place of tables.")] = False,
-    method: o.MethodName = None,
-    config: o.ConfigFile = None,
-    codebook: o.CodebookFile = None,
-    device: o.Device = "auto",
-    decoder: o.Decoder = o.DecoderChoice.auto,
-    workers: o.Workers = None,
+    codebook: o.Codebook = None,
+    *,
+    setup: o.Setup,
 ) -> None:
     """Measure a method on edited copies of your videos, or score predictions against a benchmark's truth."""
     if truth or predictions or pairs:
         if not (truth and predictions):
             raise typer.BadParameter("scoring needs both --truth and --predictions")
-        if any((videos, output, unrelated, preset, edits, queries, seed, method, config, codebook)):
+        if any((videos, output, unrelated, preset, edits, queries, seed, setup.method, setup.config, codebook)):
             raise typer.BadParameter("--truth only scores a file; leave out the videos and the options for measuring")
         _score(truth, predictions, pairs, as_json)
         return
@@ -75,13 +72,7 @@ def evaluate(
             edits=" ".join(edits).replace(",", " ").lower().split() if edits else None,
             queries=queries,
             seed=seed,
-            method=method,
-            config=config,
-            codebook=codebook,
-            device=device,
-            decoder=decoder.value,
-            workers=workers,
-            progress=progress,
+            **setup.options(codebook=codebook, progress=progress),
         )
     if as_json:
         print(json.dumps({name: table.records() for name, table in result.tables.items()}, indent=1))

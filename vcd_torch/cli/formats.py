@@ -1,25 +1,16 @@
-"""Writes matches as a table, CSV, JSON or the predictions file of the Video Similarity Challenge."""
+"""Writes results as a table, CSV, JSON, Parquet or the predictions file of the Video Similarity Challenge."""
 
 import csv
+import io
 import json
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-
-from vcd_torch.cli.terminal import printable
-from vcd_torch.errors import VcdError
-from vcd_torch.evaluation.tables import reads_as_formula
-from vcd_torch.results import Match, Matches, Region
-
-VSC_COLUMNS = ["query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end"]
-_EDIT_COLUMNS = ["speed", "reversed", "mirrored", "rotation"]
-_REGIONS = ["query_region", "ref_region"]
-_LAST_COLUMNS = ["query_coverage", "ref_coverage", "timing_determined"]
-_REGION_COLUMNS = [f"{video}_{side}" for video in ("query", "ref") for side in Region._fields]
+from vcd_torch.cli.records import Rows, as_document, as_rows, as_vsc_rows
+from vcd_torch.cli.tables import as_tables
+from vcd_torch.files import reads_as_formula, whole_or_absent
+from vcd_torch.results import Duplicates, Matches
 
 
 class Format(StrEnum):
@@ -27,87 +18,36 @@ class Format(StrEnum):
     csv = "csv"
     json = "json"
     vsc = "vsc"
+    parquet = "parquet"
 
 
-def write_matches(result: Matches, form: Format, file: TextIO) -> None:
-    {"table": _write_table, "csv": _write_csv, "json": _write_json, "vsc": _write_vsc}[form](result, file)
+def write_text(result: Matches | Duplicates, form: Format, summary: bool, to_terminal: bool = False) -> str:
+    if form is Format.table:
+        return as_tables(result, summary, to_terminal)
+    if form is Format.json:
+        return json.dumps(as_document(result, summary), indent=1) + "\n"
+    # With ./ in front, a name is the same path and no formula.
+    return _csv(as_vsc_rows(result), "'") if form is Format.vsc else _csv(as_rows(result, summary), "./")
 
 
-def check_stems(ids: Iterable[str]) -> None:
-    """VSC ids are file stems, which must tell the files apart."""
-    owners: dict[str, str] = {}
-    for path in ids:
-        if (other := owners.setdefault(Path(path).stem, path)) != path:
-            raise VcdError(f"{other} and {path} would have the same id in the vsc format; rename one, or use csv")
+def write_parquet(result: Matches | Duplicates, summary: bool, path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    def valid(cell: Any) -> Any:
+        return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+
+    columns, rows = as_rows(result, summary)
+    kinds = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+    arrays = [pa.array([valid(row[at]) for row in rows], kinds[kind]) for at, kind in enumerate(columns.values())]
+    with whole_or_absent(path) as partial, partial.open("wb") as file:
+        pyarrow.parquet.write_table(pa.table(arrays, list(columns)), file)
 
 
-def _record(match: Match) -> dict[str, Any]:
-    def rounded(value: Any) -> Any:
-        if isinstance(value, Region):
-            return {side: rounded(share) for side, share in value._asdict().items()}
-        return round(value, 4) + 0.0 if isinstance(value, float) else value
+def _csv(table: Rows, guard: str) -> str:
+    def shown(cell: Any) -> str:
+        return json.dumps(cell) if not isinstance(cell, str) else guard + cell if reads_as_formula(cell) else cell
 
-    return {name: rounded(getattr(match, name)) for name in (*VSC_COLUMNS, *_EDIT_COLUMNS, *_REGIONS, *_LAST_COLUMNS)}
-
-
-def _write_json(result: Matches, file: TextIO) -> None:
-    document = {
-        "matches": [_record(match) for match in result],
-        "skipped": [vars(problem) for problem in result.skipped],
-        "damaged": [vars(problem) for problem in result.damaged],
-    }
-    print(json.dumps(document, indent=1), file=file)
-
-
-def _write_csv(result: Matches, file: TextIO) -> None:
-    rows = csv.writer(file, lineterminator="\n")
-    rows.writerow([*VSC_COLUMNS, *_EDIT_COLUMNS, *_REGION_COLUMNS, *_LAST_COLUMNS])
-    for match in result:
-        cells: list[Any] = []
-        for value in _record(match).values():
-            if isinstance(value, str):
-                # With ./ in front, a name is the same path and no formula.
-                cells.append(f"./{value}" if reads_as_formula(value) else value)
-            else:
-                cells += value.values() if isinstance(value, dict) else [json.dumps(value)]
-        rows.writerow(cells)
-
-
-def _write_vsc(result: Matches, file: TextIO) -> None:
-    rows = csv.writer(file, lineterminator="\n")
-    rows.writerow(VSC_COLUMNS)
-    for match in result:
-        stems = [Path(path).stem for path in (match.query_id, match.ref_id)]
-        ids = [f"'{stem}" if reads_as_formula(stem) else stem for stem in stems]
-        rows.writerow([*ids, *map(_record(match).get, VSC_COLUMNS[2:])])
-
-
-def _write_table(result: Matches, file: TextIO) -> None:
-    if not result:
-        print("No copies found.", file=file)
-        return
-    table = Table(box=None, pad_edge=False)
-    for title in ("Query", "Time", "Reference", "Time", "Score", "Edits"):
-        table.add_column(title, overflow="fold", no_wrap=title in ("Time", "Score"))
-    for match in result:
-        table.add_row(
-            _short(match.query_id),
-            f"{_time(match.query_start)}-{_time(match.query_end)}",
-            _short(match.ref_id),
-            f"{_time(match.ref_start)}-{_time(match.ref_end)}",
-            f"{match.score:.2f}",
-            ", ".join(match.edits()) or "none",
-        )
-    # Into a file or a pipe, each match stays on one line.
-    Console(file=file, width=None if file.isatty() else 10_000, markup=False, emoji=False, highlight=False).print(table)
-
-
-def _short(path: str) -> str:
-    here = Path.cwd()
-    return printable(str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path)
-
-
-def _time(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    hours, minutes = divmod(minutes, 60)
-    return f"{f'{hours}:{minutes:02}' if hours else minutes}:{tenths / 10:04.1f}"
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([table.columns, *(map(shown, row) for row in table.rows)])
+    return text.getvalue()

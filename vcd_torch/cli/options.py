@@ -1,12 +1,17 @@
 """The arguments and options that several commands share."""
 
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Unpack
 
 import typer
 
-from vcd_torch.cli.formats import Format
+from vcd_torch.api.options import Filters, Options
 from vcd_torch.methods import DEFAULT_METHOD, METHODS
 
 
@@ -16,45 +21,90 @@ class DecoderChoice(StrEnum):
     decord = "decord"
 
 
-_METHOD, _RUN = "Method", "Hardware"
+def option(names: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel)
 
-Videos = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Video files, or folders.", readable=False)]
-IndexFolder = Annotated[Path, typer.Option("--index", "-i", metavar="DIR", help="The folder that holds the index.")]
-OutputFormat = Annotated[
-    Format | None, typer.Option("--format", "-f", help="The default is a table, or what the name of --output implies.")
+
+_METHOD, _HARDWARE, _FILTERS = "Method", "Hardware", "What counts as a copy"
+_RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/]+:\d+")
+
+Videos = Annotated[list[str], typer.Argument(metavar="PATH...", help="Video files, folders, URLs or manifests.")]
+IndexFolder = Annotated[Path, option("--index -i", "DIR", "The folder that holds the index.")]
+Codebook = Annotated[Path | None, option("--codebook", "FILE", "A codebook made by `vcd train`.", _METHOD)]
+Device = Annotated[str, option("--device", "NAME", "auto, cpu, cuda or cuda:N.", _HARDWARE)]
+Ray = Annotated[
+    str | None, option("--ray", "[ADDRESS]", "Work on a Ray cluster; without an address, start one here.", _HARDWARE)
 ]
-OutputFile = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the results here, not to standard output.")
-]
-MethodName = Annotated[
-    str | None,
-    typer.Option(
-        "--method",
-        metavar="NAME",
-        help=f"One of {', '.join(METHODS)}. The default is the index's own, or {DEFAULT_METHOD}.",
-        rich_help_panel=_METHOD,
-    ),
-]
-ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="Settings, in TOML.", rich_help_panel=_METHOD)
-]
-CodebookFile = Annotated[
-    Path | None,
-    typer.Option("--codebook", metavar="FILE", help="A codebook made by `vcd train`.", rich_help_panel=_METHOD),
-]
-Device = Annotated[
-    str, typer.Option("--device", metavar="NAME", help="auto, cpu, cuda or cuda:N.", rich_help_panel=_RUN)
-]
-Decoder = Annotated[
-    DecoderChoice, typer.Option("--decoder", help="Files that Decord would misread go to PyAV.", rich_help_panel=_RUN)
-]
-Workers = Annotated[
-    int | None,
-    typer.Option(
-        "--workers",
-        min=0,
-        metavar="N",
-        help="Files in progress at once. The default is one a core; 0 decodes without subprocesses.",
-        rich_help_panel=_RUN,
-    ),
-]
+
+
+@dataclass
+class Setup:
+    method: Annotated[
+        str | None,
+        option(
+            "--method", "NAME", f"{', '.join(METHODS)}. The default is the index's own, or {DEFAULT_METHOD}.", _METHOD
+        ),
+    ] = None
+    config: Annotated[Path | None, option("--config", "FILE", "Settings, in TOML.", _METHOD)] = None
+    device: Device = "auto"
+    decoder: Annotated[
+        DecoderChoice, option("--decoder", None, "Files that another would misread go to PyAV.", _HARDWARE)
+    ] = DecoderChoice.auto
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Files in progress at once. The default is one a core; 0 decodes without subprocesses.",
+            rich_help_panel=_HARDWARE,
+        ),
+    ] = None
+
+    def options(self, **more: Unpack[Options]) -> Options:
+        chosen = Options(
+            method=self.method, config=self.config, device=self.device, decoder=self.decoder.value, workers=self.workers
+        )
+        return chosen | more
+
+
+@dataclass
+class Filtering:
+    min_duration: Annotated[float, option("--min-duration", "SECONDS", "Leave out shorter matches.", _FILTERS)] = 0.0
+    min_coverage: Annotated[
+        float, option("--min-coverage", "SHARE", "Leave out pairs that share less of both videos, 0 to 1.", _FILTERS)
+    ] = 0.0
+    ignore: Annotated[
+        list[str] | None, option("--ignore", "PATH", "Intros or licensed material to pass over. Repeatable.", _FILTERS)
+    ] = None
+
+    def filters(self) -> Filters:
+        return Filters(min_duration=self.min_duration, min_coverage=self.min_coverage, ignore=self.ignore)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a dataclass, whose fields Typer then sees as options."""
+    own = inspect.signature(command).parameters
+    groups = {name: part.annotation for name, part in own.items() if is_dataclass(part.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+    flat = [
+        part.replace(kind=part.KEYWORD_ONLY)
+        for name in own
+        for part in (fields[name].values() if name in groups else [own[name]])
+    ]
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        made = {name: own[name].annotation(**{field: values.pop(field) for field in fields[name]}) for name in groups}
+        command(**made, **values)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {part.name: part.annotation for part in flat}
+    return run
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare `--ray` gets its address here."""
+    return [
+        "--ray=local" if word == "--ray" and not _RAY_ADDRESS.fullmatch(following) else word
+        for word, following in zip(arguments, [*arguments[1:], ""], strict=False)
+    ]

@@ -1,60 +1,77 @@
 """Sends results where the user asked, and ends the run with the right exit status."""
 
 import io
-import os
 import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from vcd_torch.cli.formats import Format, check_stems, write_matches
-from vcd_torch.cli.terminal import count, say
+from vcd_torch.api.index import Index
+from vcd_torch.api.reporting import check_output, write_report
+from vcd_torch.cli.formats import Format, write_parquet, write_text
+from vcd_torch.cli.options import option
+from vcd_torch.cli.terminal import TerminalProgress, count, say
 from vcd_torch.errors import VcdError
-from vcd_torch.results import Matches, Outcome
-from vcd_torch.video.discovery import VIDEO_SUFFIXES
+from vcd_torch.results import Duplicates, Matches, Outcome
 
-EXIT_SKIPPED = 3
+EXIT_SKIPPED, EXIT_FOUND = 3, 4
+_OUTPUT = "Output"
 
 
 @dataclass
 class Destination:
     """Checked when it is made, so that a mistake does not cost the whole search."""
 
-    path: Path | None
-    form: Format | None
+    form: Annotated[
+        Format | None, option("--format -f", None, "The default is a table, or what --output's name implies.", _OUTPUT)
+    ] = None
+    path: Annotated[Path | None, option("--output -o", "FILE", "In place of standard output.", _OUTPUT)] = None
+    summary: Annotated[bool, option("--summary", None, "One row for each pair of videos.", _OUTPUT)] = False
+    report: Annotated[Path | None, option("--report", "FILE.html", "Also write a page with pictures.", _OUTPUT)] = None
+    fail_on_copy: Annotated[bool, option("--fail-on-copy", None, "Exit with 4 if anything is found.", _OUTPUT)] = False
 
     def __post_init__(self) -> None:
-        if self.path is None:
-            return
-        if self.path.suffix.lower() in VIDEO_SUFFIXES or _holds_binary_data(self.path):
-            raise VcdError(f"refusing to write results over {self.path}, which is no text file; choose another name")
-        if self.path.is_dir() or not os.access(self.path if self.path.exists() else self.path.parent, os.W_OK):
-            raise VcdError(f"cannot write {self.path}; give a file in a folder that exists and can be written")
-        self.form = self.form or {".csv": Format.csv, ".json": Format.json}.get(self.path.suffix.lower())
+        for path in filter(None, (self.path, self.report)):
+            check_output(path)
+        if self.path and self.report and self.path.resolve() == self.report.resolve():
+            raise typer.BadParameter("--output and --report name the same file")
+        implied = {".csv": Format.csv, ".json": Format.json, ".parquet": Format.parquet}
+        self.form = self.form or implied.get(self.path.suffix.lower() if self.path else "")
+        if self.form is Format.vsc and self.summary:
+            raise typer.BadParameter("the vsc format has no summary; use csv")
+        if self.form is Format.parquet and not self.path:
+            raise typer.BadParameter("the parquet format needs --output FILE")
+        if self.form is Format.parquet and not find_spec("pyarrow"):
+            raise VcdError("Parquet needs PyArrow; run `pip install pyarrow`")
 
-    def write(self, result: Matches) -> None:
-        if self.form is Format.vsc:
-            check_stems(match.query_id for match in result)
-            check_stems(match.ref_id for match in result)
+    def deliver(self, result: Matches | Duplicates, index: Index | None = None) -> None:
+        self._write(result)
+        if self.report:
+            with TerminalProgress() as progress:
+                write_report(result, self.report, index=index, progress=progress)
+            say(f"Wrote the report to {self.report}.")
+        finish(result, found=self.fail_on_copy and bool(result))
+
+    def _write(self, result: Matches | Duplicates) -> None:
+        form = self.form or Format.table
         if self.path is None:
             if isinstance(sys.stdout, io.TextIOWrapper):
                 sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-            write_matches(result, self.form or Format.table, sys.stdout)
+            print(write_text(result, form, self.summary, sys.stdout.isatty()), end="")
             return
-        with self.path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            write_matches(result, self.form or Format.table, file)
-        say(f"Wrote {count(len(result), 'match')} to {self.path}.")
+        if form is Format.parquet:
+            write_parquet(result, self.summary, self.path)
+        else:
+            self.path.write_text(write_text(result, form, self.summary), "utf-8", "surrogateescape", newline="")
+        written = count(len(result), "match") if isinstance(result, Matches) else "the result"
+        say(f"Wrote {written} to {self.path}.")
 
 
-def finish(outcome: Outcome) -> None:
+def finish(outcome: Outcome, found: bool = False) -> None:
     if outcome.skipped:
         say(f"{count(len(outcome.skipped), 'file')} could not be read.")
-        raise typer.Exit(EXIT_SKIPPED)
-
-
-def _holds_binary_data(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return b"\0" in file.read(4096)
+    if found or outcome.skipped:
+        raise typer.Exit(EXIT_FOUND if found else EXIT_SKIPPED)

@@ -8,17 +8,17 @@ from typing import Unpack
 
 import msgspec
 
-from vcd_torch.api import Options, resolve_options
+from vcd_torch.api.options import Options, resolve_options
 from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.edits import EDITS, check_edit_names
-from vcd_torch.evaluation.keeping import whole_or_absent
 from vcd_torch.evaluation.presets import find_preset
 from vcd_torch.evaluation.scoring import Scores, score_files
 from vcd_torch.evaluation.tables import Table, as_markdown
 from vcd_torch.evaluation.workspace import check_workspace, claim_workspace, find_footage
+from vcd_torch.files import whole_or_absent
 from vcd_torch.results import Outcome
-from vcd_torch.video.discovery import PathLike, Paths
+from vcd_torch.video.inputs import PathLike, Videos
 
 _EXTRA = ("torchvision", "matplotlib")
 
@@ -34,10 +34,10 @@ class Evaluation(Outcome):
 
 
 def evaluate(
-    videos: Paths,
+    videos: Videos,
     output: PathLike,
     *,
-    unrelated: Paths | None = None,
+    unrelated: Videos | None = None,
     preset: str | None = None,
     edits: Iterable[str] | None = None,
     queries: int | None = None,

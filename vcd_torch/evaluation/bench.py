@@ -1,7 +1,6 @@
 """What every experiment starts from: the footage, a folder to work in, and the user's choices."""
 
 import json
-import os
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,16 +10,17 @@ from random import Random
 from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.forms import Forms
-from vcd_torch.evaluation.keeping import digest, file_facts, whole_or_absent
+from vcd_torch.evaluation.keeping import digest, file_facts
 from vcd_torch.evaluation.planning import Footage, Plan
 from vcd_torch.evaluation.rendering import Query, render_queries
 from vcd_torch.evaluation.workspace import QUERIES
+from vcd_torch.files import whole_or_absent
 from vcd_torch.jobs.job import nothing_readable
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Video
-from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import View
+from vcd_torch.video.inputs import Input
 
 _HELD_OUT_SHARE = 0.2
 _GLIMPSE = {"glimpse": View(1, 64)}
@@ -29,8 +29,8 @@ _GLIMPSE = {"glimpse": View(1, 64)}
 class Bench:
     def __init__(
         self,
-        videos: Sequence[VideoFile],
-        unrelated: Sequence[VideoFile],
+        videos: Sequence[Input],
+        unrelated: Sequence[Input],
         folder: Path,
         config: Config,
         runtime: Runtime,
@@ -67,15 +67,15 @@ class Bench:
         """The cached forms of the method under test, or of another such as `Config(method="ordinal")`."""
         return Forms(self.folder / "cache", config or self.config, self.runtime, self.progress)
 
-    def _survey(self, files: Sequence[VideoFile]) -> list[Video]:
+    def _survey(self, files: Sequence[Input]) -> list[Video]:
         """Only decoding tells how long a video is, so the answers are kept."""
         record = self.folder / "cache" / "videos.json"
         known = {}
         with suppress(OSError, ValueError):
             known = json.loads(record.read_bytes())
-        paths = {Path(os.path.realpath(file.path)): file.certain for file in files}
+        paths = {Path(file.location): file.certain for file in files}
         keys = {str(path): digest(file_facts(path)) for path in paths}
-        if new := [VideoFile(path, certain) for path, certain in paths.items() if keys[str(path)] not in known]:
+        if new := [Input.of_file(path, certain) for path, certain in paths.items() if keys[str(path)] not in known]:
             for video, _ in self.forms().job.map(
                 "Reading", lambda chunks: deque(chunks, 0), new, _GLIMPSE, self.outcome
             ):

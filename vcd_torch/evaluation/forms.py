@@ -13,7 +13,8 @@ import safetensors.torch
 from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.copies import Copy
-from vcd_torch.evaluation.keeping import digest, file_facts, whole_or_absent
+from vcd_torch.evaluation.keeping import digest, file_facts
+from vcd_torch.files import whole_or_absent
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.job import Job
@@ -23,8 +24,8 @@ from vcd_torch.methods.base import Method
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Video
-from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.inputs import Input
 
 
 class Form(msgspec.Struct):
@@ -92,7 +93,7 @@ class Forms:
             return describe(chunks), time.thread_time() - began
 
         files = {path: self._folder / f"{digest(file_facts(path), views, variant)}.safetensors" for path in paths}
-        if missing := [VideoFile(path) for path, file in files.items() if not file.exists()]:
+        if missing := [Input.of_file(path) for path, file in files.items() if not file.exists()]:
             outcome = Outcome()
             for video, (pieces, cpu_seconds) in self.job.map(stage, timed, missing, views, outcome):
                 _save(Form(video, pieces, cpu_seconds), files[Path(video.id)])

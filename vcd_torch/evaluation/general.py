@@ -15,7 +15,7 @@ from vcd_torch.evaluation.tables import Cell, Table
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.searching import search_files
 from vcd_torch.results import Matches
-from vcd_torch.video.discovery import VideoFile
+from vcd_torch.video.inputs import Input
 
 _QUERIES_PER_EDIT = 4
 _COPIES_PER_NEGATIVE = 4
@@ -72,7 +72,7 @@ def _search(bench: Bench, footage: Footage, queries: Sequence[Query]) -> tuple[P
     stored = forms.stored(footage.references)
     library = Library.in_memory((form.video, form.pieces[0]) for form in stored)
     began = time.perf_counter()
-    matches = search_files(forms.job, [VideoFile(query.path) for query in queries], library, Matches())
+    matches = search_files(forms.job, [Input.of_file(query.path) for query in queries], library, Matches())
     elapsed = time.perf_counter() - began
     if problems := matches.skipped + matches.damaged:
         raise VcdError(f"the query {problems[0].path} is damaged ({problems[0].reason}); delete it and run again")

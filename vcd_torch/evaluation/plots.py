@@ -9,7 +9,7 @@ from typing import Literal
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vcd_torch.evaluation.keeping import whole_or_absent
+from vcd_torch.files import whole_or_absent
 
 SHARE = (-0.02, 1.02)
 """The limits of an axis that runs from 0 to 1."""

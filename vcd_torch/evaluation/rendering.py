@@ -15,12 +15,12 @@ from vcd_torch.evaluation.copies import Copy
 from vcd_torch.evaluation.edits import EDITS
 from vcd_torch.evaluation.effects import Effects
 from vcd_torch.evaluation.excerpts import read_excerpt
-from vcd_torch.evaluation.keeping import digest, file_facts, whole_or_absent
+from vcd_torch.evaluation.keeping import digest, file_facts
 from vcd_torch.evaluation.planning import RATE, Plan, Stretch
+from vcd_torch.files import whole_or_absent
 from vcd_torch.jobs.lanes import Lanes
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import Runtime
-from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Pixels, View
 
 AREA = 368 * 208
@@ -42,13 +42,12 @@ class Query:
 def render_queries(plans: Sequence[Plan], folder: Path, runtime: Runtime, progress: Progress) -> list[Query]:
     """A query for each plan, in the same order."""
     paths = [folder / f"{plan.edit}-{_identity(plan)}.mp4" for plan in plans]
-    missing = {VideoFile(path): plan for path, plan in zip(paths, plans, strict=True) if not path.exists()}
+    missing = {path: plan for path, plan in zip(paths, plans, strict=True) if not path.exists()}
     if missing:
         progress.started("Making queries", len(missing))
-        with closing(Lanes(runtime, len(missing))) as lanes:
-            for file, future in lanes.map(lambda file: _render(missing[file], file.path), list(missing)):
-                future.result()
-                progress.advanced(missing[file].seconds)
+        with closing(Lanes(runtime, torch.device("cpu"), len(missing), progress)) as lanes:
+            for path, _ in lanes.map(lambda path, _: _render(missing[path], path), missing):
+                progress.advanced(missing[path].seconds)
                 progress.finished_file()
     return [
         Query(path, plan.edit, plan.seconds, plan.truth(str(path))) for path, plan in zip(paths, plans, strict=True)

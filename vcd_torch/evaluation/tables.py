@@ -5,15 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vcd_torch.evaluation.keeping import whole_or_absent
+from vcd_torch.files import reads_as_formula, whole_or_absent
 
 Cell = str | int | float | None
 """`None` is a measure that is undefined, such as the precision of no detections."""
-
-
-def reads_as_formula(text: str) -> bool:
-    """Whether a spreadsheet would run a cell that holds this text."""
-    return text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vcd_torch.errors import VcdError
-from vcd_torch.video.discovery import Paths, VideoFile, find_videos
+from vcd_torch.video.discovery import find_videos
+from vcd_torch.video.inputs import Input, Videos
 
 QUERIES = "queries"
 _MARKER = ".vcd-eval"
@@ -22,18 +23,20 @@ def claim_workspace(folder: Path) -> None:
     (folder / _MARKER).touch()
 
 
-def find_footage(videos: Paths, unrelated: Paths | None) -> tuple[list[VideoFile], list[VideoFile]]:
+def find_footage(videos: Videos, unrelated: Videos | None) -> tuple[list[Input], list[Input]]:
     """The references and the unrelated videos. A file that is given as both is unrelated."""
     others = _without_queries(find_videos(unrelated)) if unrelated else []
-    taken = {os.path.realpath(file.path) for file in others}
-    references = [file for file in _without_queries(find_videos(videos)) if os.path.realpath(file.path) not in taken]
+    taken = {file.location for file in others}
+    references = [file for file in _without_queries(find_videos(videos)) if file.location not in taken]
     if not references:
         raise VcdError("no video is left to search in: each is also under --unrelated, or a query of an earlier run")
     return references, others
 
 
-def _without_queries(files: Iterable[VideoFile]) -> list[VideoFile]:
+def _without_queries(files: Iterable[Input]) -> list[Input]:
     """An earlier run may have written inside the folder of videos."""
     return [
-        file for file in files if file.path.parent.name != QUERIES or not (file.path.parent.parent / _MARKER).exists()
+        file
+        for file in files
+        if Path(file.location).parent.name != QUERIES or not (Path(file.location).parent.parent / _MARKER).exists()
     ]

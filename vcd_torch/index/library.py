@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -30,8 +31,9 @@ class Hits:
 class Library:
     """Videos are numbered by their position in `videos`. Safe to search from several threads."""
 
-    def __init__(self, shards: Sequence[tuple[Shard, Mapping[int, Video]]]) -> None:
-        """Each shard comes with its videos by slot; a slot that is left out was removed."""
+    def __init__(self, shards: Sequence[tuple[Shard, Mapping[int, Video]]], folder: Path | None = None) -> None:
+        """Each shard comes with its videos by slot; a slot that is left out was removed. `folder` holds them all."""
+        self.shards, self.folder = shards, folder
         self.videos = [video for _, videos in shards for video in videos.values()]
         self._places = [(shard, slot) for shard, videos in shards for slot in videos]
         self._shards: list[tuple[Shard, Tensor]] = []

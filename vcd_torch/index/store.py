@@ -18,7 +18,7 @@ import safetensors.torch
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue, ShardFile, open_catalogue
 from vcd_torch.index.library import Library
-from vcd_torch.index.shard import Shard, Tensors
+from vcd_torch.index.shard import Shard
 from vcd_torch.results import Video
 
 _MERGE_COUNT = 4
@@ -30,13 +30,14 @@ _MOST_WASTE = 0.2
 
 def read_library(folder: Path) -> Library:
     with open_catalogue(folder) as catalogue:
-        return Library([(_map(folder, file), catalogue.videos_by_slot(file.name)) for file in catalogue.shards()])
+        return Library(
+            [(_map(folder, file), catalogue.videos_by_slot(file.name)) for file in catalogue.shards()], folder
+        )
 
 
-def add_videos(folder: Path, entries: Sequence[tuple[Video, Tensors]]) -> None:
-    shard = Shard.of_videos(fingerprint for _, fingerprint in entries)
+def add_shard(folder: Path, shard: Shard, videos: Sequence[Video]) -> None:
     with open_catalogue(folder, write=True) as catalogue:
-        catalogue.add_shard(_write(folder, shard), [video for video, _ in entries])
+        catalogue.add_shard(_write(folder, shard), videos)
     tidy(folder)
 
 

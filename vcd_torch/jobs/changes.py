@@ -4,12 +4,13 @@ import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vcd_torch.index.catalogue import holds_index, open_catalogue
 from vcd_torch.results import Additions, Video
-from vcd_torch.video.discovery import VideoFile
+from vcd_torch.video.inputs import Input
 
 _SAMPLES, _SAMPLE_BYTES = 8, 1 << 14
 
@@ -20,7 +21,7 @@ class Stamp(NamedTuple):
     digest: bytes = b""
 
 
-def find_new(folder: Path, files: Sequence[VideoFile], additions: Additions) -> dict[VideoFile, Stamp]:
+def find_new(folder: Path, files: Sequence[Input], additions: Additions) -> dict[Input, Stamp]:
     """The files that must be decoded, by their real paths. Entries of files that have moved follow them.
 
     Stamps are taken before decoding, so a file that is still being written is indexed again next time.
@@ -35,10 +36,10 @@ def find_new(folder: Path, files: Sequence[VideoFile], additions: Additions) -> 
 
     new, moves = {}, []
     for file in files:
-        path = Path(os.path.realpath(file.path))
+        path = Path(file.location)
         stamp = Stamp()
         with suppress(OSError):  # the decoder will say what is wrong with it
-            status, entry = path.stat(), known.get(str(path))
+            status, entry = path.stat(), known.get(file.stored_id)
             if entry and (entry.size, entry.modified_ns) == (status.st_size, status.st_mtime_ns):
                 additions.unchanged.append(entry.id)
                 continue
@@ -49,7 +50,7 @@ def find_new(folder: Path, files: Sequence[VideoFile], additions: Additions) -> 
             twins.remove(gone)
             moves.append((gone.id, str(path), stamp.modified_ns))
         else:
-            new[VideoFile(path, file.certain)] = stamp
+            new[replace(file, id=file.stored_id)] = stamp
     if moves:
         with open_catalogue(folder, write=True) as catalogue:
             for move in moves:

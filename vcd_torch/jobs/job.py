@@ -1,70 +1,85 @@
-"""A method bound to a device, and its passes over video files."""
+"""A method bound to a device, and its passes over videos."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from typing import TypeVar
-
-import torch
+from functools import partial
+from typing import Any, TypeVar
 
 from vcd_torch.config import Config
 from vcd_torch.devices import choose_device
-from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.catalogue import Recipe
+from vcd_torch.jobs.helpers import Helpers
 from vcd_torch.jobs.lanes import Lanes
 from vcd_torch.jobs.progress import Progress
+from vcd_torch.jobs.reader import Reader
+from vcd_torch.jobs.tasks import Apply, Finished, Task, Tools
+from vcd_torch.jobs.worker import write_assignment
 from vcd_torch.methods.recipes import build_method
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Problem, Video
-from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.inputs import Input
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
+Pass = Generator[tuple[Input, Finished], None, None]
 
 
 class Job:
     def __init__(self, recipe: Recipe, config: Config, runtime: Runtime, progress: Progress | None = None) -> None:
         self.method = build_method(recipe, config, choose_device(runtime.device))
-        self.runtime, self.progress = runtime, progress or Progress()
+        self.recipe, self.config, self.runtime, self.progress = recipe, config, runtime, progress or Progress()
+
+    def run(
+        self, stage: str, task: Task, inputs: Sequence[Input], outcome: Outcome
+    ) -> Generator[tuple[Video, Any], None, None]:
+        """Yield each readable input's value as it is finished, and note the others in `outcome`."""
+        self.progress.started(stage, len(inputs))
+        with closing(self._on_this_machine(task, inputs)) as passing:
+            for source, finished in passing:
+                if finished.video is not None:
+                    if finished.video.damage:
+                        self._note(outcome.damaged, Problem(source.id, finished.video.damage), self.progress.damaged)
+                    yield finished.video, finished.value
+                elif source.certain or finished.is_video:
+                    self._note(outcome.skipped, Problem(source.id, str(finished.error)), self.progress.skipped)
+                self.progress.finished_file()
 
     def map(
         self,
         stage: str,
-        work: Callable[[Iterator[Chunk]], Result],
-        files: Sequence[VideoFile],
+        work: Callable[[Iterator[Chunk]], Value],
+        inputs: Sequence[Input],
         views: Views,
         outcome: Outcome,
-    ) -> Generator[tuple[Video, Result], None, None]:
-        """Yield each readable file's result as it is finished, and note the other files in `outcome`."""
+    ) -> Generator[tuple[Video, Value], None, None]:
+        """As `run`, for any function of the chunks. It stays in this process."""
+        return self.run(stage, Apply(work, views), inputs, outcome)
 
-        def run(file: VideoFile) -> tuple[Video, Result]:
-            video = Video(str(file.path), 0.0, 0, 0)
+    def _on_this_machine(self, task: Task, inputs: Sequence[Input]) -> Pass:
+        def finish(source: Input, reader: Reader) -> Finished:
+            if (finished := helpers.finish(source)) is None:
+                return task.finish(source, Tools(self.recipe, self.method, reader))
+            self.progress.advanced(finished.video.duration if finished.video else 0)
+            return finished
 
-            def tracked(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-                nonlocal video
-                for chunk in chunks:
-                    video = Video(video.id, chunk.end, chunk.width, chunk.height, damage=chunk.damage)
-                    yield chunk
-                    self.progress.advanced(chunk.end - chunk.start)
+        device, assign = self.method.device, partial(write_assignment, self.recipe, self.config, task)
+        remaining = sum(source.held is None for source in inputs)
+        with (
+            closing(Lanes(self.runtime, device, len(inputs), self.progress)) as lanes,
+            closing(Helpers(task, assign, self.runtime, device, lanes.count)) as helpers,
+        ):
+            for source, finished in lanes.map(finish, inputs):
+                remaining -= source.held is None
+                helpers.review(remaining)
+                yield source, finished
 
-            with torch.inference_mode(), closing(lanes.read(file, views)) as chunks:
-                result = work(tracked(chunks))
-            return video, result
-
-        self.progress.started(stage, len(files))
-        with closing(Lanes(self.runtime, len(files))) as lanes:
-            for file, future in lanes.map(run, files):
-                try:
-                    video, result = future.result()
-                except UnreadableVideo as error:
-                    if file.certain or not isinstance(error, NotAVideo):
-                        outcome.skipped.append(Problem(str(file.path), str(error)))
-                        self.progress.skipped(outcome.skipped[-1])
-                else:
-                    if video.damage:
-                        outcome.damaged.append(Problem(video.id, video.damage))
-                        self.progress.damaged(outcome.damaged[-1])
-                    yield video, result
-                self.progress.finished_file()
+    @staticmethod
+    def _note(problems: list[Problem], problem: Problem, tell: Callable[[Problem], None]) -> None:
+        """Once, though a job may pass over a file several times."""
+        if problem not in problems:
+            problems.append(problem)
+            tell(problem)
 
 
 def nothing_readable(outcome: Outcome) -> UnreadableVideo:

@@ -1,75 +1,66 @@
 """Runs one function over many videos at once.
 
-A lane is a thread with a decoding process of its own. torch releases the interpreter lock while it computes, so
-lanes use separate cores while sharing one copy of torch, the device and the library.
+A lane is a thread with a reader of its own. torch releases the interpreter lock while it computes, so lanes use
+separate cores while sharing one copy of torch, the device and the library.
 """
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
-from queue import SimpleQueue
+from queue import LifoQueue
 from typing import TypeVar
 
 import torch
 
-from vcd_torch.errors import UnreadableVideo
 from vcd_torch.features.codebook import limit_faiss_threads
+from vcd_torch.jobs.progress import Progress
+from vcd_torch.jobs.reader import Reader
 from vcd_torch.options import Runtime, core_count
-from vcd_torch.video.discovery import VideoFile
-from vcd_torch.video.frames import Chunk, Views
-from vcd_torch.video.process import DecodingProcess
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _thread_setup = threading.Lock()
 
 
 class Lanes:
-    def __init__(self, runtime: Runtime, files: int) -> None:
+    def __init__(self, runtime: Runtime, device: torch.device, items: int, progress: Progress) -> None:
         workers = core_count() if runtime.workers is None else runtime.workers
-        self._count = max(1, min(workers, files))
+        self.count = max(1, min(workers, items))
         # With fewer files than workers, the spare cores go to the decoders.
-        self._decoder, self._decoder_threads = runtime.decoder, min(16, max(1, workers // self._count))
-        self._processes = [DecodingProcess() for _ in range(min(workers, files))]
-        self._idle: SimpleQueue[DecodingProcess] = SimpleQueue()
-        for process in self._processes:
-            self._idle.put(process)
-        self._closed = False
-        self._pool = ThreadPoolExecutor(self._count, "vcd-lane", _compute_on_one_core)
+        threads = min(16, max(1, workers // self.count))
+        self._readers = [Reader(runtime, device, threads, progress) for _ in range(self.count)]
+        self._idle: LifoQueue[Reader] = LifoQueue()
+        for reader in self._readers:
+            self._idle.put(reader)
+        self._pool = ThreadPoolExecutor(self.count, "vcd-lane", _compute_on_one_core)
 
-    def map(
-        self, run: Callable[[VideoFile], Result], files: Sequence[VideoFile]
-    ) -> Iterator[tuple[VideoFile, Future[Result]]]:
-        waiting = iter(files)
-        running: dict[Future[Result], VideoFile] = {}
+    def submit(self, run: Callable[[Item, Reader], Result], item: Item) -> Future[Result]:
+        def with_reader() -> Result:
+            reader = self._idle.get()
+            try:
+                return run(item, reader)
+            finally:
+                self._idle.put(reader)
+
+        return self._pool.submit(with_reader)
+
+    def map(self, run: Callable[[Item, Reader], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+        """In the order of finishing."""
+        waiting = iter(items)
+        running: dict[Future[Result], Item] = {}
         while True:
-            running |= {self._pool.submit(run, file): file for file in islice(waiting, 4 * self._count - len(running))}
+            running |= {self.submit(run, item): item for item in islice(waiting, 4 * self.count - len(running))}
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future
-
-    def read(self, file: VideoFile, views: Views) -> Generator[Chunk, None, None]:
-        if not self._processes:
-            from vcd_torch.video.reading import read_video
-
-            for chunk in read_video(file.path, views, self._decoder):
-                if self._closed:
-                    raise UnreadableVideo("the run was stopped")
-                yield chunk
-            return
-        process = self._idle.get()
-        try:
-            yield from process.read(file.path, views, self._decoder, self._decoder_threads)
-        finally:
-            self._idle.put(process)
+                yield running.pop(future), future.result()
 
     def close(self) -> None:
-        self._closed = True
         self._pool.shutdown(wait=False, cancel_futures=True)
-        for process in self._processes:
-            process.close()
+        for reader in self._readers:
+            reader.close()
         self._pool.shutdown()
 
 

@@ -1,39 +1,77 @@
 """Finds the copies that query videos hold, in an index or in other files."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
+from vcd_torch.errors import VcdError
 from vcd_torch.index.library import Library
+from vcd_torch.jobs.controls import Controls, outside_of
+from vcd_torch.jobs.forms import Describe, with_query_form
 from vcd_torch.jobs.job import Job, nothing_readable
+from vcd_torch.jobs.tasks import Task, Tools
 from vcd_torch.methods.base import Found
-from vcd_torch.results import Match, Matches, Segment, Video
-from vcd_torch.video.discovery import VideoFile
-from vcd_torch.video.frames import Chunk
+from vcd_torch.results import Match, Matches, Outcome, Segment, Video
+from vcd_torch.video.inputs import Input
 
 
-def search_files(job: Job, queries: Sequence[VideoFile], library: Library, result: Matches) -> Matches:
-    def search(chunks: Iterator[Chunk]) -> Found:
-        return job.method.search(job.method.describe_query(chunks), library)
+class Answer(NamedTuple):
+    matches: list[Match]
+    references: list[Video]
 
-    by_query = {}
-    for query, found in job.map("Searching", search, queries, job.method.query_views, result):
-        by_query[query.id] = name_matches(found, query, library)
-        for video in (query, *(library.videos[number] for number, _ in found)):
-            result.videos[video.id] = video._replace(location=os.path.realpath(video.id))
+
+class Search(Task):
+    value_type: ClassVar[Any] = Answer
+
+    library: Library
+    ignored: Library | None = None
+
+    @cached_property
+    def both(self) -> Library:
+        """Ignored videos come last, so that one pass over the query serves for them too."""
+        return Library([*self.library.shards, *self.ignored.shards]) if self.ignored else self.library
+
+    def run(self, source: Input, tools: Tools) -> tuple[Video, Answer]:
+        query, found = with_query_form(source, tools, lambda pieces: tools.method.search(pieces, self.both))
+        found = self.without_ignored(found)
+        references = [self.library.videos[number] for number in {number for number, _ in found}]
+        return query, Answer(name_matches(found, query, self.library), references)
+
+    def without_ignored(self, found: Found) -> Found:
+        count = len(self.library.videos)
+        ignored = [segment for number, segment in found if number >= count]
+        return [(number, rest) for number, segment in found if number < count for rest in outside_of(segment, ignored)]
+
+
+def search_files(
+    job: Job, queries: Sequence[Input], library: Library, result: Matches, controls: Controls | None = None
+) -> Matches:
+    controls, by_query = controls or Controls(), {}
+    for query, answer in job.run("Searching", Search(library, describe_ignored(job, controls)), queries, result):
+        by_query[query.id] = controls.wanted(answer.matches)
+        result.videos |= {video.id: video for video in (*answer.references, query)}
     if not by_query:
         raise nothing_readable(result)
-    result.matches = [match for file in queries for match in by_query.get(str(file.path), [])]
+    result.matches = [match for query in queries for match in by_query.get(query.id, [])]
     return result
 
 
-def compare_files(job: Job, queries: Sequence[VideoFile], references: Sequence[VideoFile]) -> Matches:
-    result = Matches()
-    entries = job.map("Describing", job.method.describe, references, job.method.stored_views, result)
-    library = Library.in_memory(sorted(entries, key=lambda entry: entry[0].id))
-    if not library.videos:
-        raise nothing_readable(result)
-    return search_files(job, queries, library, result)
+def describe_library(job: Job, videos: Sequence[Input], outcome: Outcome) -> Library:
+    """In memory."""
+    entries = sorted(job.run("Describing", Describe(), videos, outcome), key=lambda entry: entry[0].id)
+    if not entries:
+        raise nothing_readable(outcome)
+    return Library.in_memory(entries)
+
+
+def describe_ignored(job: Job, controls: Controls) -> Library | None:
+    if not controls.ignore:
+        return None
+    library = describe_library(job, controls.ignore, outcome := Outcome())
+    for problem in outcome.skipped:
+        raise VcdError(f"cannot read {problem.path}, which is to be ignored: {problem.reason}")
+    return library
 
 
 def name_matches(found: Found, query: Video, library: Library) -> list[Match]:

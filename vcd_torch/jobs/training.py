@@ -15,15 +15,15 @@ from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.recipes import codebook_bytes, new_recipe
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome
-from vcd_torch.video.discovery import VideoFile
 from vcd_torch.video.frames import Chunk
+from vcd_torch.video.inputs import Input
 
 MAX_SAMPLES = 400_000
 _LOT = "lot"
 
 
 def train_codebook(
-    files: Sequence[VideoFile], output: Path, config: Config, runtime: Runtime, progress: Progress | None
+    files: Sequence[Input], output: Path, config: Config, runtime: Runtime, progress: Progress | None
 ) -> Outcome:
     recipe = new_recipe(config, untrained=True)
     job = Job(recipe, config, runtime, progress)

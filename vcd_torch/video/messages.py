@@ -1,5 +1,7 @@
 """What passes through the pipes of a decoding process: MessagePack records, and raw pixels after a chunk's."""
 
+import os
+import signal
 from typing import IO, Any
 
 import msgspec
@@ -49,3 +51,11 @@ def receive(pipe: IO[bytes]) -> Message:
     if not length or len(record := pipe.read(length)) < length:
         raise EOFError
     return _decoder.decode(record)
+
+
+def private_output() -> IO[bytes]:
+    """Makes this process a servant of its parent, and gives the pipe for replies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must stay out of the pipe
+    return output

@@ -16,14 +16,14 @@ from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.messages import ChunkHeader, Finished, Request, receive, send
 
 STALL_SECONDS = 60
-_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from vcd_torch.video.worker import main; main()"
+_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from {} import main; main()"
 
 
 class DecodingProcess:
     """Reads one file at a time, a chunk ahead of its consumer. Restarts itself when it has to."""
 
     def __init__(self) -> None:
-        self._process = self._start()
+        self._process = start_python("vcd_torch.video.worker")
         self._silent_seconds: int | None = None  # None while nothing is awaited
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -31,7 +31,7 @@ class DecodingProcess:
     def read(self, path: Path, views: Views, decoder: DecoderName, threads: int) -> Iterator[Chunk]:
         """As `read_video`."""
         if self._process.poll() is not None and not self._closed.is_set():
-            self._process = self._start()
+            self._process = start_python("vcd_torch.video.worker")
         process = self._process
         finished = None
         try:
@@ -88,12 +88,13 @@ class DecodingProcess:
                 assert pipe
                 pipe.close()
 
-    @staticmethod
-    def _start() -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for every core
-        )
+
+def start_python(module: str) -> subprocess.Popen[bytes]:
+    """Runs the `main` of a module. Unlike `multiprocessing`, this never imports the user's script again."""
+    return subprocess.Popen(
+        [sys.executable, "-c", _PROGRAM.format(module), *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for every core
+    )

@@ -1,7 +1,6 @@
 """The program of a decoding process: reads the files that it is sent, until its input closes."""
 
 import os
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
-from vcd_torch.video.messages import Alive, ChunkHeader, Finished, Request, receive, send
+from vcd_torch.video.messages import Alive, ChunkHeader, Finished, Request, private_output, receive, send
 from vcd_torch.video.reading import read_video
 
 
@@ -37,9 +36,7 @@ def serve(request: Request, output: IO[bytes]) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a codec prints must stay out of the pipe
+    output = private_output()
     with suppress(EOFError, BrokenPipeError):
         while isinstance(request := receive(sys.stdin.buffer), Request):
             serve(request, output)

@@ -18,7 +18,7 @@ from vcd_torch.methods.geometric.masks import agreement, copied_box
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, SearchSettings
 from vcd_torch.methods.geometric.stillness import still_shape
 from vcd_torch.methods.geometric.stills import match_still, still_shot
-from vcd_torch.methods.geometric.thumbnails import thumbnail_shape
+from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
 from vcd_torch.methods.geometric.verification import Fit, Trail, continued, resumed, verify, within
 from vcd_torch.methods.geometric.votes import LEAST_STRENGTH
 from vcd_torch.methods.geometric.warps import Warp, is_plausible, orientation, regions
@@ -54,7 +54,7 @@ class _ReferenceSearch:
     def __init__(self, window: Window, library: Library, video: int, negative: bool) -> None:
         self._window, self._library, self._video = window, library, video
         self._reference = library.videos[video]
-        thumbnails = library.tensor(video, "thumbnails").view(-1, *thumbnail_shape(self._reference.aspect))
+        thumbnails = stored_thumbnails(library, video)
         self._pair = Pair(255 - window.pictures if negative else window.pictures, thumbnails)
         self.copies: list[Copy] = []
         self.unfinished: list[Trail] = []

@@ -1,10 +1,13 @@
 """The tiny pictures that an index keeps of a reference, and how they are made comparable."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from vcd_torch.index.library import Library
 
 THUMBNAIL_AREA = 576
 # In grey levels: weaker contrast than this is treated as noise, not amplified.
@@ -14,6 +17,16 @@ _NOISE = 1.5
 def thumbnail_shape(aspect: float) -> tuple[int, int]:
     """Height and width. All shapes have one area, so that a shard holds any video's thumbnails in one tensor."""
     return (18, 32) if aspect > 4 / 3 - 0.01 else (32, 18) if aspect < 3 / 4 + 0.01 else (24, 24)
+
+
+def stored_thumbnails(library: Library, video: int) -> Tensor:
+    """(T, h, w) uint8, mapped from disk."""
+    return library.tensor(video, "thumbnails").view(-1, *thumbnail_shape(library.videos[video].aspect))
+
+
+def thumbnail_finder(library: Library) -> Callable[[str], Tensor | None]:
+    numbers = {video.id: number for number, video in enumerate(library.videos)}
+    return lambda name: stored_thumbnails(library, numbers[name]) if name in numbers else None
 
 
 def shrink(pictures: Tensor, shape: tuple[int, int]) -> Tensor:

@@ -1,0 +1,72 @@
+"""The keyword arguments that the public functions share."""
+
+from typing import NamedTuple, TypedDict
+
+from vcd_torch.config import Config, ConfigLike, load_config
+from vcd_torch.jobs.controls import Controls
+from vcd_torch.jobs.progress import Progress
+from vcd_torch.methods import check_method_name
+from vcd_torch.options import DecoderName, Runtime
+from vcd_torch.video.discovery import find_videos
+from vcd_torch.video.inputs import PathLike, Videos
+
+
+class Options(TypedDict, total=False):
+    method: str | None
+    """The default is the index's own method, or `geometric`."""
+    config: ConfigLike
+    """A TOML file, or a mapping of the same form."""
+    codebook: PathLike | None
+    """A file made by `train`, in place of the shipped one."""
+    device: str
+    decoder: DecoderName
+    workers: int | None
+    ray: str | bool | None
+    """The address of a Ray cluster to work on, or `True` to start one here."""
+    progress: Progress | None
+
+
+class Filters(TypedDict, total=False):
+    min_duration: float
+    """Seconds that a match must last."""
+    min_coverage: float
+    """The share of either video that the matches of a pair must span together."""
+    ignore: Videos
+    """Intros, licensed material and the like: stretches that show these are not reported."""
+
+
+class FiltersAndOptions(Filters, Options, total=False):
+    pass
+
+
+class Setup(NamedTuple):
+    config: Config
+    runtime: Runtime
+    progress: Progress | None
+
+
+def resolve_options(
+    method: str | None = None,
+    config: ConfigLike = None,
+    codebook: PathLike | None = None,
+    device: str = "auto",
+    decoder: DecoderName = "auto",
+    workers: int | None = None,
+    ray: str | bool | None = None,
+    progress: Progress | None = None,
+) -> Setup:
+    chosen = load_config(config, method, codebook)
+    if chosen.method is not None:
+        check_method_name(chosen.method)
+    return Setup(chosen, Runtime(device, decoder, workers, "local" if ray is True else ray or None), progress)
+
+
+def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore: Videos = None) -> Controls:
+    nothing = ignore is None or (isinstance(ignore, list | tuple) and not ignore)
+    return Controls(min_duration, min_coverage, () if nothing else find_videos(ignore))
+
+
+def resolve_both(given: FiltersAndOptions) -> tuple[Controls, Setup]:
+    filters: dict = {name: value for name, value in given.items() if name in Filters.__annotations__}
+    options: dict = {name: value for name, value in given.items() if name not in filters}
+    return resolve_filters(**filters), resolve_options(**options)

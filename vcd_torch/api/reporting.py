@@ -1,0 +1,39 @@
+"""Writes results to files."""
+
+import os
+from pathlib import Path
+
+from vcd_torch.api.index import Index
+from vcd_torch.errors import VcdError
+from vcd_torch.jobs.progress import Progress
+from vcd_torch.results import Duplicates, Matches
+from vcd_torch.video.discovery import VIDEO_SUFFIXES
+from vcd_torch.video.inputs import PathLike
+
+
+def write_report(
+    result: Matches | Duplicates, path: PathLike, *, index: Index | None = None, progress: Progress | None = None
+) -> None:
+    """Write one HTML page that works offline. `index` lends its thumbnails for references that are not at hand."""
+    check_output(path := Path(path))
+    from vcd_torch.methods.geometric.thumbnails import thumbnail_finder
+    from vcd_torch.report.page import write_page
+
+    library = index.store.library() if index and index.store.recipe().method == "geometric" else None
+    write_page(result, path, thumbnail_finder(library) if library else lambda _: None, progress)
+
+
+def check_output(path: Path) -> None:
+    """Earlier results may be replaced, but nothing else."""
+    if path.suffix.lower() in VIDEO_SUFFIXES or _holds_other_binary_data(path):
+        raise VcdError(f"refusing to write results over {path}, which is no text file; choose another name")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise VcdError(f"cannot write {path}; give a file in a folder that exists and can be written")
+
+
+def _holds_other_binary_data(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(4096)
+    return b"\0" in start and not start.startswith(b"PAR1")

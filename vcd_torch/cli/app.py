@@ -1,0 +1,46 @@
+"""The list of commands."""
+
+from typing import Annotated, Any
+
+import typer
+
+from vcd_torch.cli import evaluation, finding, keeping, training
+from vcd_torch.cli.options import with_groups
+
+app = typer.Typer(
+    help="Find which seconds of a video were copied, and from where.",
+    epilog="Exit status: 0 done, 1 error, 2 wrong usage, 3 done but some files were skipped, 4 a copy was found "
+    "(with --fail-on-copy). Example: vcd demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_COMMANDS: dict[str, Any] = {
+    "index originals/ --index library": keeping.index,
+    "search uploads/ --index library --output found.csv": finding.search,
+    "compare repost.mp4 original.mp4 --report found.html": finding.compare,
+    "info --index library --videos": keeping.info,
+    "remove originals/2019/ --index library": keeping.remove,
+    "train footage/ --output mine.safetensors": training.train,
+    "eval footage/ --output results": evaluation.evaluate,
+    "demo --keep demo/": finding.demo,
+}
+for _example, _command in _COMMANDS.items():
+    app.command(_example.split()[0], epilog=f"Example: vcd {_example}")(with_groups(_command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"vcd-torch {version('vcd-torch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass

@@ -1,0 +1,62 @@
+"""The commands that find copies."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vcd_torch.api import functions
+from vcd_torch.api.index import Index
+from vcd_torch.cli import options as o
+from vcd_torch.cli.output import Destination
+from vcd_torch.cli.terminal import TerminalProgress, say
+
+
+def search(
+    videos: o.Videos,
+    folder: o.IndexFolder,
+    destination: Destination,
+    filtering: o.Filtering,
+    setup: o.Setup,
+    ray: o.Ray = None,
+) -> None:
+    """Find the parts of videos that were copied from those in an index."""
+    with TerminalProgress() as progress:
+        index = Index(folder, **setup.options(ray=ray, progress=progress))
+        result = index.search(videos, **filtering.filters())
+    destination.deliver(result, index)
+
+
+def compare(
+    query: Annotated[str, typer.Argument(help="The suspected copy: a file, folder, URL or manifest.")],
+    reference: Annotated[str, typer.Argument(help="The original, likewise.")],
+    destination: Destination,
+    filtering: o.Filtering,
+    setup: o.Setup,
+    codebook: o.Codebook = None,
+) -> None:
+    """Find the parts of QUERY that were copied from REFERENCE, without an index."""
+    with TerminalProgress() as progress:
+        options = setup.options(codebook=codebook, progress=progress)
+        result = functions.compare(query, reference, **filtering.filters(), **options)
+    destination.deliver(result)
+
+
+def demo(
+    keep: Annotated[Path | None, o.option("--keep", "DIR", "Leave the videos in this new folder.")] = None,
+    device: o.Device = "auto",
+) -> None:
+    """Make an edited re-post of real footage, and find what it copies."""
+    from vcd_torch.jobs.demo import STORY, write_demo
+
+    with tempfile.TemporaryDirectory() as scratch, TerminalProgress() as progress:
+        repost, originals = write_demo(keep or Path(scratch, "demo"))
+        for line in STORY:
+            say(line)
+        result = functions.compare(repost, originals, device=device, progress=progress)
+    result.matches = [
+        replace(match, query_id=Path(match.query_id).name, ref_id=Path(match.ref_id).name) for match in result
+    ]
+    Destination().deliver(result)

@@ -1,0 +1,47 @@
+"""The commands that keep an index."""
+
+import json
+from typing import Annotated
+
+from vcd_torch.api.index import Index
+from vcd_torch.cli import options as o
+from vcd_torch.cli.output import finish
+from vcd_torch.cli.terminal import TerminalProgress, clock, count, printable, say
+
+
+def index(
+    videos: o.Videos, folder: o.IndexFolder, setup: o.Setup, codebook: o.Codebook = None, ray: o.Ray = None
+) -> None:
+    """Add videos to an index. Files that it already holds are not read again."""
+    with TerminalProgress() as progress:
+        done = Index(folder, **setup.options(codebook=codebook, ray=ray, progress=progress)).add(videos)
+    others = f"{len(done.unchanged)} unchanged, {len(done.moved)} moved"
+    say(f"Added {count(len(done.added), 'video')} to {folder}; {others}.")
+    finish(done)
+
+
+def info(
+    folder: o.IndexFolder,
+    videos: Annotated[bool, o.option("--videos", None, "Also list the videos.")] = False,
+    as_json: Annotated[bool, o.option("--json", None, "Write JSON, with the videos.")] = False,
+) -> None:
+    """Say what an index holds."""
+    facts = Index(folder).info()
+    if as_json:
+        shown = ("id", "duration", "width", "height", "damage")
+        listed = [{name: getattr(video, name) for name in shown} for video in facts.videos]
+        print(json.dumps(vars(facts) | {"seconds": facts.seconds, "videos": listed}, indent=1))
+        return
+    print(f"Videos    {len(facts.videos):,}")
+    print(f"Duration  {clock(facts.seconds)}")
+    print(f"Size      {facts.size_bytes / 1e6:,.1f} MB")
+    print(f"Method    {facts.method}")
+    print(f"Settings  {', '.join(f'{key} = {value}' for key, value in facts.settings.items())}")
+    print(f"Format    {facts.format}")
+    for video in facts.videos if videos else []:
+        print(f"{clock(video.duration):>9} {f'{video.width}x{video.height}':>10}  {printable(video.id)}")
+
+
+def remove(videos: o.Videos, folder: o.IndexFolder) -> None:
+    """Take videos out of an index. The files themselves are not touched, and need not exist."""
+    say(f"Removed {count(len(Index(folder).remove(videos)), 'video')} from {folder}.")

@@ -1,0 +1,102 @@
+"""Results as plain records, from which each format is written."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, get_type_hints
+
+from vcd_torch.errors import VcdError
+from vcd_torch.results import Duplicates, Match, Matches, PairSummary, Region, summarise
+
+_VSC = ("query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end")
+_MATCH = (
+    *_VSC,
+    *("speed", "reversed", "mirrored", "rotation", "query_region", "ref_region"),
+    *("query_coverage", "ref_coverage", "timing_determined"),
+)
+
+
+class Rows(NamedTuple):
+    columns: dict[str, type]
+    rows: list[list[Any]]
+
+
+class _Finding(NamedTuple):
+    relation: str
+    video: str
+    other: str
+    removable: bool
+    start: float
+    end: float
+    detail: str
+
+
+def as_rows(result: Matches | Duplicates, summary: bool) -> Rows:
+    if summary:
+        return Rows(get_type_hints(PairSummary), [_plain(list(pair)) for pair in summarise(result.matches)])
+    if isinstance(result, Duplicates):
+        return Rows(get_type_hints(_Finding), [_plain(list(finding)) for finding in _findings(result)])
+    kinds = get_type_hints(Match)
+    columns = {
+        column: float if kinds[name] is Region else kinds[name]
+        for name in _MATCH
+        for column in ([name.replace("region", side) for side in Region._fields] if kinds[name] is Region else [name])
+    }
+    values = ([getattr(match, name) for name in _MATCH] for match in result)
+    return Rows(
+        columns, [_plain([cell for v in row for cell in (v if isinstance(v, Region) else [v])]) for row in values]
+    )
+
+
+def as_vsc_rows(result: Matches | Duplicates) -> Rows:
+    """Ids are file stems, which must tell all of a side's videos apart: a scorer cannot know which was meant."""
+    queries, references = ({getattr(match, side) for match in result.matches} for side in _VSC[:2])
+    for ids in (queries | (result.videos.keys() - references), references):
+        owners: dict[str, str] = {}
+        for path in sorted(ids):
+            if (other := owners.setdefault(Path(path).stem, path)) != path:
+                raise VcdError(f"{other} and {path} would have the same id in the vsc format; rename one, or use csv")
+    rows = [
+        [Path(match.query_id).stem, Path(match.ref_id).stem, *(getattr(match, name) for name in _VSC[2:])]
+        for match in result.matches
+    ]
+    return Rows({name: get_type_hints(Match)[name] for name in _VSC}, _plain(rows))
+
+
+def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
+    found: dict[str, Any]
+    if summary:
+        found = {"pairs": summarise(result.matches)}
+    elif isinstance(result, Duplicates):
+        kinds = ("groups", "contained", "derived", "shared")
+        found = {kind: [asdict(entry) for entry in getattr(result, kind)] for kind in kinds} | {"sound_compared": False}
+    else:
+        found = {"matches": [{name: getattr(match, name) for name in _MATCH} for match in result]}
+    problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
+    return _plain(found | problems)
+
+
+def _findings(result: Duplicates) -> Iterator[_Finding]:
+    for group in result.groups:
+        for duplicate in group.duplicates:
+            span = 0.0, result.videos[group.keep].duration
+            for match in result.matches:
+                if (match.query_id, match.ref_id) == (duplicate, group.keep):
+                    span = match.ref_start, match.ref_end
+            yield _Finding("duplicate", duplicate, group.keep, True, *span, group.reasons[duplicate])
+    for kind in ("contained", "derived"):
+        for relation in getattr(result, kind):
+            yield _Finding(kind, relation.video, relation.source, False, relation.start, relation.end, relation.detail)
+    for number, part in enumerate(result.shared, 1):
+        for video, start, end in part.appearances:
+            yield _Finding("shared", video, "", False, start, end, f"{part.kind} {number}")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_plain(part) for part in value]
+    return round(value, 4) + 0.0 if isinstance(value, float) else value

@@ -1,0 +1,57 @@
+"""Which matches a user wants to hear of."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from vcd_torch.errors import VcdError
+from vcd_torch.results import Match, Segment, summarise
+from vcd_torch.video.inputs import Input
+
+# Ends are not exact, so the rest of a match that is shorter than this belongs to the ignored material too.
+_SLIVER = 0.75
+
+
+@dataclass(frozen=True)
+class Controls:
+    min_duration: float = 0.0
+    """Seconds of the query, for each match."""
+    min_coverage: float = 0.0
+    """The share of either video that all matches of a pair must span together."""
+    ignore: Sequence[Input] = ()
+
+    def __post_init__(self) -> None:
+        if not self.min_duration >= 0:
+            raise VcdError(f"the least duration is in seconds, from 0 up, not {self.min_duration}")
+        if not 0 <= self.min_coverage <= 1:
+            raise VcdError(f"the least coverage is a share from 0 to 1, not {self.min_coverage}; for a half give 0.5")
+
+    def wanted(self, matches: Iterable[Match]) -> list[Match]:
+        long_enough = [match for match in matches if match.query_end - match.query_start >= self.min_duration]
+        pairs = {
+            (pair.query_id, pair.ref_id)
+            for pair in summarise(long_enough)
+            if max(pair.query_coverage, pair.ref_coverage) >= self.min_coverage - 1e-6
+        }
+        return [match for match in long_enough if (match.query_id, match.ref_id) in pairs]
+
+
+def outside_of(segment: Segment, ignored: Iterable[Segment]) -> list[Segment]:
+    """What is left of a segment without the stretches in which its place in the frame shows ignored material."""
+    spans, place = [(segment.query_start, segment.query_end)], segment.query_region
+    for other in ignored:
+        overlaps = other.query_start < segment.query_end and segment.query_start < other.query_end
+        if overlaps and place.shared_with(other.query_region).area > 0.5 * place.area:
+            spans = [
+                (low, high)
+                for start, end in spans
+                for low, high in ((start, min(end, other.query_start)), (max(start, other.query_end), end))
+                if high - low >= _SLIVER
+            ]
+    return [_between(segment, start, end) for start, end in spans]
+
+
+def _between(segment: Segment, start: float, end: float) -> Segment:
+    if (start, end) == (segment.query_start, segment.query_end) or not segment.timing_determined:
+        return replace(segment, query_start=start, query_end=end)
+    ref_start, ref_end = sorted(map(segment.ref_time, (start, end)))
+    return replace(segment, query_start=start, query_end=end, ref_start=ref_start, ref_end=ref_end)
