@@ -1,17 +1,162 @@
-"""Videos at fsspec URLs."""
+"""Files at fsspec URLs."""
 
+import hashlib
+import re
 import tempfile
-from collections.abc import Iterator
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from vcd_torch.errors import UnreadableVideo, VcdError
+from vcd_torch.video.urls import Stamp, Url
+
+STALL_SECONDS = 60
+_REQUESTS_AT_ONCE = 32
+# What file systems call the version of a file, the surest first.
+_VERSIONS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_modified", "updated", "modify", "created")
+
+
+def stamp(url: str) -> Stamp:
+    """The size, and a signed 64-bit number that changes with the content. Raises `OSError`.
+
+    A location from `find_videos` costs no request if it came from a listing; the others are asked for many at a time.
+    """
+    url = Url(url)
+    if url.stamp is None and url.batch:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            for member, answer in zip(url.batch, pool.map(_ask_for_stamp, url.batch), strict=True):
+                member.stamp = answer
+    if isinstance(answer := url.stamp or _ask_for_stamp(url), OSError):
+        raise answer
+    return answer
+
+
+def check_protocol(url: Url) -> None:
+    """Raises `VcdError` if no such URL could be read, whatever it names."""
+    if url.startswith("s3") and url.has_login:
+        raise VcdError(f"cannot read {url}: give S3's credentials in the environment or ~/.aws, not in the URL")
+    for protocol in re.findall(r"(?:^|::)([\w+-]+)(?=://|::)", url):
+        try:
+            import fsspec
+
+            fsspec.get_filesystem_class(protocol.lower())
+        except ImportError as error:
+            ours = protocol.lower() in ("s3", "s3a", "http", "https") or error.name == "fsspec"
+            raise VcdError(f"cannot read {url}: {'install the extra `remote`' if ours else error}") from None
+        except ValueError:
+            raise VcdError(f"cannot read {url}: fsspec knows no protocol {protocol!r}") from None
+
+
+def list_files(url: Url) -> list[tuple[Url, str]]:
+    """The file, the files under the prefix or those that fit the pattern, each with its name below what was given."""
+    try:
+        system, path = _locate(url)
+        found = system.find(path, detail=True) if "*" not in path else {}
+        if not found and re.search(r"[*?[]", path):
+            for name, facts in system.glob(path, detail=True).items():
+                found |= system.find(name, detail=True) if facts["type"] == "directory" else {name: facts}
+    except Exception as error:  # each file system has errors of its own
+        raise VcdError(f"cannot list {url}: {_reason(url, error)}") from None
+    # Listed names lack the protocol, the host and the outer links of a chain.
+    before, _, after = url.full.partition(path.strip("/")) if path.strip("/") else url.full.partition("::")
+    if not path.strip("/") and after:
+        after = f"::{after}"
+    root = re.split(r"[*?[]", path)[0] if found and not any(name.startswith(path) for name in found) else path
+    files = []
+    for name, facts in sorted(found.items()):
+        if facts["type"] != "directory" and not name.endswith("/"):
+            file = Url(name if url.is_http else before + name.lstrip("/") + after.lstrip("/"))
+            file.stamp = None if url.is_http else _stamp_of(facts)
+            files.append((file, name.removeprefix(root).lstrip("/")))
+    return files
 
 
 @contextmanager
-def fetched(url: str) -> Iterator[Path]:
-    """A local copy, for the time of the block."""
+def fetched(url: str, stopped: Callable[[], bool] = lambda: False) -> Iterator[Path]:
+    """A local copy, for the time of the block. Raises `UnreadableVideo`."""
+    url = Url(url)
+    with tempfile.TemporaryDirectory(prefix="vcd-", ignore_cleanup_errors=True) as folder:
+        try:
+            _download(url, path := Path(folder, "video"), stopped)
+        except Exception as error:
+            raise UnreadableVideo(f"the download failed: {_reason(url, error)}") from None
+        yield path
+
+
+def _download(url: Url, target: Path, stopped: Callable[[], bool]) -> None:
+    """In a thread that can be left behind, since not every file system has a timeout."""
+    from fsspec.callbacks import Callback
+
+    done: Future[None] = Future()
+    abandoned = threading.Event()
+
+    def check(*_: object, **__: object) -> None:
+        if abandoned.is_set():
+            raise InterruptedError
+
+    def run() -> None:
+        try:
+            system, path = _locate(url)
+            done.set_result(system.get_file(path, str(target), callback=progress))
+        except Exception as error:
+            done.set_exception(error)
+
+    progress = Callback(hooks={"check": check})
+    threading.Thread(target=run, daemon=True).start()
+    received, silent = 0, 0
+    try:
+        while not wait([done], 1).done:
+            received, silent = progress.value, silent + 1 if progress.value == received else 0
+            if silent >= STALL_SECONDS or stopped():
+                raise InterruptedError("the run was stopped") if stopped() else TimeoutError
+    finally:
+        abandoned.set()
+    done.result()
+
+
+def _locate(url: Url) -> tuple[Any, str]:
     import fsspec
 
-    with tempfile.TemporaryDirectory() as folder:
-        system, name = fsspec.url_to_fs(url)
-        system.get_file(name, str(path := Path(folder, "video")))
-        yield path
+    if not url.is_http:
+        protocol, _, rest = url.full.partition(":")
+        system, path = fsspec.url_to_fs(f"{protocol.lower()}:{rest}")
+        system.invalidate_cache()  # a listing from an earlier call would hide new and changed files
+        return system, path
+    from aiohttp import ClientTimeout
+
+    # aiohttp's defaults would end any download after five minutes, and spoil signatures by quoting them anew.
+    timeout = ClientTimeout(total=None, sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)
+    system = fsspec.filesystem("http", encoded=True, client_kwargs={"timeout": timeout, "trust_env": True})
+    return system, quote(url.full, safe="%/:?#[]@!$&'()*+,;=")
+
+
+def _ask_for_stamp(url: Url) -> Stamp | OSError:
+    try:
+        system, path = _locate(url)
+        return _stamp_of(system.info(path))
+    except Exception as error:
+        return OSError(_reason(url, error))
+
+
+def _stamp_of(facts: dict[str, Any]) -> Stamp:
+    # Where the server does not say, the file must count as changed.
+    version = next((facts[name] for name in _VERSIONS if facts.get(name)), None) or uuid.uuid4()
+    digest = hashlib.blake2b(str(version).strip('"').encode(), digest_size=8).digest()
+    return facts.get("size") or 0, int.from_bytes(digest, signed=True)
+
+
+def _reason(url: Url, error: BaseException) -> str:
+    if url.is_http and isinstance(error, FileNotFoundError):
+        error = error.__cause__ or error  # fsspec gives this name to any failure
+    if isinstance(error, FileNotFoundError):
+        return "no such file"
+    if isinstance(error, TimeoutError):
+        return f"it stalled for {STALL_SECONDS} s"
+    if status := getattr(error, "status", None):
+        return url.scrub(f"HTTP {status} {getattr(error, 'message', '')}".strip())
+    return url.scrub(" ".join(str(error).split()) or type(error).__name__)
