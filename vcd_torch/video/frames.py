@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -42,8 +43,8 @@ Views = Mapping[str, View]
 class Chunk:
     """The pictures of every view from `start` to `end`, in seconds from the first frame shown."""
 
-    pictures: dict[str, Pixels]
-    """By view: (N, H, W) grey or (N, 3, H, W) colour. N is at least 1."""
+    pictures: dict[str, Any]
+    """By view: (N, H, W) grey or (N, 3, H, W) colour, as `Pixels` or as a uint8 tensor on a GPU. N is at least 1."""
     start: float
     end: float
     width: int
@@ -61,5 +62,13 @@ def joined_chunks(chunks: Iterable[Chunk], count: int) -> Iterator[Chunk]:
     """Longer chunks, each made of `count` consecutive ones."""
     remaining = iter(chunks)
     while group := list(islice(remaining, count)):
-        pictures = {name: np.concatenate([chunk.pictures[name] for chunk in group]) for name in group[0].pictures}
+        pictures = {name: _joined([chunk.pictures[name] for chunk in group]) for name in group[0].pictures}
         yield replace(group[-1], pictures=pictures, start=group[0].start)
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    import torch
+
+    return torch.cat(parts)
