@@ -1,6 +1,8 @@
 """The data that the page's scripts read."""
 
 from base64 import b64encode
+from collections import defaultdict
+from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -13,7 +15,7 @@ from vcd_torch.results import Duplicates, Match, Matches, Problem, Video
 
 def describe(result: Matches | Duplicates, pictures: Pictures) -> dict[str, Any]:
     """Videos and frames are listed once each, and named elsewhere by their place in those lists."""
-    numbers = {name: number for number, name in enumerate(result.videos)}
+    numbers: dict[str, int] = defaultdict(count().__next__)  # so that videos that nothing names take no room
     frames: dict[bytes, int] = {}
 
     def describe_match(number: int, match: Match) -> dict[str, Any]:
@@ -39,10 +41,13 @@ def describe(result: Matches | Duplicates, pictures: Pictures) -> dict[str, Any]
             "matrix": None if matrix is None else b64encode(matrix.numpy().tobytes()).decode(),
         }
 
+    matches = [describe_match(number, match) for number, match in enumerate(result.matches)]
+    findings = describe_findings(result, numbers) if isinstance(result, Duplicates) else None
     return {
-        "videos": [_describe_video(video, pictures) for video in result.videos.values()],
-        "matches": [describe_match(number, match) for number, match in enumerate(result.matches)],
-        "findings": describe_findings(result, numbers) if isinstance(result, Duplicates) else None,
+        "checked": len(result.videos),
+        "videos": [_describe_video(result.videos[name], pictures) for name in numbers],
+        "matches": matches,
+        "findings": findings,
         "skipped": [*map(_describe_problem, result.skipped)],
         "damaged": [*map(_describe_problem, result.damaged)],
         "frames": [b64encode(jpeg).decode() for jpeg in frames],

@@ -1,7 +1,7 @@
 """Takes pictures from the video files that are still at hand."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,14 +10,16 @@ from queue import SimpleQueue
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import core_count
-from vcd_torch.report.picking import Needs, Picked, last_time, pick
+from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
 from vcd_torch.results import Video
 from vcd_torch.video.frames import Pixels, View
 from vcd_torch.video.process import DecodingProcess
 
-_MOST_PROCESSES = 8
-# Leaving a file early costs a new process, which takes about as long as decoding this many pixels times seconds.
-_RESTART_WORK = 640 * 360 * 40
+# Each process holds a chunk of pictures, so there are fewer where those are large.
+_MOST_PROCESSES, _MOST_AREA_AT_ONCE = 16, 4 * 640 * 360
+_HALF_A_TICK = 1 / 16
+# Leaving a file early costs a new process, which takes about as long as this much decoding.
+_RESTART_WORK = 4.0
 
 Reading = dict[tuple[int, int], Picked] | UnreadableVideo
 
@@ -33,18 +35,24 @@ def absence(video: Video) -> str | None:
         return "the file is no longer there"
     except OSError as error:
         return f"the file cannot be opened ({error.strerror})"
-    if video.size not in (0, status.st_size) or video.modified_ns not in (0, status.st_mtime_ns):
+    # Copying a collection changes its times of modification, but an edit hardly ever keeps a video's size.
+    if video.size not in (0, status.st_size):
         return "the file has changed since it was read"
     return None
 
 
+def decoding_work(video: Video, seconds: float) -> float:
+    """Roughly, as seconds of 1080p. Scaling and sending the pictures costs something however small the video."""
+    return seconds * (0.05 + video.width * video.height / (1920 * 1080))
+
+
 def read_files(
     videos: Sequence[Video], needs: Mapping[str, Needs], area: int, progress: Progress
-) -> Iterator[tuple[Video, Reading]]:
+) -> Generator[tuple[Video, Reading], None, None]:
     """Decodes each file once, several at a time, and yields them as they finish."""
     if not videos:
         return
-    count = min(core_count(), _MOST_PROCESSES, len(videos))
+    count = min(core_count(), _MOST_PROCESSES, _MOST_AREA_AT_ONCE // area, len(videos))
     idle: SimpleQueue[DecodingProcess] = SimpleQueue()
 
     def read(video: Video) -> tuple[Video, Reading]:
@@ -68,12 +76,18 @@ def read_files(
             yield future.result()
 
 
+def _rate(times: Sequence[float]) -> int:
+    """The fewest pictures a second that come close to these times; a long file gets few in any case."""
+    most = 8 if max(times) < 120 else 4 if max(times) < 600 else 2
+    close = (rate for rate in (2, 4) if all(abs(round(time * rate) / rate - time) <= _HALF_A_TICK for time in times))
+    return min(most, next(close, most))
+
+
 def _read(
     process: DecodingProcess, video: Video, needs: Needs, area: int, threads: int, progress: Progress
 ) -> dict[tuple[int, int], Picked]:
-    seconds, pixels = last_time(needs), video.width * video.height
-    # More pictures a second bring the two frames of a pair closer in time, but each must be scaled and sent.
-    view = View(8 if seconds < 60 else 4 if seconds < 600 else 2, min(area, pixels), colour=True)
+    times = wanted_times(needs)
+    view = View(_rate(times), min(area, video.width * video.height), colour=True)
 
     def blocks() -> Generator[Pixels, None, None]:
         for chunk in process.read(Path(video.location), {"frames": view}, "auto", threads):
@@ -82,6 +96,6 @@ def _read(
 
     with closing(blocks()) as stream:
         picked = pick(stream, view.rate, needs)
-        if (video.duration - seconds) * pixels < _RESTART_WORK:
+        if decoding_work(video, video.duration - max(times)) < _RESTART_WORK:
             deque(stream, maxlen=0)
         return picked

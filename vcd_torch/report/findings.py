@@ -7,7 +7,7 @@ from typing import Any
 from vcd_torch.report.text import shown
 from vcd_torch.results import Duplicates, Group, Match, Relation, SharedPart
 
-_MOST_EVIDENCE = 12
+_MOST_EVIDENCE = 6
 
 
 def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
     def describe_part(part: SharedPart) -> dict[str, Any]:
         members = {twin for name, _, _ in part.appearances for twin in twins.get(name, [name])}
         appearances = [
-            {"video": numbers[name], "start": start, "end": end, "evidence": evidence(name, members, start, end)}
+            {"video": numbers[name], "start": start, "end": end, "evidence": evidence(name, members, start, end)[:1]}
             for name, start, end in part.appearances
         ]
         return {"kind": part.kind, "appearances": appearances}

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import uuid
 from base64 import b64encode
 from importlib.resources import files
 from pathlib import Path
@@ -10,6 +9,7 @@ from string import Template
 from typing import Any
 
 from vcd_torch.errors import VcdError
+from vcd_torch.files import whole_or_absent
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.report.document import describe
 from vcd_torch.report.pictures import Thumbnails, gather_pictures
@@ -28,13 +28,9 @@ def write_page(
     """
     pictures = gather_pictures(result.matches, result.videos, thumbnails, progress or Progress())
     page = _render(describe(result, pictures))
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        try:
+        with whole_or_absent(path) as partial:
             partial.write_bytes(page.encode())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise VcdError(f"cannot write the report {path}: {error.strerror}") from None
 

@@ -28,8 +28,8 @@ class Picked(NamedTuple):
     """(N, PATCH, PATCH) uint8: the copied region at each time of the side's axis."""
 
 
-def last_time(needs: Needs) -> float:
-    return max(max(side.moments + side.axis.times) for side, _ in needs.values())
+def wanted_times(needs: Needs) -> list[float]:
+    return [time for side, _ in needs.values() for time in side.moments + side.axis.times]
 
 
 def pick(blocks: Iterable[Pixels], rate: float, needs: Needs) -> dict[tuple[int, int], Picked]:
@@ -52,7 +52,7 @@ def pick(blocks: Iterable[Pixels], rate: float, needs: Needs) -> dict[tuple[int,
             if low < high:
                 kept[key][low:high] = patches(torch.from_numpy(block[wanted[low:high] - first, 0]), needs[key][1])
 
-    seen, needed = 0, max(0, round(last_time(needs) * rate)) + 1
+    seen, needed = 0, max(ticks(wanted_times(needs))) + 1
     for block in blocks:
         take(block, seen)
         seen += len(block)

@@ -2,24 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.jobs.progress import Progress
-from vcd_torch.report.files import absence, read_files
+from vcd_torch.report.files import absence, decoding_work, read_files
 from vcd_torch.report.matrix import likeness
-from vcd_torch.report.picking import Needs, Picked, last_time, pick
+from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
 from vcd_torch.report.plan import THUMBNAIL_SECONDS, Plan, Side, plan_pictures
 from vcd_torch.results import Match, Region, Video
 
 Thumbnails = Callable[[str], Tensor | None]
 """A video's (T, h, w) uint8 grey thumbnails, two a second, by its id."""
 
-# In pixels times seconds. A short query can match the far end of many long references, whose thumbnails must then do.
-DECODING_BUDGET = 1920 * 1080 * 1800
+# In seconds of 1080p. A short query can match the far end of many long references, whose thumbnails must then do.
+DECODING_BUDGET = 1200
 
 
 @dataclass
@@ -66,18 +66,19 @@ def gather_pictures(
     for name, reason in passed_over.items():
         fall_back(name, reason)
     files = [videos[name] for name in needs if name not in passed_over]
-    for video, reading in read_files(files, needs, plan.detail.area, progress):
-        if isinstance(reading, UnreadableVideo):
-            fall_back(video.id, f"the file could not be read again ({reading})")
-        else:
-            keep(reading)
+    with closing(read_files(files, needs, plan.detail.area, progress)) as readings:
+        for video, reading in readings:
+            if isinstance(reading, UnreadableVideo):
+                fall_back(video.id, f"the file could not be read again ({reading})")
+            else:
+                keep(reading)
     return pictures
 
 
 def _not_to_decode(needs: Mapping[str, Needs], videos: Mapping[str, Video], thumbnails: Thumbnails) -> dict[str, str]:
     """With the reasons. The budget goes to the cheapest files, and binds only those that have thumbnails."""
     reasons = {name: reason for name in needs if (reason := absence(videos[name]))}
-    work = {name: last_time(needs[name]) * videos[name].width * videos[name].height for name in needs}
+    work = {name: decoding_work(videos[name], max(wanted_times(needs[name]))) for name in needs}
     spent = 0.0
     for name in sorted(needs.keys() - reasons.keys(), key=lambda name: (work[name], name)):
         spent += work[name]

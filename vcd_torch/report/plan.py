@@ -24,11 +24,11 @@ class Detail(NamedTuple):
 
 
 _DETAIL_UP_TO = {
-    25: Detail(5, 640 * 360, 72),
-    150: Detail(3, 480 * 270, 64),
-    400: Detail(3, 288 * 162, 48),
-    1500: Detail(1, 256 * 144, 32),
-    MOST_ILLUSTRATED: Detail(1, 128 * 72, 24),
+    25: Detail(5, 640 * 360, 96),
+    150: Detail(3, 480 * 270, 80),
+    400: Detail(3, 288 * 162, 64),
+    1500: Detail(1, 256 * 144, 48),
+    MOST_ILLUSTRATED: Detail(1, 128 * 72, 32),
 }
 
 
@@ -72,7 +72,8 @@ def _sides(match: Match, videos: Mapping[str, Video], detail: Detail) -> tuple[S
     pace = max(match.query_end - match.query_start, _SHORTEST_SECONDS) / length
 
     def in_query(time: float) -> float:
-        return match.query_start + pace * (match.ref_end - time if match.reversed else time - match.ref_start)
+        passed = time - match.ref_start
+        return match.query_start + pace * (length - passed if match.reversed else passed)
 
     def at(share: float) -> float:
         time = match.ref_start + share * length
@@ -80,14 +81,15 @@ def _sides(match: Match, videos: Mapping[str, Video], detail: Detail) -> tuple[S
         return tick if match.ref_start < tick < match.ref_end else time
 
     moments = sorted({at((number + 0.5) / detail.moments) for number in range(detail.moments)}, key=in_query)
-    reach = length / 2 + max(_MARGIN_SHARE * length, _LEAST_MARGIN_SECONDS)
-    step = 2 * reach / (detail.cells - 1)
+    margin = max(_MARGIN_SHARE * length, _LEAST_MARGIN_SECONDS)
+    query, reference = videos[match.query_id], videos[match.ref_id]
+    step = min(length + 2 * margin, max(query.duration / pace, reference.duration)) / (detail.cells - 1)
     unit = THUMBNAIL_SECONDS if step > THUMBNAIL_SECONDS / 2 else _FINEST_STEP
     step = math.ceil(step / unit) * unit
-    middle, steps = at(0.5), int(reach / step)
+    middle, steps = at(0.5), int((length / 2 + margin) / step)
     return (
-        Side([*map(in_query, moments)], _axis(in_query(middle), step * pace, steps, videos[match.query_id])),
-        Side(moments, _axis(middle, step, steps, videos[match.ref_id])),
+        Side([*map(in_query, moments)], _axis(in_query(middle), step * pace, steps, query)),
+        Side(moments, _axis(middle, step, steps, reference)),
     )
 
 

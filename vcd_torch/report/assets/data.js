@@ -5,7 +5,7 @@ byId("data").remove();
 const { videos, matches, findings } = report;
 
 // Dedup has no queries: it compares the files of a collection with one another.
-const ROLES = findings ? { query: "File", ref: "Compared with" } : { query: "Query", ref: "Reference" };
+const ROLES = findings ? { query: "Video A", ref: "Video B" } : { query: "Query", ref: "Reference" };
 
 for (const video of videos) Object.assign(video, { sides: [], searchable: video.id.toLowerCase() });
 for (const match of matches) {

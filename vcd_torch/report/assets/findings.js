@@ -62,11 +62,11 @@ function groupRow({ keep, duplicates, freed }) {
 
 function groupDetail({ keep, duplicates, freed }) {
   return findingDetail(
-    `${count(duplicates.length + 1, "file")} show the same`,
+    `${count(duplicates.length + 1, "file")} with the same pictures`,
     `Removing the ${duplicates.length > 1 ? "duplicates" : "duplicate"} would free ${bytes(freed)}. ` +
       "Sound was not compared, so check it before you remove anything.",
     [
-      { video: keep, label: "Keep", kept: true, remark: "Covers each duplicate, in time and across the frame" },
+      { video: keep, label: "Keep", kept: true, remark: "Shows all that each duplicate shows" },
       ...duplicates.map((file) => ({ ...file, label: "Duplicate", remark: file.reason && `Kept file: ${file.reason}` })),
     ],
   );

@@ -21,7 +21,7 @@ function showHeader() {
   const copying = videos.map(({ sides }) => sides.filter((side) => side.role === "query")).filter((s) => s.length);
   const totals = findings
     ? {
-        "Files read": grouped(videos.length),
+        "Files read": grouped(report.checked),
         Duplicates: grouped(sum(findings.groups.map((group) => group.duplicates.length))),
         "Space to free": bytes(sum(findings.groups.map((group) => group.freed))),
       }
@@ -52,7 +52,7 @@ function showNothingFound() {
   const unread = report.skipped.length ? " Skipped files were not checked." : "";
   byId("empty").append(
     html("h2", {}, findings ? "No duplicates found" : "No copies found"),
-    html("p.muted", {}, `${count(videos.length, "video was", "videos were")} checked.${unread}`),
+    html("p.muted", {}, `${count(report.checked, "video was", "videos were")} checked.${unread}`),
   );
   byId("empty").hidden = false;
   byId("totals").hidden = true;
@@ -100,7 +100,7 @@ function showResults(tab) {
   byId("tabs").append(...buttons);
   byId("tabs").hidden = TABS.length === 1;
   byId("results").hidden = false;
-  byId("controls").addEventListener("input", update);
+  for (const control of byId("controls").elements) control[control.options ? "onchange" : "oninput"] = update;
   byId("controls").addEventListener("submit", (event) => event.preventDefault());
   byId("list").addEventListener("keydown", (event) => {
     if (event.key !== " ") return;

@@ -7,11 +7,13 @@ const PLAYBACK_RATES = [1 / 16, 16];
 class Screen {
   /** "opening", "open", or "closed" for a file that is missing or that the browser cannot play. */
   state;
-  video = html("video", { playsinline: "" });
+  video = html("video", { playsinline: "", preload: "auto" });
   #still = html("img", { alt: "" });
   #time = html("span.time");
   #note = html("p.note");
   #side;
+  #origin = 0;
+  #firstFrame;
 
   constructor(side) {
     const { video, role, region: [left, top, right, bottom] } = side;
@@ -40,7 +42,12 @@ class Screen {
       onChange();
     };
     // A browser that knows only the file's sound reports no error.
-    this.video.onloadedmetadata = () => become(this.video.videoWidth ? "open" : "closed");
+    this.video.onloadedmetadata = () => this.video.videoWidth || become("closed");
+    // Our times count from the first frame, which a file may stamp with any time.
+    this.#firstFrame = this.video.requestVideoFrameCallback?.((_, { mediaTime }) => {
+      this.#origin = mediaTime;
+      become("open");
+    });
     this.video.onerror = () => become("closed");
     this.video.onseeked = () => {
       this.video.hidden = false;
@@ -51,6 +58,7 @@ class Screen {
 
   close() {
     this.video.onloadedmetadata = this.video.onerror = this.video.onseeked = null;
+    this.video.cancelVideoFrameCallback?.(this.#firstFrame);
     this.video.removeAttribute("src");
     this.video.load(); // frees the decoder
   }
@@ -59,7 +67,15 @@ class Screen {
     const frame = frameOf(this.#side, moment);
     this.#still.hidden = !frame;
     if (frame) this.#still.src = frame;
-    if (this.state === "open") this.video.currentTime = time;
+    if (this.state === "open") this.time = time;
+  }
+
+  get time() {
+    return this.video.currentTime - this.#origin;
+  }
+
+  set time(seconds) {
+    this.video.currentTime = this.#origin + seconds;
   }
 
   tell(time) {
@@ -100,8 +116,8 @@ class Player {
     this.#slider.oninput = () => this.seek(this.#slider.valueAsNumber);
     this.node = html("section.player", {},
       html("div.screens", {}, this.#screens.map((screen) => screen.node)),
-      html("div.transport", {}, this.#button, this.#slider),
-      this.#moments.length > 1 && html("div.moments", {}, this.#moments));
+      html("div.transport", {},
+        this.#button, this.#slider, this.#moments.length > 1 && html("div.moments", {}, this.#moments)));
     this.#share = this.#shares[this.#shares.length >> 1];
     this.#refresh();
     const open = () => this.#screens.forEach((screen) => screen.open(() => this.#refresh()));
@@ -164,19 +180,19 @@ class Player {
 
   /** The query leads. The reference closes a small gap by its rate, and a large one by seeking. */
   #follow() {
-    const [leader, follower] = this.#screens.map((screen) => screen.video);
+    const [leader, follower] = this.#screens;
     const { query, ref } = this.#match;
-    this.#moveTo(shareAt(this.#match, leader.currentTime));
-    if (this.#share === 1 || leader.ended) {
+    this.#moveTo(shareAt(this.#match, leader.time));
+    if (this.#share === 1 || leader.video.ended) {
       this.#pause();
       this.seek(0.995); // the end itself is the first moment that is not copied
       return;
     }
     const due = timesAt(this.#match, this.#share).ref;
-    const [behind, speed] = [due - follower.currentTime, ref.seconds / query.seconds];
-    if (!follower.seeking) {
-      if (!this.#plays || Math.abs(behind) > MOST_DRIFT_SECONDS * Math.max(1, speed)) follower.currentTime = due;
-      else follower.playbackRate = clamp(speed + Math.round(20 * behind) / 10, ...PLAYBACK_RATES);
+    const [behind, speed] = [due - follower.time, ref.seconds / query.seconds];
+    if (!follower.video.seeking) {
+      if (!this.#plays || Math.abs(behind) > MOST_DRIFT_SECONDS * Math.max(1, speed)) follower.time = due;
+      else follower.video.playbackRate = clamp(speed + Math.round(20 * behind) / 10, ...PLAYBACK_RATES);
     }
     this.#animation = requestAnimationFrame(() => this.#follow());
   }

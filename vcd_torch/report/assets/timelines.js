@@ -29,7 +29,9 @@ function timelines(match) {
   const [a, b] = [start, end].map((times) => times.query / query.video.duration);
   const [c, d] = [start, end].map((times) => times.ref / ref.video.duration);
   const outline = `M${a},0 C${a},.5 ${c},.5 ${c},1 H${d} C${d},.5 ${b},.5 ${b},0 Z`;
-  const ribbon = svg("svg.ribbon", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, svg("path", { d: outline }));
+  const ribbon = svg("svg.ribbon", { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
+    svg("linearGradient", { id: "blend", x2: 0, y2: 1 }, svg("stop.query"), svg("stop.ref", { offset: 1 })),
+    svg("path", { d: outline, fill: "url(#blend)", stroke: "url(#blend)" }));
 
   const hasOthers = query.video.sides.length > 1 || ref.video.sides.length > 1;
   return {

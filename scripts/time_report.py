@@ -1,0 +1,87 @@
+"""Times writing a report, and opening, sorting and filtering it in Chromium.
+
+    python scripts/time_report.py [--matches 50 5000] [--keep FOLDER]
+
+The videos are different crops of one 10 s clip, ten matches to a file; the matches are made up, since their truth
+does not change the cost. Needs the extra `test`, and chromium and chromedriver on PATH.
+"""
+
+import argparse
+import random
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from vcd_torch.report.page import write_page
+from vcd_torch.results import Match, Matches, Video
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.footage import RATE, clip, write_video
+from tests.report.browser import start_chromium
+
+WIDTH, HEIGHT, RUNS = 320, 180, 5
+# Each ends once the frame that shows the change has been painted.
+UNTIL_PAINTED = "requestAnimationFrame(() => setTimeout(() => arguments[0](performance.now() - start)));"
+SET = """const start = performance.now(), control = document.getElementById("%s");
+control.value = "%s";
+control.dispatchEvent(new Event(control.options ? "change" : "input"));"""
+STEPS = {
+    "Open": "const start = 0;",
+    "Sort": SET % ("sort", "Reference name"),
+    "Filter": SET % ("search", "7"),
+    "Go to the last": """const start = performance.now();
+document.getElementById("list").dispatchEvent(new KeyboardEvent("keydown", { key: "End" }));""",
+}
+
+
+def made_up_result(folder: Path, count: int) -> Matches:
+    chance, frames = random.Random(0), clip("bikes", 2 * WIDTH, 2 * HEIGHT)
+    seconds, result = len(frames) / RATE, Matches()
+    for number in range(max(2, count // 10)):
+        path, x, y = folder / f"video-{number}.mp4", chance.randrange(WIDTH), chance.randrange(HEIGHT)
+        if not path.exists():
+            write_video(path, frames[:, y : y + HEIGHT, x : x + WIDTH])
+        result.videos[path.name] = Video(path.name, seconds, WIDTH, HEIGHT, path.stat().st_size, location=str(path))
+    for _ in range(count):
+        query, reference = chance.sample(list(result.videos), 2)
+        length = chance.uniform(2, 6)
+        start = chance.uniform(0, seconds - length)
+        times = {"query_start": start, "query_end": start + length, "ref_start": start, "ref_end": start + length}
+        coverage = {"query_coverage": length / seconds, "ref_coverage": length / seconds}
+        result.matches.append(Match(query_id=query, ref_id=reference, score=chance.random(), **times, **coverage))
+    return result
+
+
+def time_in_browser(page: Path) -> list[float]:
+    """The median milliseconds of each step."""
+    runs = []
+    with start_chromium() as browser:
+        for _ in range(RUNS):
+            browser.get("about:blank")
+            browser.get(page.as_uri())
+            runs.append([browser.execute_async_script(step + UNTIL_PAINTED) for step in STEPS.values()])
+    return [statistics.median(step) for step in zip(*runs, strict=True)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--matches", type=int, nargs="+", default=[50, 5000])
+    parser.add_argument("--keep", type=Path, help="a folder in which the videos and pages stay")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch)).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        print("| Matches | Files | Writing | Page |", " | ".join(STEPS), "|\n" + "|--:" * (4 + len(STEPS)) + "|")
+        for count in arguments.matches:
+            result, page = made_up_result(folder, count), folder / f"report-{count}.html"
+            start = time.perf_counter()
+            write_page(result, page)
+            writing, size = f"{time.perf_counter() - start:.1f} s", f"{page.stat().st_size / 1e6:.1f} MB"
+            steps = [f"{milliseconds:.0f} ms" for milliseconds in time_in_browser(page)]
+            print("|", " | ".join([f"{count:,}", str(len(result.videos)), writing, size, *steps]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,206 @@
+import os
+import statistics
+
+import pytest
+from selenium.webdriver import Keys
+from selenium.webdriver.support.ui import Select, WebDriverWait
+
+from tests.footage import RATE, clip
+from tests.report.made import absent, collection, match, on_disk, result_of, thumbnails_of
+from vcd_torch.report.page import write_page
+from vcd_torch.results import Duplicates, Problem, Region
+
+
+class Page:
+    def __init__(self, browser, path):
+        self.browser, self._path, self.run = browser, path, browser.execute_script
+
+    def open(self, result, *arguments):
+        write_page(result, self._path, *arguments)
+        self.browser.get(self._path.as_uri())
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def texts(self, selector):
+        return self.run("return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)", selector)
+
+    def press(self, label, place=0):
+        self.browser.find_elements("xpath", f"//button[starts-with(., '{label}')]")[place].click()
+
+    def wait(self, condition):
+        return WebDriverWait(self.browser, 30, 0.05).until(lambda _: condition())
+
+
+@pytest.fixture
+def page(chromium, tmp_path):
+    """A test also fails if the page raises an error, or tries anything that its policy forbids."""
+    yield Page(chromium, tmp_path / "report.html")
+    chromium.get("about:blank")
+    assert chromium.get_log("browser") == []
+
+
+def test_a_match_shows_its_evidence(page, original):
+    gone = original._replace(id="gone.mp4", location="/nowhere/gone.mp4")
+    copy = match(original, gone, (2, 6), (1, 9), 0.87, speed=2, query_region=Region(0.5, 0.25, 1, 0.75))
+    page.open(result_of([copy], original, gone), lambda _: thumbnails_of(clip("bikes", 160, 90)))
+
+    assert page.texts(".edits li") == ["speed 2.00x", "fills 25% of the frame"]
+    assert page.texts(".score strong") == ["0.87"]
+    assert page.texts(".timelines strong") == ["0:02.0\N{EN DASH}0:06.0", "0:01.0\N{EN DASH}0:09.0"]
+    assert page.texts(".note") == ["", "Thumbnails from the index: the file is no longer there."]
+    assert not page.find(".play").is_enabled()
+    assert [page.find(f".screen.{role} img").get_property("naturalWidth") for role in ("query", "ref")] == [160, 32]
+    frame, region = page.find(".frame").rect, page.find(".region").rect
+    assert region["x"] - frame["x"] == pytest.approx(frame["width"] / 2, abs=2)
+    assert region["y"] - frame["y"] == pytest.approx(frame["height"] / 4, abs=2)
+    page.find(".moment").click()
+    assert page.texts(".time") == ["0:02.5", "0:02.0"]
+
+
+def test_the_line_is_drawn_over_the_bright_cells(page, original):
+    page.open(result_of([match(original, original, (1, 5), (1, 5))], original))
+    greens = page.run("""
+        const canvas = document.querySelector("canvas"), line = document.querySelector(".plot line");
+        const { width, height, data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        const [x1, y1, x2, y2] = ["x1", "y1", "x2", "y2"].map(name => parseFloat(line.getAttribute(name)) / 100);
+        const green = (x, y) => data[4 * (Math.floor(y * height) * width + Math.floor(x * width)) + 1];
+        return [0, 0.25, 0.5, 0.75, 1].map(share => green(x1 + share * (x2 - x1), y1 + share * (y2 - y1)));
+    """)
+    assert min(greens) > 230
+
+
+@pytest.mark.parametrize(("step", "edits"), [(2, {"speed": 2}), (-3, {"speed": 3, "reversed": True})])
+def test_playback_keeps_both_in_step_and_stops_at_the_end(page, original, tmp_path, step, edits):
+    query = on_disk(tmp_path / "query.mp4", clip("bikes", 160, 90)[2 * RATE :][::step])
+    last = 2 + 1.5 * step if step > 0 else 10 + 1.5 * step
+    first = last - 1.5 * step
+    page.open(result_of([match(query, original, (0, 1.5), sorted([first, last]), **edits)], query, original))
+    page.wait(page.find(".play").is_enabled)
+    page.run("""
+        window.seen = [];
+        const [a, b] = document.querySelectorAll("video");
+        setInterval(() => a.paused || seen.push([a.currentTime, b.currentTime]), 20);
+    """)
+    page.find("#list").send_keys(" ")
+    page.wait(lambda: page.texts(".play") == ["Play both"])
+
+    assert statistics.median(abs(b - first - step * a) for a, b in page.run("return seen")) < 0.6
+    ends = [page.find(f".{role} video").get_property("currentTime") for role in ("query", "ref")]
+    assert ends == pytest.approx([1.5, last], abs=0.05)
+
+
+def test_playback_counts_from_the_first_frame_whatever_its_timestamp(page, original, tmp_path):
+    def start_late(stream):
+        stream.container.container_options["output_ts_offset"] = "7"
+
+    query = on_disk(tmp_path / "late.mkv", clip("bikes", 160, 90)[:50], prepare=start_late)
+    page.open(result_of([match(query, original, (0, 2), (0, 2))], query, original))
+    page.wait(page.find(".play").is_enabled)
+    assert [page.find(f".{role} video").get_property("currentTime") for role in ("query", "ref")] == [8, 1]
+
+
+def test_a_file_that_the_browser_cannot_play_keeps_its_stored_frames(page, original, tmp_path):
+    query = on_disk(tmp_path / "query.avi", clip("bikes", 160, 90)[:50], codec="ffv1")
+    page.open(result_of([match(query, original, (0, 2), (0, 2))], query, original))
+    page.wait(lambda: "cannot play" in page.find(".note").text)
+    assert page.find(".query img").is_displayed()
+    assert not page.find(".play").is_enabled()
+
+
+def test_any_name_stays_text_and_its_file_plays(page, original, tmp_path):
+    name = os.fsdecode(b"<img src=x onerror=alert(1)> <!--<script> \"'$data #1 100%25?\n\xe9.mp4")
+    query = on_disk(tmp_path / name, clip("bikes", 160, 90)[:50])._replace(id=f"</script>/{name}")
+    problems = {"skipped": [Problem("<b>\u202e4pm.exe", "</script>")], "damaged": [Problem("<i>", "lost frames")]}
+    page.open(result_of([match(query, original, (0, 2), (0, 2))], query, original, **problems))
+    page.wait(page.find(".play").is_enabled)
+    page.run("for (const notice of document.querySelectorAll('details')) notice.open = true")
+
+    assert page.texts(".query .path") == ["</script>/" + name[:-6] + r"\x0a\xe9.mp4"]
+    page.wait(lambda: page.texts(".notice li") == [r"<b>\u202e4pm.exe </script>", "<i> lost frames"])
+    assert page.texts("b, i, img[onerror]") == []
+
+
+def test_the_policy_lets_nothing_else_load(page, tmp_path):
+    (tmp_path / "other.js").write_text("window.ran = true")
+    page.open(result_of([]))
+    refused = page.browser.execute_async_script("""
+        document.addEventListener("securitypolicyviolation", event => arguments[0](event.originalPolicy));
+        document.head.append(Object.assign(document.createElement("script"), { src: "other.js" }));
+    """)
+    assert refused.startswith("default-src 'none';")
+    assert "http" not in refused
+    assert page.run("return window.ran") is None
+    assert page.browser.get_log("browser")
+
+
+def test_5000_matches_are_sorted_filtered_and_walked_with_few_elements(page):
+    source, videos = absent("source.mp4"), [absent(f"upload {number}.mp4") for number in range(5000)]
+    matches = [
+        match(video, source, (0, 2 + number % 50), (0, 2 + number % 50), number / 5000, mirrored=number % 10 == 0)
+        for number, video in enumerate(videos)
+    ]
+    page.open(result_of(matches, source, *videos))
+
+    def state():
+        assert page.run("return document.querySelectorAll('*').length") < 700
+        assert page.texts("[aria-selected=true] strong") == page.texts(".query .name")
+        return *page.texts("#count"), *page.texts(".query .name")
+
+    assert state() == ("5,000 matches", "upload 4999.mp4")
+    Select(page.find("#sort")).select_by_visible_text("Query name")
+    page.find("#list").send_keys(Keys.DOWN, Keys.DOWN)
+    assert state() == ("5,000 matches", "upload 2.mp4")
+    page.find("#list").send_keys(Keys.END, Keys.UP)
+    assert state() == ("5,000 matches", "upload 4998.mp4")
+    Select(page.find("#edit")).select_by_visible_text("Mirrored")
+    page.find("#score").send_keys("0.5")
+    page.find("#length").send_keys("42")
+    assert state() == ("50 of 5,000 matches", "upload 2540.mp4")
+    page.find("#search").send_keys("SOURCE 399")
+    assert state() == ("1 of 5,000 matches", "upload 3990.mp4")
+    page.find("#search").send_keys("x")
+    assert state() == ("0 of 5,000 matches",)
+
+
+def test_each_finding_of_dedup_leads_to_its_evidence(page):
+    page.open(collection())
+    assert "not sound" in page.find("header").text
+    assert page.texts("#totals dd") == ["505", "2", "10.5 MB"]
+    assert page.texts(".badge") == ["1", "1", "1", "1", "504"]
+    assert page.texts(".label") == ["Keep", "Duplicate", "Duplicate"]
+    assert "higher resolution" in page.texts(".remark")[1]
+    assert page.texts(".name") == ["small.mp4", "master.mp4"]
+    page.press("Evidence", 1)
+    assert page.texts(".name") == ["master.mp4", "twin.mp4"]
+    page.press("Contained")
+    assert page.texts(".name") == ["clip.mp4", "twin.mp4"]
+    page.press("Derived")
+    assert page.texts(".name") == ["reaction.mp4", "master.mp4"]
+    page.press("Shared")
+    assert page.texts("h2") == ["500 videos share an intro", "5.0 s in common"]
+    page.press("List more")
+    assert len(page.texts(".file")) == 200
+
+
+@pytest.mark.parametrize(("kind", "heading"), [(result_of, "No copies found"), (Duplicates, "No duplicates found")])
+def test_an_empty_result_says_what_was_not_checked(page, kind, heading):
+    result = kind(matches=[], skipped=[Problem("a.mp4", "the file is empty")])
+    result.videos["b.mp4"] = absent("b.mp4")
+    page.open(result)
+    assert page.find("#empty").text == f"{heading}\n1 video was checked. Skipped files were not checked."
+    assert page.find("summary").text == "1 file was skipped"
+    assert not page.find("#results").is_displayed()
+
+
+def test_a_narrow_window_needs_no_sideways_scrolling(page):
+    long = absent("folder/" * 20 + "name" * 50 + ".mp4")
+    page.browser.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride", {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    )
+    try:
+        for result in (collection(), result_of([match(long, long, (0, 5), (9, 14))], long)):
+            page.open(result)
+            assert page.run("return document.documentElement.scrollWidth") <= 360
+    finally:
+        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
