@@ -1,26 +1,15 @@
 """Learns codewords and assigns vectors to them: with faiss where it is installed, and with torch where not."""
 
-from functools import cache
-from types import ModuleType
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.errors import VcdError
+from vcd_torch.features.batching import in_batches
+from vcd_torch.features.faiss_gpu import load_faiss, nearest_on_gpu
 
 _GROUP = 64
 _BLOCK = 256
-_GPU_BLOCK = 1 << 16
-
-
-@cache
-def load_faiss() -> ModuleType | None:
-    try:
-        import faiss
-    except ImportError:
-        return None
-    return faiss
 
 
 def limit_faiss_threads() -> None:
@@ -31,16 +20,25 @@ def limit_faiss_threads() -> None:
 
 def nearest_words(vectors: Tensor, words: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
     """The squared distances and numbers (M, count) of the (L, D) words nearest to each of (M, D) vectors."""
-    faiss = load_faiss()
+    eager = not torch.compiler.is_compiling()
+    faiss, on_gpu = eager and load_faiss(), eager and vectors.is_cuda
+    if on_gpu and (found := nearest_on_gpu(vectors, words, count)):
+        return found
     # For fewer values faiss takes a path without matrix products, which is four times as slow as torch.
     if faiss and vectors.is_cpu and vectors.numel() >= max(1, faiss.cvar.distance_compute_blas_threshold):
         distances, numbers = faiss.knn(vectors.numpy(), words.numpy(), count)
         return torch.from_numpy(distances), torch.from_numpy(numbers)
     padding = -len(words) % _GROUP
     lengths, words = F.pad(words.square().sum(1), (0, padding), value=torch.inf), F.pad(words, (0, 0, 0, padding))
-    blocks = vectors.split(_BLOCK if vectors.is_cpu else _GPU_BLOCK)
-    best = [_smallest(torch.addmm(lengths, block, words.T, alpha=-2), count) for block in blocks]
-    distances, numbers = map(torch.cat, zip(*best, strict=True))
+
+    def nearest(block: Tensor) -> tuple[Tensor, Tensor]:
+        return _smallest(torch.addmm(lengths, block, words.T, alpha=-2), count)
+
+    if on_gpu:
+        distances, numbers = in_batches(nearest, vectors, 5 * len(words))
+    else:
+        best = [nearest(block) for block in (vectors.split(_BLOCK) if vectors.is_cpu else [vectors])]
+        distances, numbers = (torch.cat(parts) for parts in zip(*best, strict=True))
     return distances + vectors.square().sum(1, keepdim=True), numbers
 
 

@@ -1,13 +1,13 @@
 """RootSIFT on small patches, in Kornia's layout and tuned for throughput."""
 
 import math
-from functools import cache
 
 import torch
 import torch.nn.functional as F
 from kornia.filters import get_gaussian_kernel1d, get_gaussian_kernel2d
 from torch import Tensor
 
+from vcd_torch.features.constants import constant
 from vcd_torch.features.keypoints import parabola_peak
 
 PATCH = 14
@@ -24,8 +24,7 @@ def sample_patches(
     count, height, width = level.shape
     cos, sin = spacing * angle.cos(), spacing * angle.sin()
     frames = torch.stack([cos, sin, -sin, cos, *position.unbind(-1)], dim=-1)
-    to_grid = _patch_grid(size, level.device) * level.new_tensor([2 / width, 2 / height]).repeat(size * size)
-    grid = (frames @ to_grid).sub_(1).view(count, -1, size * size, 2)
+    grid = (frames @ _patch_grid(size, height, width, level.device)).sub_(1).view(count, -1, size * size, 2)
     patches = F.grid_sample(level[:, None], grid, padding_mode="border", align_corners=False)
     return patches.view(count, -1, size, size)
 
@@ -34,7 +33,7 @@ def orient(level: Tensor, position: Tensor) -> Tensor:
     """(N, K) the main direction of the gradients around each point, in radians from x towards y."""
     patches = sample_patches(level, position, torch.zeros_like(position[..., 0]), _COMPASS_PATCH, _COMPASS_SPACING)
     dx, dy = (gradient.flatten(2) for gradient in _gradients(patches))
-    window, smoothing = _compass_weights(level.device)
+    window, smoothing = _compass_window(level.device), _compass_smoothing(level.device)
     bins = (torch.atan2(dy, dx) * (_COMPASS_BINS / math.tau)).add_(_COMPASS_BINS / 2)
     lower = bins.floor()
     weight = torch.hypot(dx, dy).mul_(window)
@@ -79,27 +78,31 @@ def _gradients(patches: Tensor) -> tuple[Tensor, Tensor]:
     return patches[..., 1:-1, 2:] - patches[..., 1:-1, :-2], patches[..., 2:, 1:-1] - patches[..., :-2, 1:-1]
 
 
-@cache
-def _patch_grid(size: int, device: torch.device) -> Tensor:
-    """(6, size * size * 2): takes a patch's two axes and its centre to the positions of its samples."""
+@constant
+def _patch_grid(size: int, height: int, width: int) -> Tensor:
+    """(6, size * size * 2): takes a patch's two axes and its centre to its samples, from 0 to 2 across the level."""
     steps = torch.arange(size) - (size - 1) / 2
     y, x = torch.meshgrid(steps, steps, indexing="ij")
-    return torch.kron(torch.stack([x, y, torch.ones_like(x)]).flatten(1), torch.eye(2)).to(device)
+    return torch.kron(torch.stack([x, y, torch.ones_like(x)]).flatten(1), torch.tensor([2 / width, 2 / height]).diag())
 
 
-@cache
-def _pooling(size: int, device: torch.device) -> Tensor:
+@constant
+def _pooling(size: int) -> Tensor:
     """(size * size, 16): how much each pixel gives to each cell."""
     cells = (torch.arange(size) + 0.5) * (4 / size) - 0.5
     window = get_gaussian_kernel1d(size, size / math.sqrt(2), force_even=True)[0]
     along = (1 - (cells[:, None] - torch.arange(4)).abs()).clamp_min(0) * window[:, None]
-    return torch.kron(along, along).to(device)
+    return torch.kron(along, along)
 
 
-@cache
-def _compass_weights(device: torch.device) -> tuple[Tensor, Tensor]:
-    """The window over a patch, and the matrix that wraps and smooths its histogram."""
+@constant
+def _compass_window() -> Tensor:
     size = _COMPASS_PATCH - 2
-    window = get_gaussian_kernel2d((size, size), (size / 3.5, size / 3.5)).flatten()
+    return get_gaussian_kernel2d((size, size), (size / 3.5, size / 3.5)).flatten()
+
+
+@constant
+def _compass_smoothing() -> Tensor:
+    """The matrix that wraps and smooths a histogram of directions."""
     apart = (torch.arange(_COMPASS_BINS + 2)[:, None] - torch.arange(_COMPASS_BINS)) * (math.tau / _COMPASS_BINS)
-    return window.to(device), torch.exp(8 * (apart.cos() - 1)).to(device)
+    return torch.exp(8 * (apart.cos() - 1))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 
 import torch
 import torch.nn.functional as F
 from kornia.filters import get_gaussian_kernel2d
 from torch import Tensor
+
+from vcd_torch.features.constants import constant
 
 LEVEL_STEP = math.sqrt(2)
 # Blurring by this much after each step settles at about 1.4 pixels on every level.
@@ -21,9 +22,11 @@ _FAINTEST = 0.02
 def pyramid(pictures: Tensor, levels: int) -> Iterator[Tensor]:
     """(N, H, W) pictures, blurred, and shrunk by a further `LEVEL_STEP` each time.
 
-    Pictures are the fastest-moving dimension in memory, so that filters work on all of them in one instruction.
+    On a CPU, pictures are the fastest-moving dimension in memory, so that filters work on all of them in one
+    instruction. On a GPU that layout would hand the blur to cuDNN, which plans each batch size anew and may round.
     """
-    level = pictures[None].to(torch.float32, memory_format=torch.channels_last)
+    layout = torch.channels_last if pictures.is_cpu else torch.contiguous_format
+    level = pictures[None].to(torch.float32, memory_format=layout)
     kernel = _blur_kernel(pictures.device).expand(len(pictures), 1, -1, -1)
     for step in range(levels):
         if step:
@@ -92,6 +95,6 @@ def _cell_maxima(values: Tensor, axis: int) -> Tensor:
     return maxima
 
 
-@cache
-def _blur_kernel(device: torch.device) -> Tensor:
-    return get_gaussian_kernel2d((5, 5), (_BLUR, _BLUR)).to(device)
+@constant
+def _blur_kernel() -> Tensor:
+    return get_gaussian_kernel2d((5, 5), (_BLUR, _BLUR))

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from vcd_torch.features.batching import in_batches, together
+from vcd_torch.features.constants import pair
 from vcd_torch.features.descriptors import PATCH, orient, root_sift, sample_patches
 from vcd_torch.features.keypoints import detect, pyramid
 
 # On a CPU, a batch should stay in the cache; a GPU wants all that it can get.
 _CPU_BATCH_PIXELS = 700_000
+_BYTES_A_PIXEL, _BYTES_A_POINT = 40, 10_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,12 @@ class Points:
 
 def extract_points(pictures: Tensor, counts: Sequence[int]) -> Points:
     """From (N, H, W) grey pictures with values up to 255, `counts[i]` points on level i. N is at least 1."""
+    if pictures.is_cuda and not torch.compiler.is_compiling():
+        item_bytes = _BYTES_A_PIXEL * pictures[0].numel() + _BYTES_A_POINT * sum(counts)
+        work = partial(in_batches, partial(_extract, counts=counts), item_bytes=item_bytes)
+        # Outside inference mode, a caller may be recording gradients.
+        shared = torch.is_inference_mode_enabled()
+        return Points(*(together(tuple(counts), work, pictures) if shared else work(pictures)))
     batches = (
         pictures.split(max(8, _CPU_BATCH_PIXELS // pictures[0].numel() // 8 * 8)) if pictures.is_cpu else [pictures]
     )
@@ -46,7 +56,7 @@ def _extract(pictures: Tensor, counts: Sequence[int]) -> list[Tensor]:
             position, valid = detect(level, count)
             level = level.contiguous()
             angle = orient(level, position)
-            shares = position / position.new_tensor([level.shape[2], level.shape[1]])
+            shares = position / pair(level.shape[2], level.shape[1], level.device)
             numbers = torch.full_like(valid, number, dtype=torch.long)
             found.append((shares, numbers, angle, sample_patches(level, position, angle), valid))
     position, numbers, angle, patches, valid = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))

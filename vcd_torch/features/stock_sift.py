@@ -22,4 +22,5 @@ def stock_sift(pictures: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 @cache
 def _pipeline(count: int, device: torch.device) -> torch.nn.Module:
-    return SIFTFeatureScaleSpace(count, device=device).to(device).eval()
+    with torch.inference_mode(False):  # its buffers outlive the mode of the first caller
+        return SIFTFeatureScaleSpace(count, device=device).to(device).eval()

@@ -5,11 +5,12 @@ fastest-moving dimension of every patch tensor, so that each sum over a window i
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from vcd_torch.features.constants import constant, pair
 
 LEVELS = 3
 WINDOW = 7
@@ -81,14 +82,13 @@ def _variance(windows: Tensor) -> Tensor:
     return (windows - windows.mean(1, keepdim=True)).square_().mean(1)
 
 
-@lru_cache(maxsize=64)
 def _pixel_size(height: int, width: int, device: torch.device) -> Tensor:
-    return torch.tensor([2 / width, 2 / height], device=device)
+    return pair(2 / width, 2 / height, device)
 
 
-@lru_cache(maxsize=64)
-def _offsets(height: int, width: int, window: int, points: int, device: torch.device) -> Tensor:
+@constant
+def _offsets(height: int, width: int, window: int, points: int) -> Tensor:
     """(window ** 2, points, 2): written out for each point, since broadcasting over pairs is not vectorised."""
-    steps = torch.arange(window, device=device) - (window - 1) / 2
-    offsets = torch.cartesian_prod(steps, steps).flip(1) * _pixel_size(height, width, device)
+    steps = torch.arange(window) - (window - 1) / 2
+    offsets = torch.cartesian_prod(steps, steps).flip(1) * _pixel_size(height, width, steps.device)
     return offsets[:, None].repeat(1, points, 1)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from vcd_torch.devices import CPU, free_memory, upload
 from vcd_torch.index.postings import Nearby, in_ranges
 from vcd_torch.index.shard import KEY, POSTINGS, ROW, Shard, Tensors
 from vcd_torch.results import Video
@@ -76,20 +78,40 @@ class Library:
                 self._cache[key] = compute()
             return self._cache[key]
 
+    def placed(
+        self, key: Hashable, device: torch.device, size: Callable[[], int], build: Callable[[torch.device], Value]
+    ) -> Value:
+        """As `cached`, for about `size()` bytes: built on the device while that has room, and otherwise on the CPU."""
+
+        def place() -> Value:
+            if device.type == "cuda":
+                # The other half is for decoding and for the queries.
+                room = self.cached(("room", device), lambda: free_memory(device) // 2) - size()
+                if room >= 0:
+                    with suppress(torch.OutOfMemoryError):
+                        value, self._cache["room", device] = build(device), room
+                        return value
+            return build(CPU)
+
+        return self.cached(("placed", key, device), place)
+
     def lookup(self, low: Tensor, high: Tensor, nearby: Nearby | None = None) -> Hits:
         """The postings with `low <= key < high`, for (P,) ranges; with `nearby`, only some of them."""
-        found = []
+        found, asked = [], {low.device: (low, high, nearby)}
         for position in range(len(self._shards)):
             columns, row_offsets, numbers = self._postings(position, low.device)
             keys = columns[KEY]
-            if nearby is None:
-                probe, at = in_ranges(keys, low, high)
+            if keys.device not in asked:  # a shard that did not fit is searched where it lies
+                asked[keys.device] = low.to(keys.device), high.to(keys.device), nearby and nearby.to(keys.device)
+            start, end, near = asked[keys.device]
+            if near is None:
+                probe, at = in_ranges(keys, start, end)
             else:
-                probe, at = nearby.find(keys, low, high, len(keys) / max(self.postings, 1))
+                probe, at = near.find(keys, start, end, len(keys) / max(self.postings, 1))
             hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
             slot = torch.searchsorted(row_offsets, hit["row"], right=True) - 1
             hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}
-            found.append(hit)
+            found.append({name: upload(column, low.device) for name, column in hit.items()})
         joined = {name: torch.cat([hit[name] for hit in found]) for name in found[0]}
         if len(self.videos) < sum(len(numbers) for _, numbers in self._shards):
             live = joined["video"] >= 0
@@ -97,9 +119,11 @@ class Library:
         return Hits(joined.pop("probe"), joined.pop("video"), joined.pop("row"), joined)
 
     def _postings(self, position: int, device: torch.device) -> tuple[Tensors, Tensor, Tensor]:
-        def move() -> tuple[Tensors, Tensor, Tensor]:
-            shard, numbers = self._shards[position]
-            columns = {name: data.to(device) for name, data in shard.tensors.items() if name.startswith(POSTINGS)}
-            return columns, shard.offsets(ROW).to(device), numbers.to(device)
+        shard, numbers = self._shards[position]
+        columns = {name: data for name, data in shard.tensors.items() if name.startswith(POSTINGS)}
 
-        return self.cached(("postings", position, device), move)
+        def move(place: torch.device) -> tuple[Tensors, Tensor, Tensor]:
+            moved = {name: data.to(place) for name, data in columns.items()}
+            return moved, shard.offsets(ROW).to(place), numbers.to(place)
+
+        return self.placed(("postings", position), device, lambda: sum(data.nbytes for data in columns.values()), move)

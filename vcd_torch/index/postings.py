@@ -1,14 +1,15 @@
 """Finds keys among the sorted keys of one shard. Results are (M,) the number of a range, and (M,) a place in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 # Shards share a limit by size, but a small one must keep room for what it has close by.
 _LEAST_SHARE = 6
-_WIDENING, _WIDEST = 8, 1 << 16
+_WIDENING, WIDEST = 8, 1 << 16
 
 
 def in_ranges(keys: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
@@ -25,6 +26,12 @@ class Nearby:
     """About how many postings are read for one range, over all shards."""
     accept: Callable[[Tensor, Tensor], Tensor]
     """Given (M,) sought keys and (M,) stored ones, says which to keep."""
+    widest: int = WIDEST
+    """Reading stops growing at this many postings for one range."""
+
+    def to(self, device: torch.device) -> "Nearby":
+        moved: dict[str, Any] = {name: part.to(device) for name, part in vars(self).items() if isinstance(part, Tensor)}
+        return replace(self, **moved)
 
     def find(self, keys: Tensor, low: Tensor, high: Tensor, share: float) -> tuple[Tensor, Tensor]:
         """In a shard that holds this `share` of all postings.
@@ -38,7 +45,7 @@ class Nearby:
             probe, at = read(keys, low, high, sought, most)
             kept = self.accept(sought.index_select(0, probe), keys.index_select(0, at)).nonzero()[:, 0]
             probe, at = probe[kept], at[kept]
-            saturated = (probe.bincount(minlength=len(asked)) >= most // 2) & (most < _WIDEST)
+            saturated = (probe.bincount(minlength=len(asked)) >= most // 2) & (most < self.widest)
             settled = ~saturated[probe]
             found.append((asked[probe[settled]], at[settled]))
             if not len(again := saturated.nonzero()[:, 0]):

@@ -56,8 +56,7 @@ class Ranges:
     def __init__(self, starts: Tensor, lengths: Tensor) -> None:
         levels = (lengths.double().view(torch.int64) >> 52) - 1023  # the exponent of a float is log2, rounded down
         ends = starts + lengths
-        self._lowest, self._highest = (int(level) for level in levels.aminmax())
-        self._extent = int(ends.max())
+        self._lowest, self._highest, self._extent = torch.stack([*levels.aminmax(), ends.max()]).tolist()
         rows = (levels - self._lowest) * self._extent
         self._head, self._tail = rows + starts, rows + ends - (1 << levels)
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcd_torch.devices import upload
 from vcd_torch.methods.minhash.pairwise import QueryHistograms
 from vcd_torch.methods.minhash.target import Target
 
@@ -58,7 +59,7 @@ def find_lines(
     columns = torch.arange(len(frames), device=frames.device) + reach * F.pad(closes_run, (1, 0), value=True).cumsum(0)
     end = int(columns[-1]) + 1
     for first in range(0, end, BLOCK):
-        low, high = torch.searchsorted(columns, columns.new_tensor([first, first + BLOCK + reach])).tolist()
+        low, high = torch.searchsorted(columns, upload([first, first + BLOCK + reach], columns.device)).tolist()
         if low == high:
             continue
         block, places = frames[low:high], columns[low:high] - first

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
+from vcd_torch.devices import upload
+from vcd_torch.features.batching import chunks_at_once
 from vcd_torch.features.centroids import centroid_distances, centroids
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
@@ -14,7 +16,7 @@ from vcd_torch.methods.minhash.target import Target, target_of
 from vcd_torch.methods.minhash.training import descriptor_samples, learn_words
 from vcd_torch.methods.minhash.verification import verify
 from vcd_torch.methods.minhash.windows import STILL, candidate_lengths, covered_frames
-from vcd_torch.video.frames import Chunk, View, Views
+from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
 
 
 class MinHash(Method[DescribeSettings, SearchSettings]):
@@ -30,7 +32,7 @@ class MinHash(Method[DescribeSettings, SearchSettings]):
         """`words` (N, K), as `bags_of_words` gives them, and the distance feature `distances` (N,)."""
         points, codewords = self.describing.points, self.codebook["words"].float()
         words, places = [], []
-        for chunk in chunks:
+        for chunk in joined_chunks(chunks, chunks_at_once(self.device)):
             pictures = self.pictures(chunk, "grey")
             words.append(bags_of_words(*sift_descriptors(pictures, self.describing, points), codewords, points))
             places.append(centroids(pictures))
@@ -41,8 +43,8 @@ class MinHash(Method[DescribeSettings, SearchSettings]):
 
     def search_in_stages(self, pieces: Iterable[Tensors], library: Library) -> tuple[Found, float]:
         """The copies, best first, and the candidate ratio (Eq. 17)."""
-        query = {name: tensor.to(self.device) for name, tensor in concatenate(pieces).items()}
-        target = self.target(library)
+        form, target = concatenate(pieces), self.target(library)
+        query = {name: upload(tensor, target.starts.device) for name, tensor in form.items()}
         lengths = candidate_lengths(query, target, self.searching)
         starts = lengths.nonzero()[:, 0]
         frames = covered_frames(starts, lengths[starts])

@@ -15,6 +15,7 @@ from vcd_torch.methods.minhash.pairwise import number_repeats
 from vcd_torch.methods.minhash.signatures import frame_signatures
 
 _BLOCK = 1 << 16
+_BYTES_A_WORD = 100  # at the peak of building
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,16 @@ class Target:
 
 
 def target_of(library: Library, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
+    """On the device if it has room, and otherwise on the CPU."""
+
+    def size() -> int:
+        return _BYTES_A_WORD * sum(library.tensor(video, "words").numel() for video in range(len(library.videos)))
+
+    key = "minhash", "target", frame_hashes
+    return library.placed(key, device, size, lambda place: _build(library, vocabulary, frame_hashes, place))
+
+
+def _build(library: Library, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
     words, starts = library.joined("words", device)
 
     def by_block(convert: Callable[[Tensor], Tensor]) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from vcd_torch.devices import upload
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, concatenate
 from vcd_torch.methods.minhash.hough import CHANCE, find_lines, line_slopes
@@ -29,7 +30,7 @@ def verify(words: Tensor, frames: Tensor, target: Target, settings: SearchSettin
         return []
     step = math.ceil(len(words) / MAX_ROWS)
     query = QueryHistograms(words[::step].contiguous(), target.vocabulary)
-    slopes = line_slopes(len(words), settings.max_speed).to(words.device)
+    slopes = upload(line_slopes(len(words), settings.max_speed), words.device)
     shifts = (slopes[:, None] * torch.arange(0, len(words), step, device=words.device)).add_(0.5).long()
     full_marks = int(query.sizes.count_nonzero()) + DOUBT
     lines = []
@@ -51,7 +52,7 @@ def _follow(query: QueryHistograms, target: Target, videos: Tensor, paths: Tenso
     inside = frames == paths
     similarities = query.jaccard_along(target.tokens[frames], target.sizes[frames]) * inside
     gains = (similarities - CHANCE / 2) * (query.sizes > 0)  # a blank query frame is no evidence either way
-    gains[:, [0, -1]] += _WHOLE_QUERY_BONUS
+    gains[:, :: max(1, gains.shape[1] - 1)] += _WHOLE_QUERY_BONUS  # the first and the last
     rows = torch.stack(best_stretches(gains.masked_fill_(~inside, -1))[1:], dim=1)
     return (similarities * (similarities >= CHANCE)).sum(1), rows, frames.gather(1, rows)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
+from vcd_torch.features.batching import chunks_at_once
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, Method, concatenate
@@ -13,7 +14,7 @@ from vcd_torch.methods.trajectory.searching import search_query
 from vcd_torch.methods.trajectory.settings import AREA, DescribeSettings, SearchSettings, TrainSettings
 from vcd_torch.methods.trajectory.spans import cut_spans
 from vcd_torch.methods.trajectory.subshots import follow_corners
-from vcd_torch.video.frames import Chunk, View, Views
+from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
 
 
 class Trajectory(Method[DescribeSettings, SearchSettings]):
@@ -31,7 +32,7 @@ class Trajectory(Method[DescribeSettings, SearchSettings]):
     def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         """Sub-shots as `code_histograms` gives them, which no dictionary has touched yet."""
         settings = self.describing
-        batches = (self.pictures(chunk, "grey") for chunk in chunks)
+        batches = (self.pictures(chunk, "grey") for chunk in joined_chunks(chunks, chunks_at_once(self.device)))
         for spans in cut_spans(batches, settings.peak_radius, settings.longest):
             trajectories = follow_corners(spans, settings.points, settings.survival)
             yield code_histograms(trajectories, settings.still_radius, spans.first)

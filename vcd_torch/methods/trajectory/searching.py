@@ -11,13 +11,14 @@ from vcd_torch.methods.base import Found
 from vcd_torch.methods.trajectory.dictionary import count_words
 from vcd_torch.methods.trajectory.ridges import Ridge, follow_crests, strongest_ridges
 from vcd_torch.methods.trajectory.settings import SearchSettings
-from vcd_torch.methods.trajectory.similarity import unit_vectors, weigh_library
+from vcd_torch.methods.trajectory.similarity import Shelf, unit_vectors, weigh_library
 from vcd_torch.methods.trajectory.watershed import crest_offsets
 from vcd_torch.results import Segment
 
 # In sub-shots: about 36 s, of which the last 18 s are searched again with the next window.
 _WINDOW, _HOP = 128, 64
 _CRESTS = 512
+_BYTES_A_POSTING = 150  # at the peak of weighing
 # The total that scores 0.5, and the least that is worth keeping as the tail of a longer ridge.
 _EVEN_TOTAL, _LEAST_PART = 2.5, 0.5
 
@@ -25,10 +26,16 @@ _EVEN_TOTAL, _LEAST_PART = 2.5, 0.5
 def search_query(
     pieces: Iterable[Tensors], library: Library, dictionary: Tensors, settings: SearchSettings, rate: float
 ) -> Found:
+    def weigh(place: torch.device) -> tuple[Tensor, list[Shelf]]:
+        return weigh_library(library, {name: tensor.to(place) for name, tensor in dictionary.items()})
+
     device = dictionary["words"].device
-    idf, shelves = library.cached(("trajectory", device), lambda: weigh_library(library, dictionary))
+    idf, shelves = library.placed("trajectory", device, lambda: _BYTES_A_POSTING * library.postings, weigh)
     ridges: list[Ridge] = []
-    bags = ((piece["frames"], unit_vectors(count_words(piece, dictionary), idf)) for piece in pieces)
+    bags = (
+        (piece["frames"].to(idf.device), unit_vectors(count_words(piece, dictionary).to(idf.device), idf))
+        for piece in pieces
+    )
     for frames, vectors in _windows(bags):
         for shelf in shelves:
             similarity = shelf.similarities(vectors)

@@ -65,6 +65,8 @@ def weigh_library(library: Library, dictionary: Tensors) -> tuple[Tensor, list[S
     for size, mine in zip(sizes.tolist(), members, strict=False):
         places = torch.stack([subshot[mine] - first, word[mine]])
         postings = torch.sparse_coo_tensor(places, weight[mine], (size, words), check_invariants=True)
+        if not postings.is_cpu:
+            postings = postings.coalesce()  # or CUDA would sort them again for each product
         shelves.append(Shelf(frames[first : first + size], postings, length[first : first + size] > 0))
         first += size
     return idf, shelves

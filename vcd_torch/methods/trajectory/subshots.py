@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from vcd_torch.devices import upload
 from vcd_torch.features.corners import harris_corners
 from vcd_torch.features.tracking import build_pyramid, track
 from vcd_torch.methods.trajectory.spans import Spans
@@ -31,7 +32,7 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
     pictures, device = spans.pictures, spans.pictures.device
     # Longest first, so that the spans still running are always the leading ones.
     by_length = sorted(((end - start, start) for start, end in pairwise(spans.cuts)), reverse=True)
-    starts = torch.tensor([start for _, start in by_length], device=device)
+    starts = upload([start for _, start in by_length], device)
     moves = torch.zeros(len(pictures) - 1, count, 2, device=device)
     followed = torch.zeros(len(moves), count, dtype=torch.bool, device=device)
     begins = torch.zeros(len(moves), dtype=torch.bool, device=device)
@@ -43,8 +44,13 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
         running = sum(length > k for length, _ in by_length)
         steps, points, alive, too_few = starts[:running] + k, points[:running], alive[:running], too_few[:running]
         before = [level[:running] for level in before]
-        ended = (alive.sum(1) <= too_few).nonzero()[:, 0]
-        if len(ended):
+        over = alive.sum(1) <= too_few
+        if not pictures.is_cpu:
+            # Corners for every span cost a GPU less than stopping to learn which spans need them.
+            corners, real = harris_corners(before[0], count)
+            points, alive = corners.where(over[:, None, None], points), real.where(over[:, None], alive)
+            too_few, begins[steps] = (survival * alive.sum(1)).where(over, too_few), over
+        elif len(ended := over.nonzero()[:, 0]):
             points[ended], alive[ended] = harris_corners(before[0].index_select(0, ended), count)
             too_few[ended] = survival * alive[ended].sum(1)
             begins[steps[ended]] = True

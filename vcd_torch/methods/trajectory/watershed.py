@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from vcd_torch.devices import upload
+
 # The water stands higher in a row with more dry cells than this, so that a common motion cannot leave a continent.
 _CELLS_PER_ROW = 64
 
@@ -20,7 +22,7 @@ def label_islands(row: Tensor, column: Tensor) -> Tensor:
     along the direction in which both videos advance."""
     width = 1 << 32
     key = row * width + column
-    wanted = key + key.new_tensor([1, width, width + 1])[:, None]
+    wanted = key + upload([1, width, width + 1], key.device)[:, None]
     place = torch.searchsorted(key, wanted).clamp_max(len(key) - 1)
     direction, cell = (key[place] == wanted).nonzero(as_tuple=True)
     neighbour = place[direction, cell]
