@@ -38,9 +38,9 @@ def stamp(url: str) -> Stamp:
 
 def check_protocol(url: Url) -> None:
     """Raises `VcdError` if no such URL could be read, whatever it names."""
-    if url.startswith("s3") and url.has_login:
+    if url.lower().startswith("s3") and url.has_login:
         raise VcdError(f"cannot read {url}: give S3's credentials in the environment or ~/.aws, not in the URL")
-    for protocol in re.findall(r"(?:^|::)([\w+-]+)(?=://|::)", url):
+    for protocol in ["http"] if url.is_http else re.findall(r"(?:^|::)([\w+-]+)(?=://|::)", url):
         try:
             import fsspec
 
@@ -63,14 +63,15 @@ def list_files(url: Url) -> list[tuple[Url, str]]:
     except Exception as error:  # each file system has errors of its own
         raise VcdError(f"cannot list {url}: {_reason(url, error)}") from None
     # Listed names lack the protocol, the host and the outer links of a chain.
-    before, _, after = url.full.partition(path.strip("/")) if path.strip("/") else url.full.partition("::")
-    if not path.strip("/") and after:
-        after = f"::{after}"
-    root = re.split(r"[*?[]", path)[0] if found and not any(name.startswith(path) for name in found) else path
+    outer = re.search(r"::\w+://.*", url.full[url.full.index("://") :])
+    after = outer[0] if outer else ""
+    before = url.full.removesuffix(after).rstrip("/").removesuffix(path.strip("/"))
+    before += "" if before.endswith("/") else "//" if before.endswith(":") else "/"
+    root = path if any(name.startswith(path) for name in found) else re.split(r"[*?[]", path)[0].rpartition("/")[0]
     files = []
     for name, facts in sorted(found.items()):
         if facts["type"] != "directory" and not name.endswith("/"):
-            file = Url(name if url.is_http else before + name.lstrip("/") + after.lstrip("/"))
+            file = Url(name if url.is_http else before + name.lstrip("/") + after)
             file.stamp = None if url.is_http else _stamp_of(facts)
             files.append((file, name.removeprefix(root).lstrip("/")))
     return files

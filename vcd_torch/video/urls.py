@@ -1,8 +1,10 @@
 """URLs whose text is safe to show and to store."""
 
 import hashlib
+import posixpath
 import re
 from typing import Any
+from urllib.parse import quote, urljoin
 
 Stamp = tuple[int, int]
 
@@ -49,13 +51,26 @@ class Url(str):
     @property
     def path(self) -> str:
         """Without a query, or the outer links of a chain such as `zip://a.mp4::s3://bucket/b.zip`."""
-        return re.split("[?#]", self)[0] if self.is_http else re.split(r"::(?=\w+://)", self[self.find("://") :])[0]
+        return self._split(self)[0]
+
+    def beside(self, relative: str) -> str:
+        """The URL of a file in the same folder, with the same login."""
+        path, rest = self._split(self.full)
+        root, _, folder = path[: path.rindex("/") + 1].partition("://")
+        if self.is_http:
+            # A name may be quoted already, and may bring a query of its own.
+            return urljoin(f"{root}://{folder}", "./" + quote(relative, safe="%/:?@!$&'()*+,;="))
+        return f"{root}://{posixpath.normpath(folder + relative)}{'/' * relative.endswith('/')}{rest}"
 
     def scrub(self, message: str) -> str:
         """Libraries quote the URL in their errors, whole or in parts."""
         for login in _LOGIN.findall(self.full):
             message = message.replace(login, "")
         return re.sub(r"\w+://[^\s'\"]+", lambda found: _without_credentials(found[0]), message)
+
+    def _split(self, text: str) -> tuple[str, str]:
+        ending = re.compile("[?#]" if self.is_http else r"::\w+://").search(text, text.index("://"))
+        return (text[: ending.start()], text[ending.start() :]) if ending else (text, "")
 
 
 def is_url(text: str) -> bool:

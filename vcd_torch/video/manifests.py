@@ -1,0 +1,125 @@
+"""Lists of videos, with or without ids: text, CSV and Parquet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vcd_torch.errors import VcdError
+
+MANIFEST_SUFFIXES = frozenset({".txt", ".lst", ".csv", ".tsv", ".parquet", ".pq"})
+# The first of each wins over the others.
+_PATH_COLUMNS = ("path", "url", "uri", "file", "filename", "filepath", "video", "videopath", "videourl")
+_ID_COLUMNS = ("id", "videoid")
+_TITLE_LINES = 20
+
+
+class Entry(NamedTuple):
+    place: str
+    """Where the manifest has it, such as `line 3`."""
+    path: str
+    id: str | None
+
+
+def read_manifest(file: Path, suffix: str, name: str) -> list[Entry]:
+    """`name` is for messages."""
+    try:
+        if suffix in (".parquet", ".pq"):
+            entries = list(_parquet(file))
+        else:
+            text = _text(file)
+            entries = list(_table(text) if suffix in (".csv", ".tsv") else _lines(text))
+        places: dict[str | None, str] = {}
+        for place, path, video_id in entries:
+            if not path or video_id == "":
+                raise ValueError(f"{place} has no {'id' if path else 'path'}")
+            if video_id and (first := places.setdefault(video_id, place)) != place:
+                raise ValueError(f"{first} and {place} have the same id, {video_id!r}")
+    except (OSError, ValueError) as error:
+        raise VcdError(f"cannot use the manifest {name}: {getattr(error, 'strerror', None) or error}") from None
+    return entries
+
+
+def _text(file: Path) -> str:
+    text = file.read_text("utf-8-sig", errors="replace")
+    if wrong := re.search("[\0\ufffd]", text):
+        line = text.count("\n", 0, wrong.start()) + 1
+        raise ValueError(f"line {line} is not in UTF-8; save the file in that encoding")
+    return text
+
+
+def _lines(text: str) -> Iterator[Entry]:
+    """A path on each line, and after a tab its id."""
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line and not re.match(r"#+(\s|$)", line):
+            path, _, video_id = (part.strip() for part in line.partition("\t"))
+            yield Entry(f"line {number}", re.sub(r'^"(.*)"$', r"\1", path), video_id or None)
+
+
+def _table(text: str) -> Iterator[Entry]:
+    lines = io.StringIO(text).readlines()
+    filled = islice(((at, line) for at, line in enumerate(lines) if line.strip(" ,;\t|\n")), _TITLE_LINES)
+    candidates = [
+        (at, separator, next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
+        for at, line in filled
+        for separator in ",;\t|"
+    ]
+    # A title may hold one of the words too, but the header holds more of them.
+    start, separator, header = max(candidates, key=lambda found: _likeness(found[2]), default=(0, ",", []))
+    columns = _columns(header)
+    rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+    place = f"line {start + 2}"
+    try:
+        for row in rows:
+            if any(cell.strip() for cell in row[len(header) :]):
+                raise ValueError(f"{place} has more cells than the header; put quotes round a path with {separator!r}")
+            if any(map(str.strip, row)) and row != header:
+                yield _entry(place, [row[at] if at < len(row) else "" for at in columns])
+            place = f"line {start + 2 + rows.line_num}"
+    except csv.Error as error:
+        raise ValueError(f"{place} has a stray quote ({error})") from None
+
+
+def _parquet(file: Path) -> Iterator[Entry]:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise ValueError("reading Parquet needs the extra `parquet`") from None
+    with file.open("rb") as opened:
+        table = pyarrow.parquet.ParquetFile(opened)
+        names = [table.schema_arrow.names[at] for at in _columns(table.schema_arrow.names)]
+        columns = [column.to_pylist() for column in table.read(names).select(names).columns]
+    for number, cells in enumerate(zip(*columns, strict=True), 1):
+        if not isinstance(cells[0], str | None):
+            raise ValueError(f"its column {names[0]} must hold text, not {type(cells[0]).__name__}")
+        yield _entry(f"row {number}", cells)
+
+
+def _entry(place: str, cells: Iterable[Any]) -> Entry:
+    path, *ids = ("" if cell is None else str(cell).strip() for cell in cells)
+    return Entry(place, path, ids[0] if ids else None)
+
+
+def _plain(names: Iterable[str]) -> list[str]:
+    return [re.sub(r"[\W_]", "", name).lower() for name in names]
+
+
+def _likeness(header: Sequence[str]) -> tuple[int, bool, int]:
+    names = _plain(header)
+    return sum(name in _PATH_COLUMNS + _ID_COLUMNS for name in names), "path" in names, len(names)
+
+
+def _columns(header: Sequence[str]) -> list[int]:
+    """The position of the paths, and that of the ids if there are any."""
+    names, found = _plain(header), []
+    for known in (_PATH_COLUMNS, _ID_COLUMNS):
+        wanted = known[:1] if known[0] in names else known
+        if len(fitting := [at for at, name in enumerate(names) if name in wanted]) > 1:
+            both = " and ".join(header[at].strip() for at in fitting)
+            raise ValueError(f"the columns {both} could each be meant; call only the right one `{known[0]}`")
+        if not (found := found + fitting):
+            raise ValueError("it needs a header with a column `path` or `url`, and may have one called `id`")
+    return found
