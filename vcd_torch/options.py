@@ -7,7 +7,9 @@ from typing import Literal, get_args
 
 from vcd_torch.errors import VcdError
 
-DecoderName = Literal["auto", "pyav", "decord"]
+DecoderName = Literal["auto", "pyav", "decord", "nvdec"]
+ReadingMode = Literal[DecoderName, "survey", "survey large"]
+"""What a decoding process is asked for: a whole video, or the check that `video/survey.py` describes."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,10 @@ class Runtime:
     """`auto` (CUDA where there is one), `cpu`, `cuda` or `cuda:N`."""
     decoder: DecoderName = "auto"
     workers: int | None = None
-    """Files in progress at once, each with a decoding process. The default is one a core; 0 decodes in-process."""
+    """Files in progress at once, each with a decoding process; 0 decodes in-process.
+
+    The default is one a core, and as many more as a GPU decodes.
+    """
     ray: str | None = None
     """The address of a Ray cluster, or `local` to start one on this machine."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.stream import Disposition
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
@@ -19,7 +20,7 @@ _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__versio
 
 
 @contextmanager
-def open_stream(path: Path) -> Iterator[av.VideoStream]:
+def open_stream(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.VideoStream]:
     """The main video stream of a file. Errors inside the block become `UnreadableVideo`."""
     try:
         status = path.stat()
@@ -29,7 +30,10 @@ def open_stream(path: Path) -> Iterator[av.VideoStream]:
             raise NotAVideo("the file is empty")
         # From a file object, and with no protocol allowed, FFmpeg can reach no other file and no network.
         options = {"protocol_whitelist": "none"}
-        with path.open("rb") as file, av.open(file, "r", container_options=options, **_LENIENT_TAGS) as video:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", container_options=options, hwaccel=hwaccel, **_LENIENT_TAGS) as video,
+        ):
             streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
             if not streams or video.format.name in _NOT_VIDEO:
                 raise NotAVideo("it holds no video stream")

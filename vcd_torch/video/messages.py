@@ -6,14 +6,14 @@ from typing import IO, Any
 
 import msgspec
 
-from vcd_torch.options import DecoderName
+from vcd_torch.options import ReadingMode
 from vcd_torch.video.frames import View
 
 
 class Request(msgspec.Struct, tag=True):
     path: bytes
     views: dict[str, View]
-    decoder: DecoderName
+    decoder: ReadingMode
     threads: int
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
-from vcd_torch.options import DecoderName
+from vcd_torch.options import ReadingMode
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.messages import ChunkHeader, Finished, Request, receive, send
 
@@ -28,7 +28,7 @@ class DecodingProcess:
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def read(self, path: Path, views: Views, decoder: DecoderName, threads: int) -> Iterator[Chunk]:
+    def read(self, path: Path, views: Views, decoder: ReadingMode, threads: int) -> Iterator[Chunk]:
         """As `read_video`."""
         if self._process.poll() is not None and not self._closed.is_set():
             self._process = start_python("vcd_torch.video.worker")
