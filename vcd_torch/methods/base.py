@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 
 from vcd_torch.config import Settings
+from vcd_torch.devices import upload
 from vcd_torch.errors import VcdError
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
@@ -40,7 +41,7 @@ class Method(ABC, Generic[Describe, Search]):
 
     @property
     def query_views(self) -> Views:
-        """The pictures that `describe_query` and `training_samples` need."""
+        """The pictures that `describe_query` and `training_samples` need. A stored view's name means that view."""
         return self.stored_views
 
     @abstractmethod
@@ -50,6 +51,15 @@ class Method(ABC, Generic[Describe, Search]):
     def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         """The query form of a video, in consecutive pieces so that a long one need not be held whole."""
         yield self.describe(chunks)
+
+    def describe_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
+        """Both forms, from chunks that hold the views of both. A method whose views differ must override this."""
+        pieces = list(self.describe_query(chunks))
+        return self.store(pieces), pieces
+
+    def store(self, pieces: Iterable[Tensors]) -> Tensors:
+        """The stored form from the query form, for a method that has the same views for both."""
+        return concatenate(pieces)
 
     @abstractmethod
     def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
@@ -65,7 +75,7 @@ class Method(ABC, Generic[Describe, Search]):
 
     def pictures(self, chunk: Chunk, view: str) -> torch.Tensor:
         """(N, H, W) or (N, 3, H, W) uint8 on the method's device."""
-        return torch.as_tensor(chunk.pictures[view], device=self.device)
+        return upload(chunk.pictures[view], self.device)
 
 
 def concatenate(parts: Iterable[Tensors]) -> Tensors:
