@@ -1,86 +1,132 @@
-import sqlite3
+import copy
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
+import safetensors.torch
 import torch
 
+from tests.index.stores import RECIPE, add, contents, shard_files
 from vcd_torch.errors import VcdError
-from vcd_torch.index import store
-from vcd_torch.index.catalogue import CATALOGUE_NAME, Recipe, create_catalogue
+from vcd_torch.index.catalogue import Catalogue
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.memory import MemoryStore
+from vcd_torch.index.merging import common_recipe, merge
 from vcd_torch.results import Video
 
 
-@pytest.fixture
-def folder(tmp_path):
-    create_catalogue(tmp_path, Recipe("any", {}, b""))
-    return tmp_path
+@pytest.fixture(params=["folder", "memory"])
+def store(request, tmp_path):
+    store = FolderStore(tmp_path / "index") if request.param == "folder" else MemoryStore()
+    store.create(RECIPE)
+    return store
 
 
-def add(folder, *numbers):
-    FolderStore(folder).add([(Video(f"v{n}", 1.0, 16, 9), {"data": torch.full((1000, 2), n)}) for n in numbers])
-
-
-def contents(library):
-    return {video.id: int(library.tensor(number, "data")[-1, 0]) for number, video in enumerate(library.videos)}
-
-
-def shard_files(folder):
-    return list((folder / "shards").iterdir())
-
-
-def test_many_additions_leave_few_shards(folder):
+def test_many_additions_leave_few_shards(store):
     for number in range(30):
-        add(folder, number)
-    assert contents(store.read_library(folder)) == {f"v{number}": number for number in range(30)}
-    assert len(shard_files(folder)) < 4
+        add(store, number)
+    assert contents(store.library()) == {f"v{number}": number for number in range(30)}
+    assert len(store.library().shards) == len(store._saved()) < 4
 
 
-def test_removal_frees_space_and_spares_open_readers(folder):
-    add(folder, 1, 2, 3, 4)
-    earlier, size = store.read_library(folder), shard_files(folder)[0].stat().st_size
-    store.remove_videos(folder, ["v1", "v3"])
-    assert contents(store.read_library(folder)) == {"v2": 2, "v4": 4}
-    assert sum(file.stat().st_size for file in shard_files(folder)) < 0.6 * size
-    assert len(contents(earlier)) == 4
+def test_removing_one_video_frees_its_space_and_spares_open_readers(store):
+    add(store, *range(20))
+    earlier, size = store.library(), store.size_bytes()
+    store.remove(["v1"])
+    assert contents(store.library()) == {f"v{number}": number for number in range(20) if number != 1}
+    assert size - store.size_bytes() >= 16_000
+    assert (len(contents(earlier)), len(store._saved())) == (20, 1)
 
 
-def test_two_writers_lose_nothing(folder):
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda number: add(folder, number), range(20)))
-    assert sorted(contents(store.read_library(folder)).values()) == list(range(20))
+def test_removal_shrinks_the_catalogue(store):
+    empty = store.size_bytes()
+    store.add([(Video(f"{number:0200}", 1.0, 16, 9), {"data": torch.ones(1)}) for number in range(300)])
+    store.remove([video.id for video in store.videos()])
+    assert store.size_bytes() == empty
 
 
-def test_an_interrupted_write_is_ignored_and_then_cleared(folder):
-    add(folder, 1)
-    (stray := folder / "shards" / "half.safetensors").write_bytes(b"half")
-    assert contents(store.read_library(folder)) == {"v1": 1}
-    add(folder, 2)
-    assert not stray.exists()
+def test_readers_see_whole_additions_while_two_writers_lose_nothing(store):
+    def step(number):
+        add(store, 2 * number, 2 * number + 1)
+        return set(contents(store.library()).values())
+
+    with ThreadPoolExecutor(3) as pool:
+        seen = list(pool.map(step, range(15)))
+    assert all(number ^ 1 in numbers for numbers in seen for number in numbers)
+    assert sorted(contents(store.library()).values()) == list(range(30))
 
 
-@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:-9])])
-def test_a_missing_or_cut_shard_is_named(folder, damage):
-    add(folder, 1)
-    damage(shard := shard_files(folder)[0])
-    with pytest.raises(VcdError, match=f"damaged: its shard {shard.stem}"):
-        store.read_library(folder)
+def test_the_library_is_opened_again_only_after_a_change(store):
+    add(store, 1, 2)
+    library = store.library()
+    assert store.library() is library
+    with store.catalogue(write=True) as catalogue:
+        entry = catalogue.entry("v1")
+        catalogue.amend("v1", entry._replace(video=entry.video._replace(id="moved")))
+    assert contents(store.library()) == {"moved": 1, "v2": 2}
 
 
-def test_changed_bytes_are_not_merged_into_a_new_shard(folder):
-    add(folder, 1, 2)
-    shard = shard_files(folder)[0]
-    shard.write_bytes(shard.read_bytes()[:-99] + b"x" + shard.read_bytes()[-98:])
-    with pytest.raises(VcdError, match="has changed"):
-        store.remove_videos(folder, ["v1"])
+def test_a_small_addition_reads_no_rows_of_large_shards_again(store, monkeypatch):
+    add(store, *range(300))
+    large = store.library().shards[0]
+    read, entries_in = [], Catalogue.entries_in
+    monkeypatch.setattr(Catalogue, "entries_in", lambda *args: read.append(args[1].slots) or entries_in(*args))
+    add(store, 300)
+    assert all(new is old for new, old in zip(store.library().shards[0], large, strict=True))
+    assert read == [1]
 
 
-def test_a_newer_format_or_a_broken_catalogue_is_named(folder):
-    with closing(sqlite3.connect(folder / CATALOGUE_NAME)) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    with pytest.raises(VcdError, match="newer format 99"):
-        store.read_library(folder)
-    (folder / CATALOGUE_NAME).write_bytes(b"junk" * 999)
-    with pytest.raises(VcdError, match="damaged"):
-        store.read_library(folder)
+def test_what_is_stored_is_a_copy(store):
+    store.add([(Video("v", 1.0, 16, 9, location="s3://bucket/v"), {"data": (data := torch.ones(1, 2))})])
+    data.zero_()
+    assert (contents(store.library()), store.videos()[0].location) == ({"v": 1}, "s3://bucket/v")
+
+
+def test_merging_twice_is_merging_once(store, tmp_path):
+    first, second = MemoryStore(), FolderStore(tmp_path / "second")
+    for other, numbers in ((first, (1, 2)), (second, (3,))):
+        other.create(RECIPE)
+        add(other, *numbers)
+    second.add([(Video("v2", 1.0, 16, 9, size=5), {"data": torch.full((1, 2), 22)})])
+    add(store, 0)
+    assert merge(store, [first, second]).added == ["v1", "v2", "v3"]
+    assert merge(store, [first, second, store]).added == []
+    assert contents(store.library()) == {"v0": 0, "v1": 1, "v2": 22, "v3": 3}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"method": "other"}, "the method other, not any"),
+        ({"settings": {"points": 2}}, "points = 2, not 1"),
+        ({"codebook": b"other"}, "another codebook"),
+    ],
+)
+def test_another_recipe_is_refused_by_name(store, change, message):
+    (other := MemoryStore()).create(RECIPE._replace(**change))
+    with pytest.raises(VcdError, match=f"cannot merge the index in memory with {store}: .*{message}"):
+        common_recipe([store, other])
+
+
+def test_a_shard_is_a_safetensors_file(tmp_path):
+    (store := FolderStore(tmp_path)).create(RECIPE)
+    form = {
+        "odd": torch.arange(3).byte(),
+        "strided": torch.arange(12.0).view(3, 4).T,
+        "empty": torch.empty(0, 5, dtype=torch.int32),
+        "flags": torch.tensor([True]),
+        "half": torch.ones(1, 3).half()[:, 0],
+    }
+    store.add([(Video("v", 1.0, 16, 9), form)])
+    theirs, ours = safetensors.torch.load_file(shard_files(store)[0]), copy.deepcopy(store).library()
+    assert all(tensor.equal(theirs[name]) and tensor.equal(ours.tensor(0, name)) for name, tensor in form.items())
+
+
+def test_an_interrupted_write_is_cleared_but_other_files_stay(tmp_path):
+    (store := FolderStore(tmp_path)).create(RECIPE)
+    add(store, 1)
+    stray, foreign = (tmp_path / "shards" / f"{name}.safetensors" for name in ("0" * 32, "model"))
+    stray.write_bytes(b"half")
+    foreign.write_bytes(b"someone's")
+    assert contents(store.library()) == {"v1": 1}
+    add(store, 2)
+    assert (stray.exists(), foreign.exists()) == (False, True)

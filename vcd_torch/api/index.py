@@ -4,15 +4,23 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from vcd_torch.api.options import Filters, Options, resolve_filters, resolve_options
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import FORMAT_VERSION
+from vcd_torch.index.catalogue import Catalogue
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.memory import MemoryStore
+from vcd_torch.index.merging import common_recipe, merge
+from vcd_torch.index.store import Store
+from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
 from vcd_torch.video.discovery import find_videos
 from vcd_torch.video.inputs import PathLike, Videos
+from vcd_torch.video.urls import Url, is_url
+
+if TYPE_CHECKING:
+    from vcd_torch.jobs.job import Job
 
 
 @dataclass(frozen=True)
@@ -29,49 +37,109 @@ class IndexInfo:
 
 
 class Index:
-    """A library of reference videos, kept in a folder.
+    """A library of reference videos, kept in a folder or, without one, in memory. Several threads may use it.
 
     >>> library = Index("library")
     >>> library.add("originals/")
     >>> matches = library.search("uploads/")
     """
 
-    def __init__(self, folder: PathLike, **options: Unpack[Options]) -> None:
-        self.folder = Path(folder)
-        self.store = FolderStore(self.folder)
+    def __init__(self, folder: PathLike | None = None, **options: Unpack[Options]) -> None:
+        self.folder = None if folder is None else Path(folder)
+        self.store: Store = MemoryStore() if self.folder is None else FolderStore(self.folder)
         self._setup = resolve_options(**options)
+        self._kept_job: Job | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept_job": None}
 
     def add(self, videos: Videos) -> Additions:
-        """Store the videos that are new or changed. The index is created if need be."""
-        inputs = find_videos(videos)
-        from vcd_torch.jobs.indexing import index_files, job_for
+        """Store the videos that are new or changed. The index is created if need be.
 
-        return index_files(job_for(self.store, *self._setup, create=True), self.store, inputs)
+        A video replaces the one stored under its id. One in memory needs an id: give `{"some id": video}`.
+        """
+        check_ids(inputs := find_videos(videos))
+        from vcd_torch.jobs.indexing import index_files
+
+        return index_files(self._job(create=True), self.store, inputs)
 
     def search(self, videos: Videos, **filters: Unpack[Filters]) -> Matches:
         """Find the stretches of these videos that were copied from stored ones."""
         inputs, controls = find_videos(videos), resolve_filters(**filters)
-        self.store.recipe()  # a wrong folder shows before torch is imported
-        from vcd_torch.jobs.indexing import job_for
+        job = self._job()
         from vcd_torch.jobs.searching import search_files
 
         if not (library := self.store.library()).videos:
             raise VcdError(f"{self.store} is empty; add videos to it first")
-        return search_files(job_for(self.store, *self._setup), inputs, library, Matches(), controls)
+        return search_files(job, inputs, library, Matches(), controls)
 
     def remove(self, videos: PathLike | Iterable[PathLike]) -> list[str]:
-        """Forget these files, or all files under these folders, and return their ids. They need not exist any more."""
-        stored = [video.id for video in self.store.videos()]
+        """Forget these ids or files, or all files under these folders, and return their ids.
+
+        The files need not exist any more.
+        """
+        names = [videos] if isinstance(videos, str | os.PathLike) else videos
         removed: set[str] = set()
-        for path in [videos] if isinstance(videos, str | os.PathLike) else videos:
-            target = os.path.realpath(path)
-            inside = target.rstrip(os.sep) + os.sep
-            if not (found := [name for name in stored if name == target or name.startswith(inside)]):
-                raise VcdError(f"{path} is not in the index, so nothing was removed; `vcd info --videos` lists it")
-            removed.update(found)
+        with self.store.catalogue() as catalogue:
+            for given in (os.fspath(name) for name in names):
+                if not (found := _ids_meant(given, catalogue)):
+                    name = Url(given) if is_url(given) else given
+                    raise VcdError(f"{name} is not in the index, so nothing was removed; `vcd info --videos` lists it")
+                removed.update(found)
         self.store.remove(removed)
         return sorted(removed)
 
+    def merge(self, others: "Index | PathLike | Iterable[Index | PathLike]") -> Additions:
+        """Copy in the videos of other indexes, without decoding. This index is created if need be.
+
+        All must have the same method, settings and codebook. Of videos with one id, the last given is kept.
+        To save an index that is in memory: `Index("library").merge(index)`.
+        """
+        given = [others] if isinstance(others, Index | str | os.PathLike) else others
+        stores = [other.store if isinstance(other, Index) else FolderStore(Path(other)) for other in given]
+        if not (sources := [store for store in stores if store.folder or store.exists()]):
+            return Additions()
+        recipe = common_recipe([self.store, *sources] if self.store.exists() else sources)
+        from vcd_torch.methods.recipes import check_recipe
+
+        check_recipe(recipe, self._setup.config)
+        self.store.create(recipe)
+        return merge(self.store, sources)
+
+    def check(self) -> None:
+        """Compare every stored byte with its checksum, and raise `VcdError` if any is damaged."""
+        self.store.check()
+
+    def repair(self) -> list[str]:
+        """Drop the damaged parts, and return the ids of their videos, which the next `add` will read again."""
+        return self.store.repair()
+
     def info(self) -> IndexInfo:
-        recipe = self.store.recipe()
-        return IndexInfo(FORMAT_VERSION, recipe.method, recipe.settings, self.store.size_bytes(), self.store.videos())
+        if self.folder is None and not self.store.exists():
+            fresh = Index()  # this one stays free to take another's recipe in a merge
+            fresh._setup = self._setup
+            fresh._job(create=True)
+            return fresh.info()
+        with self.store.catalogue() as catalogue:
+            version, recipe, videos = catalogue.format(), catalogue.recipe(), catalogue.videos()
+        return IndexInfo(version, recipe.method, recipe.settings, self.store.size_bytes(), videos)
+
+    def _job(self, create: bool = False) -> "Job":
+        """Kept, since its method has the codebook on the device."""
+        # A wrong folder shows before torch is imported.
+        recipe = None if create and not self.store.exists() else self.store.recipe()
+        if (job := self._kept_job) is None or job.recipe != recipe:
+            from vcd_torch.jobs.indexing import job_for
+
+            job = self._kept_job = job_for(self.store, *self._setup, create=create)
+        return job
+
+
+def _ids_meant(name: str, catalogue: Catalogue) -> list[str]:
+    """An id as it is, or else the videos that were read from this file or folder."""
+    if catalogue.entry(name):
+        return [name]
+    place, separator = (str(Url(name)), "/") if is_url(name) else (os.path.realpath(name), os.sep)
+    if (entry := catalogue.entry(place)) and not entry.named:
+        return [place]
+    return catalogue.ids_at(place, place.rstrip(separator) + separator) if name else []

@@ -1,7 +1,10 @@
 """The commands that keep an index."""
 
 import json
+from pathlib import Path
 from typing import Annotated
+
+import typer
 
 from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
@@ -10,11 +13,19 @@ from vcd_torch.cli.terminal import TerminalProgress, clock, count, printable, sa
 
 
 def index(
-    videos: o.Videos, folder: o.IndexFolder, setup: o.Setup, codebook: o.Codebook = None, ray: o.Ray = None
+    videos: o.Videos,
+    folder: o.IndexFolder,
+    setup: o.Setup,
+    codebook: o.Codebook = None,
+    ray: o.Ray = None,
+    repair: Annotated[bool, o.option("--repair", None, "First drop whatever is damaged in the index.")] = False,
 ) -> None:
     """Add videos to an index. Files that it already holds are not read again."""
     with TerminalProgress() as progress:
-        done = Index(folder, **setup.options(codebook=codebook, ray=ray, progress=progress)).add(videos)
+        library = Index(folder, **setup.options(codebook=codebook, ray=ray, progress=progress))
+        for video_id in library.repair() if repair and library.store.exists() else []:
+            say(f"dropped {video_id}: its part of the index was damaged")
+        done = library.add(videos)
     others = f"{len(done.unchanged)} unchanged, {len(done.moved)} moved"
     say(f"Added {count(len(done.added), 'video')} to {folder}; {others}.")
     finish(done)
@@ -24,11 +35,15 @@ def info(
     folder: o.IndexFolder,
     videos: Annotated[bool, o.option("--videos", None, "Also list the videos.")] = False,
     as_json: Annotated[bool, o.option("--json", None, "Write JSON, with the videos.")] = False,
+    check: Annotated[bool, o.option("--check", None, "Also compare every stored byte with its checksum.")] = False,
 ) -> None:
     """Say what an index holds."""
     facts = Index(folder).info()
+    if check:
+        Index(folder).check()
+        say("No damage was found.")
     if as_json:
-        shown = ("id", "duration", "width", "height", "damage")
+        shown = ("id", "duration", "width", "height", "damage", "location")
         listed = [{name: getattr(video, name) for name in shown} for video in facts.videos]
         print(json.dumps(vars(facts) | {"seconds": facts.seconds, "videos": listed}, indent=1))
         return
@@ -42,6 +57,18 @@ def info(
         print(f"{clock(video.duration):>9} {f'{video.width}x{video.height}':>10}  {printable(video.id)}")
 
 
-def remove(videos: o.Videos, folder: o.IndexFolder) -> None:
+def merge(
+    others: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The indexes to copy from.")],
+    folder: o.IndexFolder,
+) -> None:
+    """Copy the videos of other indexes into one, creating it if need be. The others are not changed."""
+    done = Index(folder).merge(others)
+    say(f"Added {count(len(done.added), 'video')} to {folder}; {len(done.unchanged)} unchanged.")
+
+
+def remove(
+    videos: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, URLs or your own ids.")],
+    folder: o.IndexFolder,
+) -> None:
     """Take videos out of an index. The files themselves are not touched, and need not exist."""
     say(f"Removed {count(len(Index(folder).remove(videos)), 'video')} from {folder}.")

@@ -1,30 +1,24 @@
-"""The SQLite file that says what an index holds. A change counts once its transaction here commits."""
+"""The SQLite tables that say what an index holds. A change counts once its transaction here commits."""
 
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import msgspec
+
 from vcd_torch.errors import VcdError
+from vcd_torch.index.schema import checksum, create_tables
 from vcd_torch.results import Video
 
-FORMAT_VERSION = 1
-CATALOGUE_NAME = "catalogue.sqlite"
-_APPLICATION_ID = int.from_bytes(b"vcdt")
-_LOCK_WAIT_SECONDS = 600
-_SCHEMA = """
-CREATE TABLE recipe (method TEXT NOT NULL, settings TEXT NOT NULL, codebook BLOB NOT NULL);
-CREATE TABLE shards (name TEXT PRIMARY KEY, size INTEGER NOT NULL, crc32 INTEGER NOT NULL, slots INTEGER NOT NULL);
-CREATE TABLE videos (
-    id BLOB PRIMARY KEY, duration REAL NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
-    size INTEGER NOT NULL, modified_ns INTEGER NOT NULL, digest BLOB NOT NULL, damage TEXT,
-    shard TEXT NOT NULL REFERENCES shards, slot INTEGER NOT NULL
-);
-CREATE INDEX videos_by_shard ON videos (shard, slot)
-"""
+
+class DamagedIndex(VcdError):
+    """What is stored is not what was written."""
+
+
+class DamagedRows(sqlite3.DatabaseError):
+    """Rows fail their checksums, though SQLite can read them."""
 
 
 class Recipe(NamedTuple):
@@ -39,116 +33,168 @@ class Recipe(NamedTuple):
 class ShardFile(NamedTuple):
     name: str
     size: int
-    crc32: int
+    block_size: int
+    checksums: bytes
+    """The CRC-32 of each block, little-endian."""
     slots: int
     """Videos written to it, removed ones included."""
+    live: int = 0
+    ledger: int = 0
+    """The sum of the checksums of its videos' rows: it shows a lost row, and changes whenever one does."""
 
 
-_VIDEO_COLUMNS = ", ".join(Video._fields[:-1])
+class Entry(NamedTuple):
+    video: Video
+    named: bool = False
+    """Whether the user chose its id."""
+    origin: bytes = b""
+    """Which file on which disk it was: see `disks.py`."""
 
 
 class Catalogue:
     """One transaction. Ids are stored as bytes, since a file name need not be valid text."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._execute = connection.execute
+        self._connection, self._execute = connection, connection.execute
+
+    def create(self, recipe: Recipe) -> None:
+        create_tables(self._connection)
+        row = recipe.method, json.dumps(recipe.settings), recipe.codebook
+        self._execute("INSERT INTO recipe VALUES (?, ?, ?, ?)", (*row, checksum(*row)))
+
+    def format(self) -> int:
+        return self._number("PRAGMA user_version")
+
+    def size_bytes(self) -> int:
+        return self._number("PRAGMA page_count") * self._number("PRAGMA page_size")
 
     def recipe(self) -> Recipe:
-        method, settings, codebook = self._execute("SELECT * FROM recipe").fetchone()
-        return Recipe(method, json.loads(settings), codebook)
+        row = self._execute("SELECT * FROM recipe").fetchone()
+        if not row or not _is_sound(row):
+            raise sqlite3.DatabaseError("its settings or codebook have changed")
+        return Recipe(row[0], json.loads(row[1]), row[2])
 
     def shards(self) -> list[ShardFile]:
-        return [ShardFile(*row) for row in self._execute("SELECT * FROM shards ORDER BY rowid")]
+        try:
+            return msgspec.convert(self._execute("SELECT * FROM shards").fetchall(), list[ShardFile])
+        except msgspec.ValidationError:
+            raise sqlite3.DatabaseError("its list of shards has changed") from None
 
     def videos(self) -> list[Video]:
-        rows = self._execute(f"SELECT {_VIDEO_COLUMNS} FROM videos ORDER BY id")
-        return [
-            Video(os.fsdecode(video_id), *rest)._replace(location=os.fsdecode(video_id)) for video_id, *rest in rows
-        ]
+        rows = self._execute("SELECT * FROM videos").fetchall()
+        _check_rows(rows, sum(file.ledger for file in self.shards()))
+        return [_entry(row).video for row in sorted(rows)]
 
-    def videos_by_slot(self, shard: str) -> dict[int, Video]:
-        rows = self._execute(f"SELECT slot, {_VIDEO_COLUMNS} FROM videos WHERE shard = ? ORDER BY slot", [shard])
-        return {
-            slot: Video(os.fsdecode(video_id), *rest)._replace(location=os.fsdecode(video_id))
-            for slot, video_id, *rest in rows
-        }
+    def entries_in(self, shard: ShardFile) -> dict[int, Entry]:
+        """By slot."""
+        rows = self._execute("SELECT * FROM videos WHERE shard = ? ORDER BY slot", [shard.name]).fetchall()
+        _check_rows(rows, shard.ledger)
+        return {row[-2]: _entry(row) for row in rows}
 
-    def count_in(self, shard: str) -> int:
-        return self._execute("SELECT count(*) FROM videos WHERE shard = ?", [shard]).fetchone()[0]
+    def entry(self, video_id: str) -> Entry | None:
+        row = self._row(video_id)
+        return _entry(row) if row else None
 
-    def add_shard(self, shard: ShardFile, videos: Iterable[Video]) -> None:
-        """The videos fill the slots in order, and replace any earlier entries with their ids."""
-        self._execute("INSERT INTO shards VALUES (?, ?, ?, ?)", shard)
-        for slot, video in enumerate(videos):
-            row = (os.fsencode(video.id), *video[1:-1], shard.name, slot)
-            self._execute(f"INSERT OR REPLACE INTO videos VALUES ({', '.join('?' * len(row))})", row)
+    def entries_with(self, digest: bytes) -> list[Entry]:
+        rows = self._execute("SELECT * FROM videos WHERE digest = ?", [digest]).fetchall()
+        _check_rows(rows)
+        return list(map(_entry, rows))
+
+    def ids_at(self, location: str, prefix: str) -> list[str]:
+        """Of the videos that were read from this location, or from one that begins with the prefix."""
+        query = "SELECT * FROM videos WHERE coalesce(location, id) = ? OR instr(coalesce(location, id), ?) = 1"
+        rows = self._execute(query, [os.fsencode(location), os.fsencode(prefix)]).fetchall()
+        _check_rows(rows)
+        return [os.fsdecode(row[0]) for row in rows]
+
+    def place_of(self, video_id: str) -> tuple[str, int] | None:
+        """Its shard and slot."""
+        row = self._row(video_id)
+        return (row[-3], row[-2]) if row else None
+
+    def refers_to(self, shard: str) -> bool:
+        return bool(self._execute("SELECT 1 FROM videos WHERE shard = ?", [shard]).fetchone())
+
+    def check_count(self, shards: Iterable[ShardFile]) -> None:
+        """Shows a shard whose own row is lost."""
+        if self._number("SELECT count(*) FROM videos") != sum(file.live for file in shards):
+            raise DamagedRows("rows of its catalogue are missing")
+
+    def check_structure(self) -> None:
+        if self._execute("PRAGMA main.integrity_check(1)").fetchone()[0] != "ok":
+            raise DamagedRows("the tables of its catalogue disagree")
+
+    def add_shard(self, shard: ShardFile, entries: Iterable[Entry]) -> None:
+        """The entries fill the slots in order, and replace any earlier ones with their ids."""
+        self._execute("INSERT INTO shards VALUES (?, ?, ?, ?, ?, ?, ?)", shard)
+        for slot, entry in enumerate(entries):
+            self._put(entry, shard.name, slot)
 
     def drop_shard(self, name: str) -> None:
+        self._execute("DELETE FROM videos WHERE shard = ?", [name])
         self._execute("DELETE FROM shards WHERE name = ?", [name])
 
     def drop_video(self, video_id: str) -> None:
-        self._execute("DELETE FROM videos WHERE id = ?", [os.fsencode(video_id)])
+        if row := self._row(video_id):
+            self._execute("DELETE FROM videos WHERE id = ?", row[:1])
+            self._execute("UPDATE shards SET live = live - 1, ledger = ledger - ? WHERE name = ?", [row[-1], row[-3]])
 
-    def move_video(self, old_id: str, new_id: str, modified_ns: int) -> None:
-        self._execute(
-            "UPDATE OR REPLACE videos SET id = ?, modified_ns = ? WHERE id = ?",
-            [os.fsencode(new_id), modified_ns, os.fsencode(old_id)],
-        )
+    def amend(self, video_id: str, entry: Entry) -> bool:
+        """Give a stored fingerprint another entry. False if another writer has taken it away."""
+        if place := self.place_of(video_id):
+            self.drop_video(video_id)
+            self._put(entry, *place)
+        return bool(place)
 
+    def mend(self, lost_shards: Iterable[str]) -> list[str]:
+        """Keep the sound rows of the other shards. Returns the ids of the rest, as far as they can be read."""
+        files = {file.name: file for file in self.shards()}
+        for name in lost_shards:
+            del files[name]
+        self._connection.text_factory = lambda text: text.decode(errors="replace")
+        rows = self._execute("SELECT * FROM videos NOT INDEXED").fetchall()
+        self._execute("DELETE FROM videos")
+        self._execute("DELETE FROM shards")
+        for file in files.values():
+            self.add_shard(file._replace(live=0, ledger=0), [])
+        lost = []
+        for row in rows:
+            if _is_sound(row) and row[-3] in files:
+                self._put(_entry(row), row[-3], row[-2])
+            else:
+                lost.append(os.fsdecode(row[0]) if isinstance(row[0], bytes) else "?")
+        return sorted(lost)
 
-def holds_index(folder: Path) -> bool:
-    """False also where creating one was interrupted."""
-    if not (folder / CATALOGUE_NAME).is_file():
-        return False
-    with _transaction(folder, "BEGIN") as connection:
-        return not _is_blank(connection)
+    def _put(self, entry: Entry, shard: str, slot: int) -> None:
+        video = entry.video
+        self.drop_video(video.id)
+        location = None if video.location == video.id else os.fsencode(video.location)
+        # In the types that SQLite gives back, since the checksum depends on them.
+        numbers = map(int, (video.width, video.height, video.size, video.modified_ns))
+        facts = (os.fsencode(video.id), float(video.duration), *numbers, video.digest, video.damage, location)
+        row = (*facts, int(entry.named), entry.origin, shard, slot)
+        self._execute(f"INSERT INTO videos VALUES ({'?, ' * len(row)}?)", (*row, check := checksum(*row)))
+        self._execute("UPDATE shards SET live = live + 1, ledger = ledger + ? WHERE name = ?", [check, shard])
 
+    def _row(self, video_id: str) -> Any:
+        rows = self._execute("SELECT * FROM videos WHERE id = ?", [os.fsencode(video_id)]).fetchall()
+        _check_rows(rows)
+        return rows[0] if rows else None
 
-def check_vacant(folder: Path) -> None:
-    """Refuse to make an index among someone's other files."""
-    ours = (".", CATALOGUE_NAME, "lost+found")
-    if folder.exists() and not (folder.is_dir() and all(entry.name.startswith(ours) for entry in folder.iterdir())):
-        raise VcdError(f"{folder} exists and is not an index; choose a new or empty folder")
-
-
-def create_catalogue(folder: Path, recipe: Recipe) -> None:
-    """Does nothing if another writer has just created it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with _transaction(folder, "BEGIN IMMEDIATE") as connection:
-        if _is_blank(connection):
-            for statement in _SCHEMA.split(";"):
-                connection.execute(statement)
-            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            row = recipe.method, json.dumps(recipe.settings), recipe.codebook
-            connection.execute("INSERT INTO recipe VALUES (?, ?, ?)", row)
-
-
-@contextmanager
-def open_catalogue(folder: Path, write: bool = False) -> Iterator[Catalogue]:
-    """Writers take turns. No write commits while a reader is inside, so the shards that it sees are still there."""
-    if not holds_index(folder):
-        raise VcdError(f"there is no index at {folder}; make one with `vcd index VIDEOS --index {folder}`")
-    with _transaction(folder, "BEGIN IMMEDIATE" if write else "BEGIN") as connection:
-        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise VcdError(f"{folder} is not an index: its {CATALOGUE_NAME} belongs to another program")
-        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-            raise VcdError(f"the index at {folder} has the newer format {version}; upgrade vcd-torch to open it")
-        yield Catalogue(connection)
-
-
-def _is_blank(connection: sqlite3.Connection) -> bool:
-    return not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+    def _number(self, query: str) -> int:
+        return self._execute(query).fetchone()[0]
 
 
-@contextmanager
-def _transaction(folder: Path, begin: str) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(folder / CATALOGUE_NAME, _LOCK_WAIT_SECONDS, isolation_level=None)) as connection:
-            connection.execute(begin)
-            yield connection
-            connection.execute("COMMIT")
-    except sqlite3.OperationalError as error:
-        raise VcdError(f"cannot use the index at {folder}: {error}") from None
-    except sqlite3.DatabaseError as error:
-        raise VcdError(f"the index at {folder} is damaged ({error}); restore it or index again") from None
+def _is_sound(row: tuple[Any, ...]) -> bool:
+    return checksum(*row[:-1]) == row[-1]
+
+
+def _check_rows(rows: list[Any], ledger: int | None = None) -> None:
+    if not all(map(_is_sound, rows)) or ledger not in (None, sum(row[-1] for row in rows)):
+        raise DamagedRows("rows of its catalogue have changed")
+
+
+def _entry(row: Any) -> Entry:
+    video_id = os.fsdecode(row[0])
+    location = video_id if row[8] is None else os.fsdecode(row[8])
+    return Entry(Video._make((video_id, *row[1:8], location)), bool(row[9]), row[10])

@@ -1,73 +1,154 @@
-"""An index in a folder. Only the methods that touch fingerprints import torch."""
+"""An index in a folder."""
 
-from collections.abc import Iterable, Sequence
+import errno
+import os
+import sqlite3
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vcd_torch.index.catalogue import (
-    CATALOGUE_NAME,
-    Recipe,
-    check_vacant,
-    create_catalogue,
-    holds_index,
-    open_catalogue,
-)
-from vcd_torch.results import Video
+from vcd_torch.errors import VcdError
+from vcd_torch.index.catalogue import Catalogue, DamagedIndex, Recipe, ShardFile
+from vcd_torch.index.database import CATALOGUE_NAME, is_blank, shrink, transaction
+from vcd_torch.index.schema import APPLICATION_ID, FORMAT_VERSION, migrate_format_1, view_format_1
+from vcd_torch.index.store import CannotWrite, Store
 
 if TYPE_CHECKING:
-    from vcd_torch.index.library import Library
-    from vcd_torch.index.shard import Tensors
+    from torch import Tensor
+
+_SHARD_NAMES = "[0-9a-f]" * 32 + ".safetensors"
 
 
-class FolderStore:
+class FolderStore(Store):
+    folder: Path
+
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self.folder = folder
 
     def __str__(self) -> str:
         return f"the index at {self.folder}"
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        """A copy, as for a `DataLoader` worker, opens the folder anew."""
+        return FolderStore, (self.folder,)
+
     def exists(self) -> bool:
-        return holds_index(self.folder)
+        """False also where creating it was interrupted."""
+        had_shards = bool(self._saved())
+        if (self.folder / CATALOGUE_NAME).is_file():
+            with self._named_errors(), transaction(self.folder, write=False) as connection:
+                if not is_blank(connection):
+                    return True
+        if had_shards:
+            raise DamagedIndex(f"{self} is damaged: its {CATALOGUE_NAME} is lost; restore it, or index to a new folder")
+        return False
 
     def create(self, recipe: Recipe) -> None:
-        """Does nothing if it exists."""
+        ours = (".", CATALOGUE_NAME, "lost+found")
+        # Looked at first, since another writer may be filling the folder right now.
+        vacant = not self.folder.exists() or (
+            self.folder.is_dir() and all(entry.name.startswith(ours) for entry in self.folder.iterdir())
+        )
+        if self.exists():
+            return
+        if not vacant:
+            raise VcdError(f"{self.folder} exists and is not an index; choose a new or empty folder")
+        with self._writing():
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with self._named_errors(), transaction(self.folder, write=True) as connection:
+            if is_blank(connection):
+                Catalogue(connection).create(recipe)
+        _sync_folder(self.folder.absolute().parent)
+
+    @contextmanager
+    def _transaction(self, write: bool) -> Iterator[sqlite3.Connection]:
         if not self.exists():
-            check_vacant(self.folder)
-            create_catalogue(self.folder, recipe)
+            raise VcdError(
+                f"there is no index at {self.folder}; make one with `vcd index VIDEOS --index {self.folder}`"
+            )
+        with transaction(self.folder, write) as connection:
+            if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise VcdError(f"{self.folder} is not an index: its {CATALOGUE_NAME} belongs to another program")
+            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise VcdError(f"{self} has the newer format {version}; upgrade vcd-torch to open it")
+            if version < FORMAT_VERSION:
+                (migrate_format_1 if write else view_format_1)(connection)
+            yield connection
 
-    def recipe(self) -> Recipe:
-        with open_catalogue(self.folder) as catalogue:
-            return catalogue.recipe()
+    def _save(self, name: str, pieces: Sequence[memoryview]) -> None:
+        path = self._path(name)
+        try:
+            with self._writing():
+                path.parent.mkdir(exist_ok=True)
+                with path.open("xb") as file:
+                    file.writelines(pieces)
+                    file.flush()
+                    os.fsync(file.fileno())
+        except BaseException:
+            with suppress(OSError):
+                path.unlink()
+            raise
+        _sync_folder(path.parent)
 
-    def videos(self) -> list[Video]:
-        with open_catalogue(self.folder) as catalogue:
-            return catalogue.videos()
+    def _content(self, file: ShardFile, whole: bool) -> "Tensor":
+        import torch
 
-    def size_bytes(self) -> int:
-        with open_catalogue(self.folder) as catalogue:
-            return (self.folder / CATALOGUE_NAME).stat().st_size + sum(shard.size for shard in catalogue.shards())
+        self._stamp(file)
+        with self._reading(file), (path := self._path(file.name)).open("rb") as handle:
+            if not whole:
+                with suppress(RuntimeError, TypeError):  # not every disk or name can be mapped
+                    return torch.from_file(str(path), False, file.size, dtype=torch.uint8, device="cpu")
+            content = torch.empty(file.size, dtype=torch.uint8, device="cpu")
+            handle.readinto(content.numpy().data)
+            return content
 
-    def library(self) -> "Library":
-        from vcd_torch.index.store import read_library
+    def _stamp(self, file: ShardFile) -> Hashable:
+        with self._reading(file):
+            status = self._path(file.name).stat()
+        if status.st_size != file.size:
+            raise self.damaged(file, f"has {status.st_size:,} bytes in place of {file.size:,}")
+        return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
-        return read_library(self.folder)
+    def _saved(self) -> Collection[str]:
+        return [path.stem for path in (self.folder / "shards").glob(_SHARD_NAMES)]
 
-    def add(self, entries: Sequence[tuple[Video, "Tensors"]]) -> None:
-        """Entries replace earlier ones with their ids."""
-        from vcd_torch.index.shard import Shard
-        from vcd_torch.index.store import add_shard
+    def _delete(self, name: str) -> None:
+        with suppress(OSError):  # some systems refuse while a reader maps it; a later writer tries again
+            self._path(name).unlink()
 
-        add_shard(self.folder, Shard.of_videos(form for _, form in entries), [video for video, _ in entries])
+    def _shrink_catalogue(self) -> None:
+        shrink(self.folder)
 
-    def absorb(self, library: "Library") -> None:
-        """Add all videos of a library that was made under the same recipe."""
-        from vcd_torch.index.store import add_shard
+    def _path(self, name: str) -> Path:
+        return self.folder / "shards" / f"{name}.safetensors"
 
-        for shard, videos in library.shards:
-            if videos:
-                add_shard(self.folder, shard.keep(list(videos)), list(videos.values()))
+    @contextmanager
+    def _reading(self, file: ShardFile) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, ValueError):
+            raise self.damaged(file, "is missing") from None
+        except OSError as error:
+            if error.errno == errno.EIO:
+                raise self.damaged(file, f"cannot be read ({error.strerror})") from None
+            # No damage, so a repair must not drop it.
+            raise VcdError(f"cannot read the shard {file.name} of {self}: {error.strerror}") from None
 
-    def remove(self, ids: Iterable[str]) -> None:
-        from vcd_torch.index.store import remove_videos
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise CannotWrite(f"cannot write to {self}: {error.strerror}") from None
 
-        remove_videos(self.folder, ids)
+
+def _sync_folder(folder: Path) -> None:
+    """Makes the names of new files outlast a power cut, on systems that can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

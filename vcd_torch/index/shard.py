@@ -15,7 +15,7 @@ Tensors = dict[str, Tensor]
 
 POSTINGS = "postings."
 KEY, ROW = "postings.key", "postings.row"
-_OFFSETS = "offsets."
+OFFSETS = "offsets."
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Shard:
         tensors = {name: tensor.cpu() for name, tensor in fingerprint.items()}
         for name, tensor in list(tensors.items()):
             if name == ROW:
-                tensors[_OFFSETS + name] = torch.tensor([0, int(tensor.max()) + 1 if len(tensor) else 0])
+                tensors[OFFSETS + name] = torch.tensor([0, int(tensor.max()) + 1 if len(tensor) else 0])
             elif not name.startswith(POSTINGS):
-                tensors[_OFFSETS + name] = torch.tensor([0, len(tensor)])
+                tensors[OFFSETS + name] = torch.tensor([0, len(tensor)])
         return cls(tensors)
 
     @classmethod
@@ -40,15 +40,17 @@ class Shard:
 
     @classmethod
     def merge(cls, shards: Sequence["Shard"]) -> "Shard":
+        for shard in shards:
+            shard.check()
         merged: Tensors = {}
         for name in shards[0]._names():
             parts = [shard.tensors[name] for shard in shards]
-            if _OFFSETS + name in shards[0].tensors:
-                merged[_OFFSETS + name] = _offsets(torch.cat([shard.offsets(name).diff() for shard in shards]))
+            if OFFSETS + name in shards[0].tensors:
+                merged[OFFSETS + name] = _offsets(torch.cat([shard.offsets(name).diff() for shard in shards]))
             if name == ROW:
                 bases = _offsets(torch.stack([shard.offsets(ROW)[-1] for shard in shards])).tolist()
-                parts = [rows + base for rows, base in zip(parts, bases, strict=False)]
-            merged[name] = torch.cat(parts)
+                parts = [rows + base if base else rows for rows, base in zip(parts, bases, strict=False)]
+            merged[name] = torch.cat(parts) if len(parts) > 1 else parts[0]
         if KEY in merged:
             order = merged[KEY].argsort(stable=True)
             for name in merged:
@@ -57,10 +59,17 @@ class Shard:
         return cls(merged)
 
     def __len__(self) -> int:
-        return len(next(tensor for name, tensor in self.tensors.items() if name.startswith(_OFFSETS))) - 1
+        return len(next(tensor for name, tensor in self.tensors.items() if name.startswith(OFFSETS))) - 1
+
+    def check(self) -> None:
+        """Call this before reading `tensors` directly. A shard that was read from a file may prove damaged."""
+
+    def equals(self, other: "Shard") -> bool:
+        theirs = other.tensors
+        return self.tensors.keys() == theirs.keys() and all(self.tensors[name].equal(theirs[name]) for name in theirs)
 
     def offsets(self, name: str) -> Tensor:
-        return self.tensors[_OFFSETS + name]
+        return self.tensors[OFFSETS + name]
 
     def part(self, name: str, slot: int) -> Tensor:
         """One video's tensor, without copying it."""
@@ -69,17 +78,18 @@ class Shard:
 
     def keep(self, slots: Sequence[int]) -> "Shard":
         """The shard with only these videos, given in rising order."""
+        self.check()
         if len(slots) == len(self):
             return self
         kept = torch.zeros(len(self), dtype=torch.bool)
         kept[list(slots)] = True
         tensors: Tensors = {}
         for name in self._names():
-            if _OFFSETS + name not in self.tensors:
+            if OFFSETS + name not in self.tensors:
                 continue
             lengths = self.offsets(name).diff()
             stays = kept.repeat_interleave(lengths)
-            tensors[_OFFSETS + name] = _offsets(lengths[kept])
+            tensors[OFFSETS + name] = _offsets(lengths[kept])
             if name == ROW:
                 mine = stays[self.tensors[ROW]]
                 tensors |= {column: data[mine] for column, data in self.tensors.items() if column.startswith(POSTINGS)}
@@ -89,7 +99,7 @@ class Shard:
         return Shard(tensors)
 
     def _names(self) -> list[str]:
-        return [name for name in self.tensors if not name.startswith(_OFFSETS)]
+        return [name for name in self.tensors if not name.startswith(OFFSETS)]
 
 
 def _offsets(lengths: Tensor) -> Tensor:

@@ -1,27 +1,23 @@
 """Adds videos to an index."""
 
-import time
 from collections.abc import Sequence
 from contextlib import closing
 
 from vcd_torch.config import Config
-from vcd_torch.index.folder import FolderStore
-from vcd_torch.index.shard import Tensors
+from vcd_torch.index.batches import Batches
+from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import find_new
 from vcd_torch.jobs.forms import Describe
 from vcd_torch.jobs.job import Job, nothing_readable
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods.recipes import check_recipe, new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.results import Additions, Video
+from vcd_torch.results import Additions
 from vcd_torch.video.inputs import Input
-
-# Writing after every short clip would cost more than describing it.
-_WRITE_EVERY_SECONDS = 1.0
 
 
 def job_for(
-    store: FolderStore, config: Config, runtime: Runtime, progress: Progress | None = None, create: bool = False
+    store: Store, config: Config, runtime: Runtime, progress: Progress | None = None, create: bool = False
 ) -> Job:
     """A job under the index's own recipe."""
     if create and not store.exists():
@@ -32,30 +28,25 @@ def job_for(
     return Job(recipe, config, runtime, progress)
 
 
-def index_files(job: Job, store: FolderStore, inputs: Sequence[Input]) -> Additions:
+def index_files(job: Job, store: Store, inputs: Sequence[Input]) -> Additions:
     """Each video is stored under its `stored_id`."""
+    store.check(fully=False)
     additions = Additions()
-    new = find_new(store.folder, inputs, additions)
-    stamps = {source.id: stamp for source, stamp in new.items()}
-    unwritten: list[tuple[Video, Tensors]] = []
-    written_at = 0.0
-
-    def write() -> None:
-        nonlocal unwritten, written_at
-        entries, unwritten = unwritten, []
-        if entries:
-            store.add(entries)
-            additions.added += [video.id for video, _ in entries]
-        written_at = time.monotonic()
-
-    try:
-        with closing(job.run("Indexing", Describe(), list(new), additions)) as done:
-            for video, fingerprint in done:
-                unwritten.append((video._replace(**stamps[video.id]._asdict()), fingerprint))
-                if time.monotonic() - written_at > _WRITE_EVERY_SECONDS:
-                    write()
-    finally:
-        write()
+    new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
+    outdated = []
+    sources = [source for source, _ in new.values()]
+    with closing(Batches(store)) as batches, closing(job.run("Indexing", Describe(), sources, additions)) as done:
+        for video, form in done:
+            source, stamp = new.pop(video.id)
+            if stamp.perhaps_was and store.holds_form(stamp.perhaps_was, form):
+                outdated.append(stamp.perhaps_was)
+                additions.moved.append(video.id)
+            else:
+                additions.added.append(video.id)
+            batches.add(stamp.entry(video, source), form)
+    # What is left could not be decoded. An entry must not go on naming a file that holds something else now.
+    if outdated := outdated + [video_id for video_id, (_, stamp) in new.items() if stamp.replaces]:
+        store.remove(outdated)
     if not (additions.added or additions.unchanged or additions.moved):
         raise nothing_readable(additions)
     additions.added.sort()

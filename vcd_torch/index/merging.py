@@ -1,0 +1,56 @@
+"""Joins indexes that were built apart."""
+
+from collections.abc import Sequence
+
+from vcd_torch.errors import VcdError
+from vcd_torch.index.catalogue import Entry, Recipe
+from vcd_torch.index.store import Store
+from vcd_torch.results import Additions
+
+
+def common_recipe(stores: Sequence[Store]) -> Recipe:
+    """Refuses indexes whose fingerprints would not match each other."""
+    first, *others = stores
+    recipe = first.recipe()
+    for other in others:
+        if difference := _difference(other.recipe(), recipe):
+            raise VcdError(f"cannot merge {other} with {first}: it was built with {difference}")
+    return recipe
+
+
+def merge(target: Store, sources: Sequence[Store]) -> Additions:
+    """Of videos with one id the last is kept, those of `target` counting as the first."""
+    contents = [part for source in sources for part in source.contents()]
+    last = {entry.video.id: number for number, (_, entries) in enumerate(contents) for entry in entries.values()}
+    additions = Additions()
+    for number in range(len(contents)):
+        shard, entries = contents.pop(0)  # so that it leaves memory once it is copied
+        new = {}
+        with target.catalogue() as catalogue:
+            for slot, entry in entries.items():
+                if last[entry.video.id] != number:
+                    continue
+                if _is_same(entry, catalogue.entry(entry.video.id)):
+                    additions.unchanged.append(entry.video.id)
+                else:
+                    new[slot] = entry
+        if new:
+            target.add_shard(shard.keep(list(new)), list(new.values()))
+            additions.added += [entry.video.id for entry in new.values()]
+    additions.added.sort()
+    additions.unchanged.sort()
+    return additions
+
+
+def _is_same(entry: Entry, held: Entry | None) -> bool:
+    # Frames that were given in memory have no stamp, and may differ though all that is known of them agrees.
+    return held is not None and held.video == entry.video and bool(entry.video.size)
+
+
+def _difference(recipe: Recipe, wanted: Recipe) -> str | None:
+    if recipe.method != wanted.method:
+        return f"the method {recipe.method}, not {wanted.method}"
+    for key in recipe.settings | wanted.settings:
+        if recipe.settings.get(key) != wanted.settings.get(key):
+            return f"{key} = {recipe.settings.get(key)}, not {wanted.settings.get(key)}"
+    return "another codebook" if recipe.codebook != wanted.codebook else None
