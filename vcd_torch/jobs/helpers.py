@@ -21,7 +21,7 @@ import torch
 
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.tasks import Finished, Task
-from vcd_torch.jobs.worker import Worker, decode, encode, read_finished
+from vcd_torch.jobs.worker import Worker, decode, encode, read_finished, read_input, write_input
 from vcd_torch.options import Runtime
 from vcd_torch.video.inputs import Input
 from vcd_torch.video.messages import private_output
@@ -100,7 +100,7 @@ class _Helper:
                 return ""
             self._awaited[number := next(self._numbers)] = reply
             with suppress(OSError):
-                self._send(f"{number} {encode(source)}")
+                self._send(f"{number} {write_input(source)}")
         return reply.result()
 
     def close(self) -> None:
@@ -142,9 +142,9 @@ def main() -> None:
         send(f"{number} {'' if done.exception() else encode(done.result())}")
 
     runtime = decode(sys.stdin.readline(), Runtime)
-    worker = Worker(sys.stdin.readline(), runtime)
+    worker = Worker.assigned(sys.stdin.readline(), runtime)
     send("ready")
     for line in sys.stdin:
         number, _, request = line.partition(" ")
-        worker.submit(decode(request, Input)).add_done_callback(partial(reply, number))
+        worker.submit(read_input(request)).add_done_callback(partial(reply, number))
     worker.close()

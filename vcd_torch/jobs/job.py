@@ -9,6 +9,7 @@ from vcd_torch.config import Config
 from vcd_torch.devices import choose_device
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.catalogue import Recipe
+from vcd_torch.jobs.cluster import Cluster, check_cluster
 from vcd_torch.jobs.helpers import Helpers
 from vcd_torch.jobs.lanes import Lanes
 from vcd_torch.jobs.progress import Progress
@@ -27,7 +28,12 @@ Pass = Generator[tuple[Input, Finished], None, None]
 
 class Job:
     def __init__(self, recipe: Recipe, config: Config, runtime: Runtime, progress: Progress | None = None) -> None:
-        self.method = build_method(recipe, config, choose_device(runtime.device))
+        if runtime.ray:
+            check_cluster(runtime)
+        # The GPUs of a cluster need not be in this machine.
+        here = "auto" if runtime.ray and runtime.device == "cuda" else runtime.device
+        self.method = build_method(recipe, config, choose_device(here))
+        self._cluster: Cluster | None = None  # kept between passes
         self.recipe, self.config, self.runtime, self.progress = recipe, config, runtime, progress or Progress()
 
     def run(
@@ -35,7 +41,7 @@ class Job:
     ) -> Generator[tuple[Video, Any], None, None]:
         """Yield each readable input's value as it is finished, and note the others in `outcome`."""
         self.progress.started(stage, len(inputs))
-        with closing(self._on_this_machine(task, inputs)) as passing:
+        with closing(self._anywhere(task, inputs)) as passing:
             for source, finished in passing:
                 if finished.video is not None:
                     if finished.video.damage:
@@ -55,6 +61,24 @@ class Job:
     ) -> Generator[tuple[Video, Value], None, None]:
         """As `run`, for any function of the chunks. It stays in this process."""
         return self.run(stage, Apply(work, views), inputs, outcome)
+
+    def _anywhere(self, task: Task, inputs: Sequence[Input]) -> Pass:
+        if self.runtime.ray and task.value_type:
+            if files := [source for source in inputs if source.held is None]:
+                yield from self._on_cluster(task, files)
+            inputs = [source for source in inputs if source.held is not None]
+        yield from self._on_this_machine(task, inputs)
+
+    def _on_cluster(self, task: Task, inputs: Sequence[Input]) -> Pass:
+        cluster, self._cluster = self._cluster or Cluster(self.runtime), None
+        try:
+            for source, finished in cluster.run(write_assignment(self.recipe, self.config, task), task, inputs):
+                self.progress.advanced(finished.video.duration if finished.video else 0)
+                yield source, finished
+        except BaseException:
+            cluster.close()
+            raise
+        self._cluster = cluster
 
     def _on_this_machine(self, task: Task, inputs: Sequence[Input]) -> Pass:
         def finish(source: Input, reader: Reader) -> Finished:
