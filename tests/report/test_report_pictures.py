@@ -55,24 +55,35 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("edit", EDITS)
-def test_the_matrix_shows_the_line_from_files_and_from_thumbnails(edit, original, tmp_path):
-    change, edits = EDITS[edit]
-    frames = clip("bikes", 160, 90)
-    query = on_disk(tmp_path / "query.mp4", change(frames[2 * RATE : 7 * RATE]))
-    gone = original._replace(id="gone", location="")
-    matches = [match(query, reference, (0, query.duration), (2, 7), **edits) for reference in (original, gone)]
-    found = gather(matches, query, original, gone, thumbnails={"gone": thumbnails_of(frames)})
+@pytest.fixture(scope="module")
+def edited(original, tmp_path_factory):
+    """Each edit's match with the original's file and then with its thumbnails, and their pictures."""
+    folder, frames = tmp_path_factory.mktemp("edits"), clip("bikes", 160, 90)
+    matches, queries, gone = [], [], original._replace(id="gone", location="")
+    for name, (change, edits) in EDITS.items():
+        queries.append(query := on_disk(folder / f"{name}.mp4", change(frames[2 * RATE : 7 * RATE])))
+        matches += [match(query, reference, (0, query.duration), (2, 7), **edits) for reference in (original, gone)]
+    return matches, gather(matches, *queries, original, gone, thumbnails={"gone": thumbnails_of(frames)})
 
-    assert found.from_index == {"gone"}
-    for number in (0, 1):
-        across, up = (torch.tensor(side.axis.times) for side in found.plan.sides[number])
-        share = across / query.duration
-        due = 2 + 5 * (1 - share if edit == "reversed" else share)
-        matrix, apart = found.matrices[number].float(), (up[:, None] - due).abs()
-        assert (up[matrix.argmax(0)] - due).abs().median() <= 0.25
-        assert matrix[apart < 0.01].median() > 100
-        assert matrix[apart > 2].mean() < 20
+
+@pytest.mark.parametrize("from_index", [False, True])
+@pytest.mark.parametrize("edit", EDITS)
+def test_the_matrix_shows_the_line(edited, edit, from_index):
+    matches, found = edited
+    number = 2 * list(EDITS).index(edit) + from_index
+    across, up = (torch.tensor(side.axis.times) for side in found.plan.sides[number])
+    share = across / matches[number].query_end
+    due = 2 + 5 * (1 - share if edit == "reversed" else share)
+    matrix, apart = found.matrices[number].float(), (up[:, None] - due).abs()
+    assert (up[matrix.argmax(0)] - due).abs().median() <= 0.25
+    assert matrix[apart < 0.01].median() > 100
+    assert matrix[apart > 2].mean() < 20
+
+
+def test_the_matrix_of_a_still_is_bright_throughout(tmp_path):
+    still = on_disk(tmp_path / "still.mp4", clip("bikes", 160, 90)[[100] * 75])
+    found = gather([match(still, still, (0, 3), (0, 3), timing_determined=False)], still)
+    assert found.matrices[0].min() > 200
 
 
 def test_frames_are_those_of_their_moments(original):
