@@ -3,31 +3,53 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from vcd_torch.api.functions import compare, train
-    from vcd_torch.api.index import Index
-    from vcd_torch.errors import VcdError
-    from vcd_torch.jobs.progress import Progress
-    from vcd_torch.results import Match, Matches
-
-__all__ = ["Index", "Match", "Matches", "Progress", "VcdError", "compare", "train"]
-
 _HOMES = {
     "compare": "api.functions",
     "train": "api.functions",
+    "dedup": "api.deduplication",
+    "write_report": "api.reporting",
     "Index": "api.index",
+    "Extractor": "api.extractor",
+    "Frames": "video.decoded",
     "Match": "results",
     "Matches": "results",
+    "Duplicates": "results",
     "Progress": "jobs.progress",
     "VcdError": "errors",
 }
 
+__all__ = [
+    "Duplicates",
+    "Extractor",
+    "Frames",
+    "Index",
+    "Match",
+    "Matches",
+    "Progress",
+    "VcdError",
+    "compare",
+    "dedup",
+    "train",
+    "write_report",
+]
 
-def __getattr__(name: str) -> object:
-    # On demand, because decoding processes import this package too and must start quickly.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+if TYPE_CHECKING:
+    from vcd_torch.api.deduplication import dedup
+    from vcd_torch.api.extractor import Extractor
+    from vcd_torch.api.functions import compare, train
+    from vcd_torch.api.index import Index
+    from vcd_torch.api.reporting import write_report
+    from vcd_torch.errors import VcdError
+    from vcd_torch.jobs.progress import Progress
+    from vcd_torch.results import Duplicates, Match, Matches
+    from vcd_torch.video.decoded import Frames
+else:  # or type checkers would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        # On demand, because decoding processes import this package too and must start quickly.
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

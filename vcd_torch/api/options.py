@@ -31,7 +31,7 @@ class Filters(TypedDict, total=False):
     """Seconds that a match must last."""
     min_coverage: float
     """The share of either video that the matches of a pair must span together."""
-    ignore: Videos
+    ignore: Videos | None
     """Intros, licensed material and the like: stretches that show these are not reported."""
 
 
@@ -61,9 +61,10 @@ def resolve_options(
     return Setup(chosen, Runtime(device, decoder, workers, "local" if ray is True else ray or None), progress)
 
 
-def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore: Videos = None) -> Controls:
-    nothing = ignore is None or (isinstance(ignore, list | tuple) and not ignore)
-    return Controls(min_duration, min_coverage, () if nothing else find_videos(ignore))
+def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore: Videos | None = None) -> Controls:
+    if ignore is None or (isinstance(ignore, list | tuple) and not ignore):
+        return Controls(min_duration, min_coverage)
+    return Controls(min_duration, min_coverage, find_videos(ignore))
 
 
 def resolve_both(given: FiltersAndOptions) -> tuple[Controls, Setup]:

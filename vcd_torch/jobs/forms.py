@@ -1,11 +1,15 @@
-"""An input's stored form and query form."""
+"""An input's stored form and query form: computed from its pictures, or taken from the fingerprint that it is."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
+import torch
+
 from vcd_torch.index.shard import Tensors
+from vcd_torch.jobs.fingerprints import Form, Forms, unpack
 from vcd_torch.jobs.tasks import Task, Tools
 from vcd_torch.results import Video
+from vcd_torch.video.held import is_fingerprint
 from vcd_torch.video.inputs import Input
 
 Value = TypeVar("Value")
@@ -17,6 +21,9 @@ class Describe(Task):
     value_type: ClassVar[Any] = Tensors
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, Tensors]:
+        if is_fingerprint(source.held):
+            video, (form,) = unpack(source, tools.recipe, "stored", torch.device("cpu"))
+            return video, form
         with tools.reader.open(source, tools.method.stored_views) as reading:
             form = tools.method.describe(reading)
         return reading.video, form
@@ -24,6 +31,26 @@ class Describe(Task):
 
 def with_query_form(source: Input, tools: Tools, use: Callable[[Iterator[Tensors]], Value]) -> tuple[Video, Value]:
     """Stream the pieces of the query form through `use`."""
+    if is_fingerprint(source.held):
+        video, pieces = unpack(source, tools.recipe, "query", tools.method.device)
+        return video, use(iter(pieces))
     with tools.reader.open(source, tools.method.query_views) as reading:
         value = use(tools.method.describe_query(reading))
     return reading.video, value
+
+
+class DescribeWhole(Task):
+    """Gives the pieces of one form, or with `form` left out those of both, from one reading."""
+
+    form: Form | None = None
+
+    def run(self, source: Input, tools: Tools) -> tuple[Video, Forms]:
+        if self.form == "stored":
+            video, stored = Describe().run(source, tools)
+            return video, {"stored": [stored]}
+        if self.form == "query":
+            video, pieces = with_query_form(source, tools, list)
+            return video, {"query": pieces}
+        with tools.reader.open(source, {**tools.method.stored_views, **tools.method.query_views}) as reading:
+            stored, pieces = tools.method.describe_both(reading)
+        return reading.video, {"stored": [stored], "query": pieces}

@@ -1,13 +1,19 @@
 """One video as a job sees it, wherever it comes from."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vcd_torch.video.decoded import FrameBatch, Frames, ReadVideo, TensorLike
+from vcd_torch.video.encoded import BinaryFile, Bytes
+
 PathLike = str | os.PathLike[str]
-Videos = Any
-"""A path, URL, manifest or video in memory; several of them; or a mapping from ids to single videos."""
+OneVideo = PathLike | Bytes | BinaryFile | Frames | FrameBatch | ReadVideo | Mapping[str, TensorLike]
+"""A path, a URL or a video in memory. The mapping is a fingerprint."""
+Videos = OneVideo | Iterable[OneVideo] | Mapping[Any, OneVideo]
+"""A video, folder or manifest; several of them; or a mapping from ids to single videos."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.features.descriptors import mirror_order
-from vcd_torch.features.points import extract_points
+from vcd_torch.features.points import Points, extract_points
 from vcd_torch.index.shard import KEY, ROW, Tensors
 from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.geometric.keys import CELL_SHIFT, as_bright, encode, pack_shape
@@ -25,11 +25,17 @@ REFRESH_SECONDS = 4
 _RESHAPED_EVERY = 3
 
 
-def stored_points(pictures: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
-    """The postings of (N, H, W) pictures of `STORED_VIEW`, from `start` seconds on."""
+def keyed_points(pictures: Tensor, points: int, codebook: Tensors) -> tuple[Points, Tensor]:
+    """K points in each of (N, H, W) pictures of `STORED_VIEW`, and their (N, K) keys. Every shape is static."""
     found = extract_points(pictures, _share_out(points, _STORED_SHARES))
     descriptors, angle = as_bright(found)
-    keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle) | pack_shape(found.dark, found.level, angle)
+    keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle)
+    return found, keys | pack_shape(found.dark, found.level, angle)
+
+
+def stored_points(pictures: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
+    """The postings of (N, H, W) pictures of `STORED_VIEW`, from `start` seconds on."""
+    found, keys = keyed_points(pictures, points, codebook)
     position = (found.position * 255).round()
 
     # A point that stays put is stored only every few seconds.

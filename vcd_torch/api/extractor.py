@@ -1,0 +1,148 @@
+"""The tensor side of the library: the points of frames, and the fingerprints of videos."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache
+from typing import Literal, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from vcd_torch.api.index import Index
+from vcd_torch.api.options import resolve_options
+from vcd_torch.config import ConfigLike
+from vcd_torch.errors import UnreadableVideo, VcdError
+from vcd_torch.jobs.fingerprints import pack
+from vcd_torch.jobs.forms import DescribeWhole
+from vcd_torch.jobs.lanes import Lanes
+from vcd_torch.jobs.progress import Progress
+from vcd_torch.jobs.tasks import Tools
+from vcd_torch.methods.geometric.describing import STORED_VIEW, keyed_points
+from vcd_torch.methods.geometric.method import Geometric
+from vcd_torch.methods.recipes import build_method, check_recipe, new_recipe
+from vcd_torch.options import DecoderName, Runtime
+from vcd_torch.video.arrays import ValueRange, as_tchw, find_layout, find_value_range
+from vcd_torch.video.discovery import find_videos
+from vcd_torch.video.inputs import OneVideo, PathLike
+from vcd_torch.video.pictures import Shrinker, pictures_of
+
+
+class FramePoints(NamedTuple):
+    """K points in each of N frames."""
+
+    position: Tensor
+    """(N, K, 2) float32: x and y, in shares of the width and height."""
+    descriptor: Tensor
+    """(N, K, 128) float32: RootSIFT."""
+    key: Tensor
+    """(N, K) int64: what an index files the point under."""
+    valid: Tensor
+    """(N, K) bool: False where a frame has too few points to fill its places."""
+
+
+class Extractor(torch.nn.Module):
+    """Describes frames and videos on the device that it was moved to, always in float32 and without gradients.
+
+    >>> extractor = Extractor().to("cuda")
+    >>> points = extractor(frames)
+    >>> index.add({"clip-7": extractor.fingerprint("clip.mp4")})
+    """
+
+    def __init__(
+        self,
+        index: Index | None = None,
+        *,
+        method: str | None = None,
+        config: ConfigLike = None,
+        codebook: PathLike | None = None,
+        decoder: DecoderName = "auto",
+        workers: int | None = None,
+    ) -> None:
+        """With an `index` that holds videos already, it takes that one's method, settings and codebook."""
+        super().__init__()
+        if not isinstance(index, Index | None):
+            raise VcdError(f"an Extractor takes an Index, not {index!r}; name a method as Extractor(method=...)")
+        self._config, self._runtime, _ = resolve_options(method, config, codebook, "cpu", decoder, workers)
+        self._recipe = new_recipe(self._config) if index is None else index.store.recipe()
+        check_recipe(self._recipe, self._config)
+        self._move_to(torch.device("cpu"))
+
+    @property
+    def device(self) -> torch.device:
+        return self._method.device
+
+    def forward(self, frames: Tensor, value_range: ValueRange | None = None) -> FramePoints:
+        """The points that `geometric` stores for (N, C, H, W), (N, H, W, C) or (N, H, W) frames of any one size.
+
+        `value_range` is as for `Frames`. Compiled code cannot look at values: for floats it needs it, and trusts it.
+        """
+        if not isinstance(method := self._method, Geometric):
+            raise VcdError(f"the method {self._recipe.method} describes no single frames; call `fingerprint` instead")
+        if not isinstance(frames, Tensor):
+            raise VcdError(f"frames must be a tensor, not {type(frames).__name__}; for a video call `fingerprint`")
+        if frames.device != self.device:
+            raise VcdError(
+                f"the frames are on {frames.device} and the Extractor on {self.device}; move either with `to`"
+            )
+        frames = as_tchw(frames.detach(), find_layout(frames.shape, None, ("TCHW", "THWC", "THW")))
+        if value_range is None or not torch.compiler.is_compiling():
+            value_range = find_value_range(frames, value_range)
+        # Half precision would move points and change keys.
+        with torch.autocast("cuda" if frames.is_cuda else "cpu", enabled=False):
+            if torch.compiler.is_compiling():
+                pictures = Shrinker(frames.shape[2], frames.shape[3], STORED_VIEW, value_range, self.device)(frames)
+            else:
+                pictures = pictures_of(frames, list(range(len(frames))), value_range, STORED_VIEW, str(self.device))
+            points, keys = keyed_points(pictures, method.describing.points, method.codebook)
+        return FramePoints(points.position, points.descriptor, keys, points.valid)
+
+    def fingerprint(self, video: OneVideo, form: Literal["stored", "query", "both"] = "both") -> dict[str, Tensor]:
+        """CPU tensors that stand in for the video: its `stored` form as a reference, its `query` form as a query."""
+        if form not in ("stored", "query", "both"):
+            raise VcdError(f"unknown form {form!r}; choose from stored, query, both")
+        source, *others = find_videos(video)
+        if others:
+            raise VcdError(f"a fingerprint is of one video, but {len(others) + 1} were given")
+        task, method = DescribeWhole(None if form == "both" else form), self._method
+        with _lane(replace(self._runtime, device=str(self.device))) as lane:
+            done = lane.submit(lambda item, reader: task.finish(item, Tools(self._recipe, method, reader)), source)
+            finished = done.result()
+        if finished.video is None:
+            raise UnreadableVideo(f"cannot read {source.id if source.location else 'the video'}: {finished.error}")
+        return pack(finished.video, self._recipe, finished.value)
+
+    def extra_repr(self) -> str:
+        return f"method={self._recipe.method!r}"
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Follows moves but no casts, since a rounded codebook would match no index."""
+        if (device := fn(torch.empty(0, device=self.device)).device) != self.device:
+            self._move_to(device)
+        return self
+
+    def _move_to(self, device: torch.device) -> None:
+        with torch.inference_mode(False):
+            self._method = build_method(self._recipe, self._config, device)
+        for name, tensor in self._method.codebook.items():
+            self.register_buffer(name, tensor, persistent=False)
+
+
+@contextmanager
+def _lane(runtime: Runtime) -> Iterator[Lanes]:
+    """Its thread is free of the caller's autocast and grad mode, and of a thread pool that a fork has broken."""
+    if get_worker_info() is None:
+        with closing(_new_lane(runtime)) as lane:
+            yield lane
+    else:
+        # The loader's other workers fill the other cores.
+        yield _lasting_lane(runtime if runtime.workers is not None else replace(runtime, workers=1))
+
+
+def _new_lane(runtime: Runtime) -> Lanes:
+    return Lanes(runtime, torch.device(runtime.device), 1, Progress())
+
+
+# A `DataLoader` worker keeps its decoding process, which would cost more to start than a short video does to read.
+_lasting_lane = cache(_new_lane)
