@@ -46,7 +46,7 @@ class FindCopies:
         """By default, videos come from the column `bytes`, `path` or `url`, and ids from `id`, `path` or `url`."""
         self._video_columns = [column] if column else ["bytes", "path", "url"]
         self._id_columns = [id_column] if id_column else ["id", "path", "url", *self._video_columns]
-        self._controls, setup = resolve_both(options)
+        self._controls, setup = resolve_both(FiltersAndOptions(workers=1) | options)
         if setup.runtime.ray:
             raise VcdError("FindCopies runs inside your own Ray pipeline, so it takes no option `ray`")
         store = shared_store(os.fspath(index))

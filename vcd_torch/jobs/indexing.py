@@ -10,6 +10,7 @@ from vcd_torch.jobs.changes import find_new
 from vcd_torch.jobs.forms import Describe
 from vcd_torch.jobs.job import Job, nothing_readable
 from vcd_torch.jobs.progress import Progress
+from vcd_torch.jobs.staging import index_on_cluster
 from vcd_torch.methods.recipes import check_recipe, new_recipe
 from vcd_torch.options import Runtime
 from vcd_torch.results import Additions
@@ -34,7 +35,7 @@ def index_files(job: Job, store: Store, inputs: Sequence[Input]) -> Additions:
     additions = Additions()
     new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
     outdated = []
-    sources = [source for source, _ in new.values()]
+    sources = index_on_cluster(job, store, new, additions)
     with closing(Batches(store)) as batches, closing(job.run("Indexing", Describe(), sources, additions)) as done:
         for video, form in done:
             source, stamp = new.pop(video.id)

@@ -40,6 +40,8 @@ class Job:
         self, stage: str, task: Task, inputs: Sequence[Input], outcome: Outcome
     ) -> Generator[tuple[Video, Any], None, None]:
         """Yield each readable input's value as it is finished, and note the others in `outcome`."""
+        if not inputs:
+            return
         self.progress.started(stage, len(inputs))
         with closing(self._anywhere(task, inputs)) as passing:
             for source, finished in passing:
@@ -67,7 +69,8 @@ class Job:
             if files := [source for source in inputs if source.held is None]:
                 yield from self._on_cluster(task, files)
             inputs = [source for source in inputs if source.held is not None]
-        yield from self._on_this_machine(task, inputs)
+        if inputs:
+            yield from self._on_this_machine(task, inputs)
 
     def _on_cluster(self, task: Task, inputs: Sequence[Input]) -> Pass:
         cluster, self._cluster = self._cluster or Cluster(self.runtime), None

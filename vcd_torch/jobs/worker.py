@@ -68,6 +68,8 @@ def write_assignment(recipe: Recipe, config: Config, task: Task, scratch: Path |
         if library.folder is not None:
             return str(library.folder.absolute())
         if scratch is None:
+            for shard, _ in library.shards:
+                shard.check()
             return [(shard.tensors, list(videos.items())) for shard, videos in library.shards]
         store = FolderStore(folder := scratch.absolute() / uuid.uuid4().hex)
         store.create(recipe)

@@ -188,9 +188,6 @@ def _unique(videos: list[Input], places: list[str]) -> list[Input]:
     for video in found.values():
         if shown.setdefault(video.id, video) is not video:
             raise VcdError(f"two videos have the id {video.id!r}")
-    unstamped = [url for video in found.values() if isinstance(url := video.location, Url) and url.stamp is None]
-    for url in unstamped:
-        url.batch = unstamped
     return list(found.values())
 
 

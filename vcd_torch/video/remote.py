@@ -6,7 +6,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.video.urls import Stamp, Url
 
 STALL_SECONDS = 60
-_REQUESTS_AT_ONCE = 32
 # What file systems call the version of a file, the surest first.
 _VERSIONS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_modified", "updated", "modify", "created")
 
@@ -24,16 +23,15 @@ _VERSIONS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_mod
 def stamp(url: str) -> Stamp:
     """The size, and a signed 64-bit number that changes with the content. Raises `OSError`.
 
-    A location from `find_videos` costs no request if it came from a listing; the others are asked for many at a time.
+    A location that `find_videos` took from a listing costs no request.
     """
-    url = Url(url)
-    if url.stamp is None and url.batch:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            for member, answer in zip(url.batch, pool.map(_ask_for_stamp, url.batch), strict=True):
-                member.stamp = answer
-    if isinstance(answer := url.stamp or _ask_for_stamp(url), OSError):
-        raise answer
-    return answer
+    if known := (url := Url(url)).stamp:
+        return known
+    try:
+        system, path = _locate(url)
+        return _stamp_of(system.info(path))
+    except Exception as error:
+        raise OSError(_reason(url, error)) from None
 
 
 def check_protocol(url: Url) -> None:
@@ -134,14 +132,6 @@ def _locate(url: Url) -> tuple[Any, str]:
     timeout = ClientTimeout(total=None, sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS)
     system = fsspec.filesystem("http", encoded=True, client_kwargs={"timeout": timeout, "trust_env": True})
     return system, quote(url.full, safe="%/:?#[]@!$&'()*+,;=")
-
-
-def _ask_for_stamp(url: Url) -> Stamp | OSError:
-    try:
-        system, path = _locate(url)
-        return _stamp_of(system.info(path))
-    except Exception as error:
-        return OSError(_reason(url, error))
 
 
 def _stamp_of(facts: dict[str, Any]) -> Stamp:

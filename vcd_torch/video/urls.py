@@ -25,10 +25,8 @@ class Url(str):
     """Reads as the URL without its credentials, so that no id, index or message can come to hold them."""
 
     full: str
-    stamp: Stamp | OSError | None = None
-    """Known from a listing, or from asking."""
-    batch: list["Url"] | None = None
-    """Those that were named with it, whose stamps are asked for together."""
+    stamp: Stamp | None = None
+    """Where a listing gave it."""
 
     def __new__(cls, text: str) -> "Url":
         if isinstance(text, Url):
