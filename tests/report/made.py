@@ -48,7 +48,7 @@ def collection():
     sizes = {"master.mp4": 9_000_000, "small.mp4": 1_500_000, "twin.mp4": 9_000_000, "clip.mp4": 1, "reaction.mp4": 1}
     master, small, twin, clip, reaction = named = [absent(name, size=size) for name, size in sizes.items()]
     episodes = [absent(f"episode {number}.mp4") for number in range(500)]
-    reasons = {small.id: "higher resolution", twin.id: "the same bytes"}
+    reasons = {small.id: "lower resolution", twin.id: "the same bytes"}
     return Duplicates(
         groups=[Group(master.id, [small.id, twin.id], reasons)],
         contained=[Relation(clip.id, master.id, 10, 20, "17% of the source")],

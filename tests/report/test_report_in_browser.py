@@ -169,7 +169,7 @@ def test_each_finding_of_dedup_leads_to_its_evidence(page):
     assert page.texts("#totals dd") == ["505", "2", "10.5 MB"]
     assert page.texts(".badge") == ["1", "1", "1", "1", "504"]
     assert page.texts(".label") == ["Keep", "Duplicate", "Duplicate"]
-    assert "higher resolution" in page.texts(".remark")[1]
+    assert page.texts(".remark")[1:] == ["lower resolution", "the same bytes"]
     assert page.texts(".name") == ["small.mp4", "master.mp4"]
     page.press("Evidence", 1)
     assert page.texts(".name") == ["master.mp4", "twin.mp4"]

@@ -67,7 +67,7 @@ function groupDetail({ keep, duplicates, freed }) {
       "Sound was not compared, so check it before you remove anything.",
     [
       { video: keep, label: "Keep", kept: true, remark: "Shows all that each duplicate shows" },
-      ...duplicates.map((file) => ({ ...file, label: "Duplicate", remark: file.reason && `Kept file: ${file.reason}` })),
+      ...duplicates.map((file) => ({ ...file, label: "Duplicate", remark: file.reason })),
     ],
   );
 }
