@@ -1,0 +1,219 @@
+"""Checks that Ray gives the results of a local run, whatever is killed, or compares the two in speed.
+
+    python scripts/survive_cluster.py REFERENCES QUERIES
+    python scripts/survive_cluster.py REFERENCES QUERIES --throughput [--repeat 3]
+
+The first starts two nodes on loopback, with one core each. The second starts Ray as `--ray` does, on the cores that the
+local run has, and leaves the first quarter of each pass out of the count, so as to time neither one's start.
+"""
+
+import argparse
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vcd_torch import Index, Match, Progress
+from vcd_torch.video.discovery import find_videos
+
+# For every process that starts or joins the cluster.
+ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(16),
+    # A dead node is noticed in two seconds instead of fifteen.
+    "RAY_health_check_initial_delay_ms": "0",
+    "RAY_health_check_period_ms": "400",
+}
+_HEAD = """
+import sys
+from vcd_torch.jobs.dispatcher import start_here
+start_here(int(sys.argv[1]), num_gpus=0, object_store_memory=200 << 20)
+import ray
+print(ray.get_runtime_context().gcs_address, flush=True)
+for line in sys.stdin:
+    print(sum(node["Alive"] for node in ray.nodes()), flush=True)
+"""
+# As `ray.cluster_utils` adds a node, but in a process group of its own. `ray start` does not stay on loopback.
+_NODE = """
+import sys, ray
+options = ray._private.parameter.RayParams(
+    gcs_address=sys.argv[1], num_cpus=1, num_gpus=0, resources={"TPU": 0}, object_store_memory=200 << 20,
+    include_log_monitor=False, node_manager_port=0, min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0,
+)
+node = ray._private.node.Node(options, head=False)
+sys.stdin.read()
+"""
+_DOOMED_DRIVER = """
+import os, signal, sys, vcd_torch
+videos, folder, address, last = sys.argv[1:]
+class Doom(vcd_torch.Progress):
+    left = int(last)
+    def finished_file(self):
+        self.left -= 1
+        if not self.left:
+            os.kill(os.getpid(), signal.SIGKILL)
+vcd_torch.Index(folder, ray=address, progress=Doom()).add(videos)
+"""
+
+
+class LoopbackCluster:
+    def __init__(self, head: subprocess.Popen[str]) -> None:
+        self._head = head
+        self.address = self._answer()
+
+    @contextmanager
+    def second_node(self) -> Iterator[Callable[[], None]]:
+        """Yields a way to kill all of its processes at once."""
+
+        def kill() -> None:
+            with suppress(ProcessLookupError):
+                os.killpg(node.pid, signal.SIGKILL)
+
+        self._await_nodes(1)
+        quiet = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([sys.executable, "-c", _NODE, self.address], start_new_session=True, **quiet) as node:
+            try:
+                self._await_nodes(2)
+                yield kill
+            finally:
+                kill()
+
+    def _await_nodes(self, count: int) -> None:
+        for _ in range(300):
+            print(file=self._head.stdin, flush=True)
+            if int(self._answer()) == count:
+                return
+            time.sleep(0.2)
+        raise TimeoutError(f"the cluster did not come to {count} nodes")
+
+    def _answer(self) -> str:
+        assert self._head.stdout
+        if not (line := self._head.stdout.readline().strip()):
+            raise RuntimeError("the head node has ended")
+        return line
+
+
+@contextmanager
+def loopback_cluster(cores: int = 1) -> Iterator[LoopbackCluster]:
+    """A head node. `ENVIRONMENT` must be set."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", _HEAD, str(cores)], text=True, **pipes) as head:
+        yield LoopbackCluster(head)
+
+
+class Halfway(Progress):
+    """Does something once, when half of a pass is done."""
+
+    def __init__(self, act: Callable[[], None]) -> None:
+        self._act, self._left, self.acted = act, 0, False
+
+    def started(self, stage: str, files: int) -> None:
+        self._left = files // 2
+
+    def finished_file(self) -> None:
+        self._left -= 1
+        if not self._left and not self.acted:
+            self.acted = True
+            self._act()
+
+
+def index_until_killed(videos: Path, folder: Path, address: str, files: int) -> None:
+    """In a driver of its own, which gets SIGKILL after so many files."""
+    ended = subprocess.run([sys.executable, "-c", _DOOMED_DRIVER, videos, folder, address, str(files)], check=False)
+    if ended.returncode != -signal.SIGKILL:
+        raise RuntimeError(f"the driver ended by itself, with the status {ended.returncode}")
+
+
+def survive(references: Path, queries: Path, scratch: Path) -> bool:
+    local = Index(scratch / "local", device="cpu")
+    count, expected = len(local.add(references).added), local.search(queries)
+    print(f"local run: {count} videos, {len(expected)} matches")
+    verdicts = [bool(expected)]
+
+    def judge(trial: str, folder: Path, matches: list[Match] | None = None) -> None:
+        index = Index(folder, device="cpu")
+        matches = index.search(queries).matches if matches is None else matches
+        verdicts.append(index.info().videos == local.info().videos and matches == expected.matches)
+        print(f"{trial}: {'the same' if verdicts[-1] else 'DIFFERENT'}", flush=True)
+
+    with loopback_cluster() as cluster:
+        with cluster.second_node() as kill:
+            (index := Index(scratch / "whole", ray=cluster.address)).add(references)
+            judge("two nodes", index.folder, index.search(queries).matches)
+
+            index_until_killed(references, folder := scratch / "driver", cluster.address, count // 2)
+            again = Index(folder, ray=cluster.address).add(references)
+            judge(f"driver killed, and run again for {len(again.added)} videos", folder)
+
+            Index(folder := scratch / "node", ray=cluster.address, progress=Halfway(kill)).add(references)
+            judge("node killed while indexing", folder)
+        with cluster.second_node() as kill:
+            found = Index(folder, ray=cluster.address, progress=Halfway(kill)).search(queries)
+            judge("node killed while searching", folder, found.matches)
+    return all(verdicts)
+
+
+class _Stopwatch(Progress):
+    def started(self, stage: str, files: int) -> None:
+        self._began, self._times = time.monotonic(), []
+
+    def finished_file(self) -> None:
+        self._times.append(time.monotonic() - self._began)
+
+    def result(self) -> tuple[float, str]:
+        # Ray reports a batch at once, so the count begins at a pause between reports.
+        times, start = self._times, len(self._times) // 4
+        while start < len(times) // 2 and times[start + 1] - times[start] < 0.01:
+            start += 1
+        rate = (len(times) - 1 - start) / (times[-1] - times[start])
+        return rate, f"{rate:.2f} files/s (first after {times[0]:.1f} s, all {len(times)} after {times[-1]:.1f} s)"
+
+
+def throughput(references: Path, queries: Path, scratch: Path, repeat: int) -> bool:
+    def repeated(videos: Path) -> dict[str, str]:
+        return {f"{turn}/{video.id}": video.location for turn in range(repeat) for video in find_videos(videos)}
+
+    Index(scratch / "library").add(references)
+    shares = []
+    for stage in ("index", "search"):
+        rates = []
+        for name, ray in (("local", False), ("Ray", True)):
+            watch = _Stopwatch()
+            if stage == "index":
+                Index(scratch / name, ray=ray, progress=watch).add(repeated(references))
+            else:
+                Index(scratch / "library", ray=ray, progress=watch).search(repeated(queries))
+            rate, text = watch.result()
+            rates.append(rate)
+            print(f"{stage}, {name}: {text}", flush=True)
+        shares.append(rates[1] / rates[0])
+        print(f"{stage}: Ray has {shares[-1]:.0%} of the local throughput")
+    return min(shares) >= 0.8
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("references", type=Path)
+    parser.add_argument("queries", type=Path, help="some must copy a reference")
+    parser.add_argument("--throughput", action="store_true")
+    parser.add_argument("--repeat", type=int, default=3, help="times that each file is taken, for --throughput")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.throughput:
+            passed = throughput(options.references, options.queries, Path(scratch), options.repeat)
+        else:
+            os.environ |= ENVIRONMENT
+            passed = survive(options.references, options.queries, Path(scratch))
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()
