@@ -31,7 +31,8 @@ def chunks_at_once(device: torch.device, on_cpu: int = 1) -> int:
 def in_batches(work: Work, items: Tensor, item_bytes: int) -> list[Tensor]:
     """`work(items)` in batches that fit the free memory. `item_bytes` is a guess: a batch that fails is halved."""
     size = max(1, min(_MOST_BYTES, free_memory(items.device) // 4) // item_bytes)
-    parts, done = [], 0
+    parts: list[Sequence[Tensor]] = []
+    done = 0
     while done < len(items) or not parts:
         batch = items[done : done + size]
         try:

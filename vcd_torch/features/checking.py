@@ -17,7 +17,8 @@ def compare_with_cpu(device: torch.device) -> None:
     """Raises `Unfit` on a mismatch."""
     noise = torch.rand(4, 1, 12, 16, generator=torch.Generator().manual_seed(0))
     pictures = (255 * F.interpolate(noise, (72, 96), mode="bicubic")[:, 0]).clamp(0, 255).byte()
-    plain, tried = _features(pictures), _features(pictures.to(device))
+    with torch.autocast(device.type, enabled=False):  # which the caller may have on, though lanes never do
+        plain, tried = _features(pictures), _features(pictures.to(device))
     for name, expected in plain.items():
         agreement = float((torch.cdist(expected, tried[name].cpu()).amin(2) < 0.1).float().mean())
         if not agreement >= _LEAST_AGREEMENT:

@@ -37,7 +37,7 @@ def track(before: Sequence[Tensor], after: Sequence[Tensor], points: Tensor) -> 
 
     Positions are x and y in pixels, where the centre of the first pixel is 0.
     """
-    pixel = _pixel_size(*before[0].shape[1:], points.device)
+    pixel = _pixel_size(before[0])
     origin = (points + 0.5) * pixel - 1
     moved = origin
     for level in range(len(before) - 1, 0, -1):
@@ -63,7 +63,7 @@ def _align(
     gy = (surround[:, 2:, 1:-1] - surround[:, :-2, 1:-1]).flatten(1, 2)
     damping = 4 * _DAMPING * window**2
     xx, xy, yy = (gx * gx).sum(1).add_(damping), (gx * gy).sum(1), (gy * gy).sum(1).add_(damping)
-    gain = 2 * _pixel_size(*before.shape[1:], before.device) / (xx * yy - xy * xy)[..., None]
+    gain = 2 * _pixel_size(before) / (xx * yy - xy * xy)[..., None]
     by_x, by_y = torch.stack([yy, -xy], dim=2) * gain, torch.stack([-xy, xx], dim=2) * gain
     for _ in range(iterations):
         error = template - _windows(after, moved, window)
@@ -82,13 +82,13 @@ def _variance(windows: Tensor) -> Tensor:
     return (windows - windows.mean(1, keepdim=True)).square_().mean(1)
 
 
-def _pixel_size(height: int, width: int, device: torch.device) -> Tensor:
-    return pair(2 / width, 2 / height, device)
+def _pixel_size(pictures: Tensor) -> Tensor:
+    return pair(2 / pictures.shape[2], 2 / pictures.shape[1], pictures.device)
 
 
 @constant
 def _offsets(height: int, width: int, window: int, points: int) -> Tensor:
     """(window ** 2, points, 2): written out for each point, since broadcasting over pairs is not vectorised."""
     steps = torch.arange(window) - (window - 1) / 2
-    offsets = torch.cartesian_prod(steps, steps).flip(1) * _pixel_size(height, width, steps.device)
+    offsets = torch.cartesian_prod(steps, steps).flip(1) * torch.tensor([2 / width, 2 / height])
     return offsets[:, None].repeat(1, points, 1)

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import torch
 
+from vcd_torch.errors import VcdError
 from vcd_torch.features.codebook import limit_faiss_threads
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.jobs.reader import Reader
@@ -27,6 +28,11 @@ _thread_setup = threading.Lock()
 class Lanes:
     def __init__(self, runtime: Runtime, device: torch.device, items: int, progress: Progress) -> None:
         workers = core_count() if runtime.workers is None else runtime.workers
+        if runtime.workers is None and device.type == "cuda" and items > workers:
+            from vcd_torch.jobs.offloading import gpu_decoders, sessions
+
+            # A file that the GPU decodes needs hardly any of a core.
+            workers += sessions(device) if gpu_decoders(runtime.decoder, device) else 0
         self.count = max(1, min(workers, items))
         # With fewer files than workers, the spare cores go to the decoders.
         threads = min(16, max(1, workers // self.count))
@@ -34,15 +40,25 @@ class Lanes:
         self._idle: LifoQueue[Reader] = LifoQueue()
         for reader in self._readers:
             self._idle.put(reader)
-        self._pool = ThreadPoolExecutor(self.count, "vcd-lane", _compute_on_one_core)
+        self._pool = ThreadPoolExecutor(self.count, "vcd-lane", _set_up_thread, (device,))
+        self._open, self._retiring = self.count, threading.Lock()
 
     def submit(self, run: Callable[[Item, Reader], Result], item: Item) -> Future[Result]:
         def with_reader() -> Result:
-            reader = self._idle.get()
-            try:
-                return run(item, reader)
-            finally:
-                self._idle.put(reader)
+            while True:
+                reader, alone, retire = self._idle.get(), self._open == 1, False
+                try:
+                    return run(item, reader)
+                except torch.OutOfMemoryError:
+                    if alone:
+                        raise VcdError("the GPU ran out of memory; free some, or use the device cpu") from None
+                    # The item starts again, with one lane fewer to share the memory.
+                    with self._retiring:
+                        retire = self._open > 1
+                        self._open -= retire
+                finally:
+                    if not retire:
+                        self._idle.put(reader)
 
         return self._pool.submit(with_reader)
 
@@ -62,6 +78,12 @@ class Lanes:
         for reader in self._readers:
             reader.close()
         self._pool.shutdown()
+
+
+def _set_up_thread(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # or pinning memory would start a context on the first GPU as well
+    _compute_on_one_core()
 
 
 def _compute_on_one_core() -> None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.jobs.progress import Progress
-from vcd_torch.options import Runtime
+from vcd_torch.options import ReadingMode, Runtime
 from vcd_torch.results import Video
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.held import read_held
@@ -71,10 +72,18 @@ class Reader:
                 yield from self._decode(path, views)
 
     def _decode(self, path: Path, views: Views) -> Iterator[Chunk]:
+        choice, on_cpu = self._runtime.decoder, partial(self._on_cpu, path, views)
+        if self._device.type != "cuda" and choice != "nvdec":
+            return on_cpu(choice)
+        from vcd_torch.jobs.offloading import read_offloaded  # which loads FFmpeg into this process
+
+        return read_offloaded(path, views, choice, self._device, on_cpu, lambda: self._closed)
+
+    def _on_cpu(self, path: Path, views: Views, mode: ReadingMode) -> Iterator[Chunk]:
         if self._runtime.workers == 0:
             from vcd_torch.video.reading import read_video
 
-            yield from read_video(path, views, self._runtime.decoder)
+            yield from read_video(path, views, mode)
             return
         if not self._idle:
             self._processes.append(DecodingProcess())
@@ -83,6 +92,6 @@ class Reader:
         if self._closed:
             process.close()
         try:
-            yield from process.read(path, views, self._runtime.decoder, self._threads)
+            yield from process.read(path, views, mode, self._threads)
         finally:
             self._idle.append(process)

@@ -6,6 +6,7 @@ plain files: the check reads every packet header, which costs little beside deco
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -15,7 +16,7 @@ from vcd_torch.video.frames import Pixels, View, Views
 from vcd_torch.video.scaling import Scaler
 
 
-def plain_frame_times(stream: av.VideoStream) -> np.ndarray | None:
+def plain_frame_times(stream: av.VideoStream, alive: Callable[[], None] = lambda: None) -> np.ndarray | None:
     """(N + 1,) when each frame starts and the last one ends; `None` unless Decord can be trusted with the stream."""
     container = stream.container
     assert isinstance(container, av.container.InputContainer)
@@ -31,6 +32,7 @@ def plain_frame_times(stream: av.VideoStream) -> np.ndarray | None:
     for packet in container.demux(stream):
         if not packet.size:
             continue
+        alive()
         if packet.is_discard or packet.is_corrupt or packet.pts is None:
             return None
         stamps.append(packet.pts)
@@ -63,22 +65,23 @@ class DecordSource:
         self._scalers = {view: Scaler(view.colour) for view in views.values()}
 
     def spans(self) -> Iterator[tuple[Pixels, float]]:
-        import decord
-
         ticks = np.array([sum(view.ticks_before(time) for view in self._scalers) for time in self._times])
         wanted = np.flatnonzero(np.diff(ticks))
-        until = self._times[[*wanted[1:], -1]]
+        return zip(self._frames(wanted), self._times[[*wanted[1:], -1]].tolist(), strict=True)
+
+    def _frames(self, wanted: np.ndarray) -> Iterator[Any]:
+        import decord
+
         height, width = max(view.size(self.width / self.height) for view in self._scalers)
         try:
             reader = decord.VideoReader(
                 str(self._path.absolute()), width=width, height=height, num_threads=self._threads
             )
             for first in range(0, len(wanted), self._BATCH):
-                batch = slice(first, first + self._BATCH)
-                frames = reader.get_batch(wanted[batch].tolist()).asnumpy()
+                frames = reader.get_batch(wanted[first : first + self._BATCH].tolist()).asnumpy()
                 reader.seek(0)  # stops the read-ahead while the frames are being used
                 self._alive()
-                yield from zip(frames, until[batch].tolist(), strict=True)
+                yield from frames
         except (decord.DECORDError, RuntimeError, UnicodeError):
             raise UnreadableVideo("Decord cannot decode it; try --decoder pyav") from None
 

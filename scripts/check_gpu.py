@@ -1,0 +1,342 @@
+"""Says which hardware paths work on this machine, runs the GPU tests, and measures each speed target.
+
+    python scripts/check_gpu.py                        # everything, within ten minutes
+    python scripts/check_gpu.py features tracking      # some parts
+    python scripts/check_gpu.py --device cpu --tiny    # proves the script itself
+
+Needs the extra `test`, and 8 GB of disk for the simulated library. Each part has a process and a time limit of its
+own. The exit status is 1 if a part fails or is cut short; a missed target is only shown.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+import large_library
+import torch
+from benchmark import now
+from made_inputs import make_input
+
+from vcd_torch import Index
+from vcd_torch.cli.hardware import describe_hardware
+from vcd_torch.config import Config
+from vcd_torch.devices import CPU, choose_device
+from vcd_torch.features.faiss_gpu import faiss_gpu
+from vcd_torch.features.stock_sift import stock_sift
+from vcd_torch.features.tracking import build_pyramid, track
+from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.library import Library
+from vcd_torch.jobs.demo import sample_clip, write_demo
+from vcd_torch.jobs.job import Job
+from vcd_torch.jobs.offloading import gpu_decoders, sessions
+from vcd_torch.methods.base import Method
+from vcd_torch.methods.geometric.describing import STORED_VIEW, stored_points
+from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.options import Runtime, core_count
+from vcd_torch.results import Outcome, Video
+from vcd_torch.video import nvdec
+from vcd_torch.video.container import open_stream
+from vcd_torch.video.discovery import find_videos
+from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.reading import read_video
+
+# In this order, with the seconds that each may take. Inputs are made beside the first three, which time nothing.
+PARTS = {
+    "paths": 60,
+    "agreement": 60,
+    "tests": 240,
+    "features": 45,
+    "tracking": 45,
+    "minhash": 30,
+    "indexing": 120,
+    "search": 90,
+}
+NEEDS = {"minhash": {"make_clip"}, "indexing": {"make_clip"}, "search": {"make_clip", "make_library"}}
+
+
+class Checks:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.folder, self.tiny, self.footage = options.keep, options.tiny, options.footage
+        self.device = choose_device(options.device)
+        self.on_gpu = self.device.type == "cuda"
+
+    def paths(self) -> None:
+        describe_hardware(as_json=False)
+        print(f"torch {torch.__version__}, {torch.cuda.device_count()} GPUs, {core_count()} cores")
+
+    def tests(self) -> None:
+        which = ["--require-cuda"] if self.on_gpu else ["tests/video"]  # which then only skip
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "-m", "cuda", *which]
+        subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
+
+    def agreement(self) -> None:
+        """Each method's index, built on either device and searched on either."""
+        worst = 0.0
+        with tempfile.TemporaryDirectory() as scratch:
+            write_demo(demo := Path(scratch))
+            for method in ("geometric", "minhash", "trajectory"):
+                query, answers = demo / "repost.mp4" if method == "geometric" else demo / "originals/bikes.mp4", []
+                devices = list(dict.fromkeys(["cpu", str(self.device)]))
+                for number, built_on in enumerate(devices):
+                    decoder = "pyav" if built_on == "cpu" else "nvdec"
+                    index = Index(demo / f"{method}-{number}", method=method, device=built_on, decoder=decoder)
+                    index.add(demo / "originals")
+                    answers += [list(Index(index.folder, device=device).search(query)) for device in devices]
+                if not answers[0] or len({tuple(match.ref_id for match in answer) for answer in answers}) > 1:
+                    raise SystemExit(f"{method} finds other matches on another device: {answers}")
+                for same in zip(*answers, strict=True):
+                    for end in ("query_start", "query_end", "ref_start", "ref_end"):
+                        worst = max(worst, *(abs(getattr(match, end) - getattr(same[0], end)) for match in same))
+        show("The same matches on either device; ends differ by", worst, "s", at_most=0.1)
+        if worst > 0.1:
+            raise SystemExit(1)
+
+    def features(self) -> None:
+        method = self._method("geometric")
+        pictures = self._pictures({"": STORED_VIEW}, 16 if self.tiny else 4096, self.device)
+        few, points = pictures[: 2 if self.tiny else 32], method.describing.points
+
+        def rate() -> float:
+            return len(pictures) / best_seconds(lambda: stored_points(pictures, 0, points, method.codebook))
+
+        show("Extraction and codewords", ours := rate(), "frames/s", at_least=30_000)
+        if self.on_gpu and not faiss_gpu.fault(self.device):
+            faiss_gpu.fail(self.device, RuntimeError("switched off"))
+            show("  with torch in place of faiss-gpu", rate(), "frames/s")
+        show("Kornia's stock SIFT", stock := len(few) / best_seconds(lambda: stock_sift(few, points)), "frames/s")
+        show("Against Kornia", ours / stock, "times", at_least=10)
+
+    def tracking(self) -> None:
+        torch.set_num_threads(1)
+
+        def rates(device: torch.device, pairs: int, seconds: int) -> tuple[float, float]:
+            method = self._method("trajectory", device)
+            pictures = self._pictures(method.stored_views, max(pairs + 1, 30 * seconds), device)
+            before, after = pictures[:pairs], pictures[1 : pairs + 1]
+            points = 10 + 60 * torch.rand(pairs, method.describing.points, 2, device=device)
+            chunks = [Chunk({"grey": part}, 0, 0, 16, 9) for part in pictures.split(480)]
+            return (
+                pairs / best_seconds(lambda: track(build_pyramid(before), build_pyramid(after), points)),
+                len(pictures) / best_seconds(lambda: method.describe(chunks)),
+            )
+
+        core = rates(CPU, 32, 2 if self.tiny else 32)
+        here = rates(self.device, *((32, 2) if self.tiny else (4096, 256)))
+        show("KLT, with both pyramids", here[0], "pairs/s")
+        show("  against one core", here[0] / core[0], "times", at_least=20)
+        show("All of describing for `trajectory`", here[1], "frames/s")
+        show("  against one core", here[1] / core[1], "times")
+
+    def minhash(self) -> None:
+        """The library is the query's own features, and then those again and again with their words shuffled."""
+        method, clip = self._method("minhash"), self.make_clip()
+        query = method.describe(chunks := list(read_video(clip, method.stored_views)))
+        vocabulary, hours, forms = len(method.codebook["words"]), 0.1 if self.tiny else 6.1, [query]
+        for _ in range(round(hours * 3600 / chunks[-1].end)):
+            renamed = torch.cat([torch.randperm(vocabulary), torch.tensor([vocabulary])]).short()
+            forms.append(query | {"words": renamed[query["words"].long()].sort(1).values})
+        library = Library.in_memory((Video(str(at), chunks[-1].end, 16, 9), form) for at, form in enumerate(forms))
+        if 0 not in dict(method.search([query], library)):
+            raise SystemExit("the copy was not found")
+        spent = best_seconds(lambda: method.search([query], library), repeats=20)
+        show(f"A `minhash` search of {hours} hours", 1000 * spent, "ms", at_most=4)
+
+    def indexing(self) -> None:
+        clip, method = self.make_clip(), self._method("geometric")
+        seconds = max(chunk.end for chunk in read_video(clip, method.stored_views))
+        decoders = gpu_decoders("auto", self.device)
+        lanes = core_count() + (sessions(self.device) if decoders else 0)
+
+        def speed(files: int, work: Callable[[Path], object]) -> float:
+            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+                (videos := Path(scratch, "videos")).mkdir()
+                for number in range(files := 2 if self.tiny else files):
+                    (videos / f"{number}.mp4").hardlink_to(clip)
+                began = now()
+                work(videos)
+                return files * seconds / (now() - began).wall
+
+        def on_cores(videos: Path) -> None:
+            job = Job(new_recipe(Config()), Config(), Runtime("cpu", "pyav"))
+            list(job.map("", list, find_videos(videos), method.stored_views, Outcome()))
+
+        def on_engines(videos: Path) -> None:
+            def decode(path: Path) -> None:
+                with open_stream(path, nvdec.accelerator(self.device) if self.on_gpu else None) as stream:
+                    for _ in nvdec.NvdecSource(stream, method.stored_views, 1, lambda: None).spans():
+                        pass
+
+            with ThreadPoolExecutor(max(1, lanes - core_count())) as pool:
+                list(pool.map(decode, videos.iterdir()))
+
+        def index(videos: Path, device: str = str(self.device)) -> None:
+            if len(Index(videos.with_name("index"), device=device).add(videos).added) < len(list(videos.iterdir())):
+                raise SystemExit("some files were not indexed")
+
+        show("The cores, decoding only", limit := speed(4 * core_count(), on_cores), "x real time")
+        if "nvdec" in decoders or not self.on_gpu:
+            engines = speed(6 * (lanes - core_count()), on_engines)
+            show("NVDEC, decoding only" if self.on_gpu else "NVDEC's loop, in software", engines, "x real time")
+            limit += engines * self.on_gpu
+        speed(2, index)  # loads the kernels
+        show(f"Indexing, with {', '.join([*decoders, 'pyav'])}", reached := speed(8 * lanes, index), "x real time")
+        show("  of all decoders together", 100 * reached / limit, "%", at_least=90)
+        if self.on_gpu and (gpus := torch.cuda.device_count()) > 1:
+            show(f"Indexing on {gpus} GPUs", speed(16 * lanes, lambda videos: index(videos, "auto")), "x real time")
+
+    def search(self) -> None:
+        method, library = self._method("geometric"), FolderStore(self.make_library()).library()
+        chunks = [
+            replace(chunk, pictures={name: method.pictures(chunk, name) for name in chunk.pictures})
+            for chunk in read_video(self.make_clip(), method.query_views)
+        ]
+
+        @torch.inference_mode()
+        def search(_: object = None) -> int:
+            return len(method.search(method.describe_query(chunks), library))
+
+        if not (matches := search()):
+            raise SystemExit("the copy was not found")
+        hours, queries = sum(video.duration for video in library.videos) / 3600, 2 if self.tiny else 16
+        print(f"A decoded query of {chunks[-1].end:.0f} s with {matches} copies, against {hours:,.1f} hours:")
+        show("  alone", 1000 * best_seconds(search), "ms")
+        with ThreadPoolExecutor(8) as pool:
+            spent = best_seconds(lambda: list(pool.map(search, range(queries))), repeats=1)
+        show(f"  in a batch of {queries}", 1000 * spent / queries, "ms", at_most=50)
+
+    def make_clip(self) -> Path:
+        """Of 30 s in 1080p H.264."""
+        return make_input("10-seconds" if self.tiny else "1080p", self.folder) / "0.mp4"
+
+    def make_library(self) -> Path:
+        """The two clips that the query shows, distractors from other footage, and simulated hours like those."""
+        if (index := self.folder / f"library{'-tiny' * self.tiny}").exists():
+            return index
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            (other := Path(scratch, "other")).mkdir()
+            for number in range(4):
+                shutil.copy(sample_clip("carphone_pristine"), other / f"{number}.mp4")
+            Index(unfinished := Path(scratch, "index"), device="cpu").add(map(sample_clip, ("bikes", "bigbuckbunny")))
+            large_library.distract(self.footage or other, unfinished, 0.07 if self.tiny else 2)
+            large_library.simulate(unfinished, 0.3 if self.tiny else 1000)
+            return unfinished.rename(index)
+
+    def _method(self, name: str, device: torch.device | None = None) -> Method:
+        if self.on_gpu:
+            faiss_gpu.fault(self.device)  # so that it is in use from the first run on
+        return build_method(new_recipe(Config(method=name)), Config(), device or self.device)
+
+    def _pictures(self, views: Views, count: int, device: torch.device) -> torch.Tensor:
+        """(count, H, W) of the demo's footage, over and over."""
+        chunks = read_video(sample_clip("bikes"), views)
+        pictures = torch.cat([torch.from_numpy(pixels) for chunk in chunks for pixels in chunk.pictures.values()])
+        return torch.stack(list(islice(cycle(pictures), count))).to(device)
+
+
+def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """After one run to warm up."""
+    times = []
+    for _ in range(1 + repeats):
+        began = now()
+        work()
+        times.append((now() - began).wall)
+    return min(times[1:])
+
+
+def show(name: str, value: float, unit: str, at_least: float | None = None, at_most: float | None = None) -> None:
+    verdict = ""
+    if at_least is not None:
+        verdict = f"{'met' if value >= at_least else 'MISSED'}: at least {at_least:,}"
+    elif at_most is not None:
+        verdict = f"{'met' if value <= at_most else 'MISSED'}: at most {at_most:,}"
+    print(f"{name:<52}{value:>12,.2f} {unit:<12}{verdict}".rstrip(), flush=True)
+
+
+def run_parts(options: argparse.Namespace) -> Iterator[str]:
+    """Yields the names of those that fail."""
+    deadline = time.monotonic() + 60 * options.minutes
+
+    def start(step: str) -> subprocess.Popen[bytes]:
+        device = "cpu" if step.startswith("make") else options.device
+        flags = ["--tiny"] * options.tiny + ["--footage", str(options.footage)] * bool(options.footage)
+        command = [sys.executable, "-u", __file__, "--step", step, "--device", device, "--keep", options.keep, *flags]
+        started.append(subprocess.Popen(command, start_new_session=True))
+        return started[-1]
+
+    def finish(process: subprocess.Popen[bytes], seconds: float) -> bool:
+        try:
+            return process.wait(max(0, min(seconds, deadline - time.monotonic()))) == 0
+        except subprocess.TimeoutExpired:
+            print("Out of time.", flush=True)
+            return False
+        finally:
+            stop(process)
+
+    def stop(process: subprocess.Popen[bytes]) -> None:
+        if process in started:
+            started.remove(process)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    started: list[subprocess.Popen[bytes]] = []
+    parts = [part for part in PARTS if part in (options.parts or PARTS)]
+    try:
+        makers = {step: start(step) for step in {step for part in parts for step in NEEDS.get(part, ())}}
+        for part in parts:
+            if part not in ("paths", "agreement", "tests"):
+                # Nothing may run beside a measurement, but half of the time that is left belongs to those.
+                until = (time.monotonic() + deadline) / 2
+                lacking = [step for step, maker in makers.items() if not finish(maker, until - time.monotonic())]
+                if NEEDS.get(part, set()).intersection(lacking):
+                    print(f"\n## {part}\nIts input could not be made.", flush=True)
+                    yield part
+                    continue
+            print(f"\n## {part}", flush=True)
+            if not finish(start(part), PARTS[part] * options.minutes / 9.5):
+                yield part
+    finally:
+        for process in list(started):
+            stop(process)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(PARTS)}")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--tiny", action="store_true", help="inputs too small to measure anything")
+    parser.add_argument("--minutes", type=float, default=9.5, help="the limit for all parts together")
+    parser.add_argument("--keep", type=Path, help="a folder in which made inputs are kept for the next run")
+    parser.add_argument("--footage", type=Path, help="videos for the library's distractors; the default is one clip")
+    parser.add_argument("--step", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"unknown part {unknown.pop()}; choose from {', '.join(PARTS)}")
+    if options.step:
+        torch.manual_seed(0)
+        if options.step == "paths":
+            options.device = "cpu"  # it must also answer where the GPU is unusable
+        with torch.inference_mode():
+            getattr(Checks(options), options.step)()
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := (options.keep or Path(scratch)).absolute()).mkdir(parents=True, exist_ok=True)
+        options.keep = folder
+        failed = list(run_parts(options))
+    print(f"\nFailed: {', '.join(failed)}" if failed else "\nEvery part ran.")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()
