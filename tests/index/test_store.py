@@ -61,7 +61,7 @@ def test_the_library_is_opened_again_only_after_a_change(store):
     assert store.library() is library
     with store.catalogue(write=True) as catalogue:
         entry = catalogue.entry("v1")
-        catalogue.amend("v1", entry._replace(video=entry.video._replace(id="moved")))
+        catalogue.amend(entry, entry._replace(video=entry.video._replace(id="moved")))
     assert contents(store.library()) == {"moved": 1, "v2": 2}
 
 

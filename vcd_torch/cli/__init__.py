@@ -1,11 +1,40 @@
 """The `vcd` command: a thin layer over the public functions."""
 
+import os
+import signal
 import sys
 
 from vcd_torch.errors import VcdError
 
+EXIT_INTERRUPTED = 130
+
 
 def main() -> None:
+    # Libraries may turn the interrupt into an error of their own, above all while they are being imported.
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        if interrupted:  # the user will not wait for the work to be wound up, and the index does not need it
+            os._exit(EXIT_INTERRUPTED)
+        interrupted = True
+        raise KeyboardInterrupt
+
+    if listening := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        _run()
+    except BaseException:
+        if not interrupted:
+            raise
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(EXIT_INTERRUPTED)
+    finally:
+        if listening and not interrupted:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _run() -> None:
     from vcd_torch.cli.app import app
     from vcd_torch.cli.options import with_ray_address
     from vcd_torch.cli.terminal import say
@@ -17,4 +46,7 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         say(f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        sys.exit(1)
+    except MemoryError:
+        say("error: out of memory; try fewer --workers")
         sys.exit(1)

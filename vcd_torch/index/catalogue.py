@@ -139,12 +139,13 @@ class Catalogue:
             self._execute("DELETE FROM videos WHERE id = ?", row[:1])
             self._execute("UPDATE shards SET live = live - 1, ledger = ledger - ? WHERE name = ?", [row[-1], row[-3]])
 
-    def amend(self, video_id: str, entry: Entry) -> bool:
-        """Give a stored fingerprint another entry. False if another writer has taken it away."""
-        if place := self.place_of(video_id):
-            self.drop_video(video_id)
-            self._put(entry, *place)
-        return bool(place)
+    def amend(self, old: Entry, new: Entry) -> bool:
+        """Give a stored fingerprint another entry. False if `old` is no longer what is stored."""
+        if not (row := self._row(old.video.id)) or _entry(row) != old:
+            return False
+        self.drop_video(old.video.id)
+        self._put(new, row[-3], row[-2])
+        return True
 
     def mend(self, lost_shards: Iterable[str]) -> list[str]:
         """Keep the sound rows of the other shards. Returns the ids of the rest, as far as they can be read."""

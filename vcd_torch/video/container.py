@@ -11,7 +11,9 @@ from av.codec.hwaccel import HWAccel
 from av.stream import Disposition
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
-from vcd_torch.video.sampling import check_limits
+from vcd_torch.video.allowance import allow_for
+from vcd_torch.video.length import may_be_too_long, refuse_if_too_long
+from vcd_torch.video.sampling import check_size
 
 # FFmpeg plays these as video: lists of other files, and text.
 _NOT_VIDEO = {"concat", "dash", "hls", "imf", "tty"}
@@ -22,6 +24,18 @@ _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__versio
 @contextmanager
 def open_stream(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.VideoStream]:
     """The main video stream of a file. Errors inside the block become `UnreadableVideo`."""
+    with _open_stream(path, hwaccel) as stream:
+        if not may_be_too_long(stream, path.stat().st_size):
+            yield stream
+            return
+        refuse_if_too_long(stream)
+    with _open_stream(path, hwaccel) as stream:
+        yield stream
+
+
+@contextmanager
+def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream]:
+    allow_for(0)
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -41,7 +55,8 @@ def open_stream(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.Video
             stream = next((stream for stream in streams if stream is best), streams[0])
             if stream.codec_context is None:
                 raise UnreadableVideo("no decoder for its video codec")
-            check_limits(stream.codec_context.width, stream.codec_context.height, 0)
+            check_size(stream.codec_context.width, stream.codec_context.height)
+            allow_for(stream.codec_context.width * stream.codec_context.height)
             yield stream
     except av.FFmpegError as error:
         raise NotAVideo(f"not a video, or damaged beyond reading ({error.strerror})") from None

@@ -1,10 +1,12 @@
 """Decodes in a subprocess, so that a decoder that hangs or crashes costs one file and no more."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.messages import ChunkHeader, Finished, Request, receive, send
 
 STALL_SECONDS = 60
+_WORKER = "vcd_torch.video.worker"
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from {} import main; main()"
 
 
@@ -23,7 +26,7 @@ class DecodingProcess:
     """Reads one file at a time, a chunk ahead of its consumer. Restarts itself when it has to."""
 
     def __init__(self) -> None:
-        self._process = start_python("vcd_torch.video.worker")
+        self._process = _start_decoder()
         self._silent_seconds: int | None = None  # None while nothing is awaited
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -31,7 +34,8 @@ class DecodingProcess:
     def read(self, path: Path, views: Views, decoder: ReadingMode, threads: int) -> Iterator[Chunk]:
         """As `read_video`."""
         if self._process.poll() is not None and not self._closed.is_set():
-            self._process = start_python("vcd_torch.video.worker")
+            self._stop()
+            self._process = _start_decoder()
         process = self._process
         finished = None
         try:
@@ -89,12 +93,35 @@ class DecodingProcess:
                 pipe.close()
 
 
-def start_python(module: str) -> subprocess.Popen[bytes]:
+def _start_decoder() -> subprocess.Popen[bytes]:
+    """A stuck decoder would never notice that this process was killed. Linux can end it when a pipe closes."""
+    if sys.platform != "linux":
+        return start_python(_WORKER)
+    import fcntl
+
+    theirs, ours = os.pipe()
+    try:
+        process = start_python(_WORKER, [theirs])
+        with suppress(OSError):
+            fcntl.fcntl(theirs, fcntl.F_SETOWN, process.pid)
+            fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+    except BaseException:
+        os.close(ours)
+        raise
+    finally:
+        os.close(theirs)
+    weakref.finalize(process, os.close, ours)
+    return process
+
+
+def start_python(module: str, shared_files: Sequence[int] = ()) -> subprocess.Popen[bytes]:
     """Runs the `main` of a module. Unlike `multiprocessing`, this never imports the user's script again."""
     return subprocess.Popen(
         [sys.executable, "-c", _PROGRAM.format(module), *map(str, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        pass_fds=shared_files,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for every core
     )

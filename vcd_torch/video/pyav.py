@@ -4,14 +4,13 @@ import heapq
 from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import cast
 
 import av
 import numpy as np
 
-from vcd_torch.video.clock import Clock
 from vcd_torch.video.frames import Pixels, View, Views
 from vcd_torch.video.groups import Packets, can_split, decode_groups
+from vcd_torch.video.length import Ending, clock_for, container_of, format_has, packets_of
 from vcd_torch.video.sampling import MAX_PIXELS
 from vcd_torch.video.scaling import Scaler
 
@@ -20,7 +19,9 @@ _LOOKAHEAD = 34
 # Deblocking changes nothing visible once a frame is shrunk to this share of its area.
 _SHRUNK_ENOUGH = 1 / 3
 _SMALL_FRAME = 450_000
+_MOST_STRETCH = 50
 _LOST_FRAMES = "some frames could not be decoded"
+_CUT_SHORT = "the file ends too soon"
 
 
 class PyAVSource:
@@ -33,13 +34,11 @@ class PyAVSource:
         self._stored_stamps: list[int] = []
         self._transposed, self._right, self._down = False, 1, 1
 
-        flags = {flag.name for flag in av.format.Flags if stream.container.format.flags & cast(int, flag.value)}
-        self._unstamped = "no_timestamps" in flags
+        self._unstamped = format_has(stream, av.format.Flags.no_timestamps)
         # AVI stamps packets in the order stored, which B-frames make differ from the order shown.
         self._stamped_in_storage_order = stream.container.format.name == "avi"
         self._tick = float(stream.time_base or 1)
-        rate = (stream.codec_context.framerate if self._unstamped else None) or stream.guessed_rate or 25
-        self._clock = Clock(1 / float(rate), may_leap="ts_discont" in flags)
+        self._clock = clock_for(stream)
 
         decoder = stream.codec_context
         pixels = decoder.width * decoder.height
@@ -52,17 +51,18 @@ class PyAVSource:
             decoder.options["skip_loop_filter"] = "all"
 
     def spans(self) -> Iterator[tuple[av.VideoFrame, float]]:
-        shown, since = None, 0.0
+        shown = None
         for frame, timestamp in self._frames():
             time = self._clock.tell(timestamp)
             if shown is None:
                 self._measure(frame)
             else:
                 yield shown, time
-            shown, since = frame, time
+            shown = frame
         if shown is not None:
-            stated = 0 if self._unstamped else (shown.duration or 0) * self._tick
-            yield shown, since + (stated or self._clock.interval)
+            end = self._clock.end(0 if self._unstamped else (shown.duration or 0) * self._tick)
+            self.damage = self.damage or ("some timestamps are wrong" if self._clock.doubted else None)
+            yield shown, end
 
     def picture(self, frame: av.VideoFrame, view: View) -> Pixels:
         height, width = view.size(self.width / self.height)
@@ -79,7 +79,11 @@ class PyAVSource:
             a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
             self._transposed = abs(b) > abs(a)
             self._right, self._down = (-1 if step < 0 else 1 for step in ((c, b) if self._transposed else (a, d)))
-        size = max(1, round(frame.width * (self._stream.sample_aspect_ratio or 1))), frame.height
+        stretch = self._stream.sample_aspect_ratio or 1
+        size = (
+            max(1, round(frame.width * (stretch if 1 / _MOST_STRETCH < stretch < _MOST_STRETCH else 1))),
+            frame.height,
+        )
         self.width, self.height = size[::-1] if self._transposed else size
 
     def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
@@ -101,10 +105,10 @@ class PyAVSource:
             try:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
-                self.damage = _LOST_FRAMES
+                self.damage = self.damage or _LOST_FRAMES
                 continue
             if any(frame.is_corrupt for frame in frames):
-                self.damage = _LOST_FRAMES
+                self.damage = self.damage or _LOST_FRAMES
             yield from frames
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, bool]]:
@@ -134,12 +138,21 @@ class PyAVSource:
         return any(view.ticks_before(end) > view.ticks_before(start) for view in self._scalers)
 
     def _demux(self) -> Iterator[av.Packet]:
+        ending, index = Ending(self._stream), self._stream.index
+        most = container_of(self._stream).size + _LOOKAHEAD
         try:
-            for packet in cast(av.container.InputContainer, self._stream.container).demux(self._stream):
+            for count, packet in enumerate(packets_of(self._stream, *ending.streams)):
                 self._alive()
-                if packet.is_corrupt:
-                    self.damage = _LOST_FRAMES
+                if count > most:  # more packets than bytes: a damaged table could go on for days
+                    raise EOFError
                 if packet.size:
-                    yield packet
-        except av.FFmpegError:
+                    ending.see(packet)
+                if packet.stream_index == index:
+                    if packet.is_corrupt:
+                        self.damage = _LOST_FRAMES
+                    if packet.size:
+                        yield packet
+        except (av.FFmpegError, EOFError):
             self.damage = "the end of the file could not be read"
+        if ending.is_early:
+            self.damage = _CUT_SHORT

@@ -10,6 +10,8 @@ from vcd_torch.video.frames import TIME_TOLERANCE, Chunk, Pixels, View, Views
 
 CHUNK_SECONDS = 16.0
 MAX_HOURS = 200
+# Past this length a video needs a frame a minute. A few kilobytes could otherwise keep a core busy for hours.
+SPARSE_HOURS = 4
 MAX_PIXELS = 16384 * 8704
 
 
@@ -28,11 +30,16 @@ class Source(Protocol):
         """The frame, upright and at the view's size."""
 
 
-def check_limits(width: int, height: int, seconds: float) -> None:
+def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise UnreadableVideo(f"frames of {width}x{height} are past the limit of 16K; scale the video down")
+
+
+def check_length(seconds: float, frames: int) -> None:
     if seconds > MAX_HOURS * 3600:
         raise UnreadableVideo(f"longer than the limit of {MAX_HOURS} hours; split the video")
+    if seconds > SPARSE_HOURS * 3600 + 60 * frames:
+        raise UnreadableVideo(f"past {SPARSE_HOURS} hours a video needs a frame a minute; give it a steady frame rate")
 
 
 def sample(source: Source, views: Views) -> Iterator[Chunk]:
@@ -47,8 +54,9 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
             held.clear()
         return Chunk(pictures, start, end, source.width, source.height, source.damage)
 
-    for frame, until in source.spans():
-        check_limits(source.width, source.height, until)
+    for frames, (frame, until) in enumerate(source.spans(), 1):
+        check_size(source.width, source.height)
+        check_length(until, frames)
         while end < until:
             if end == start + CHUNK_SECONDS:
                 if until <= end + TIME_TOLERANCE:

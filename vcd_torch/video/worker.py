@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.video.allowance import confine
 from vcd_torch.video.messages import Alive, ChunkHeader, Finished, Request, private_output, receive, send
 from vcd_torch.video.reading import read_video
 
@@ -29,6 +30,8 @@ def serve(request: Request, output: IO[bytes]) -> None:
             send(output, header, *(pixels.ravel().data for pixels in chunk.pictures.values()))
     except UnreadableVideo as error:
         send(output, Finished(str(error), is_video=not isinstance(error, NotAVideo)))
+    except MemoryError:
+        send(output, Finished("the decoder asked for more memory than it may have"))
     except Exception as error:
         send(output, Finished(f"the decoder failed ({error!r})"))
     else:
@@ -37,6 +40,7 @@ def serve(request: Request, output: IO[bytes]) -> None:
 
 def main() -> None:
     output = private_output()
+    confine()
     with suppress(EOFError, BrokenPipeError):
         while isinstance(request := receive(sys.stdin.buffer), Request):
             serve(request, output)
