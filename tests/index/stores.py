@@ -1,5 +1,11 @@
 """Made-up videos: number n has the id `vn`, and 16 kB that all say n."""
 
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
 import torch
 
 from vcd_torch.index.catalogue import Recipe
@@ -18,3 +24,19 @@ def contents(library):
 
 def shard_files(store):
     return sorted((store.folder / "shards").iterdir(), key=lambda path: path.stat().st_size)
+
+
+@contextmanager
+def read_only(folder):
+    """A copy that cannot be written to. Root could write anyway, so it becomes another user for the time."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        copy = shutil.copytree(folder, Path(scratch, "index"))
+        for path in (copy, *copy.rglob("*")):
+            path.chmod(0o555 if path.is_dir() else 0o444)
+        user = os.geteuid()
+        os.seteuid(user or 65534)
+        try:
+            yield copy
+        finally:
+            os.seteuid(user)

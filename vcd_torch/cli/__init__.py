@@ -36,11 +36,11 @@ def main() -> None:
 
 def _run() -> None:
     from vcd_torch.cli.app import app
-    from vcd_torch.cli.options import with_ray_address
+    from vcd_torch.cli.options import spelled_out
     from vcd_torch.cli.terminal import say
 
     try:
-        app(with_ray_address(sys.argv[1:]), prog_name="vcd")
+        app(spelled_out(sys.argv[1:]), prog_name="vcd")
     except VcdError as error:
         say(f"error: {error}")
         sys.exit(1)
