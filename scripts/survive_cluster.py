@@ -35,11 +35,12 @@ ENVIRONMENT = {
 _HEAD = """
 import sys
 from vcd_torch.jobs.dispatcher import start_here
+answers, sys.stdout = sys.stdout, sys.stderr
 start_here(int(sys.argv[1]), num_gpus=0, object_store_memory=200 << 20)
 import ray
-print(ray.get_runtime_context().gcs_address, flush=True)
+print(ray.get_runtime_context().gcs_address, file=answers, flush=True)
 for line in sys.stdin:
-    print(sum(node["Alive"] for node in ray.nodes()), flush=True)
+    print(sum(node["Alive"] for node in ray.nodes()), file=answers, flush=True)
 """
 # As `ray.cluster_utils` adds a node, but in a process group of its own. `ray start` does not stay on loopback.
 _NODE = """

@@ -35,3 +35,37 @@ def test_nothing_to_read_is_an_error(tmp_path):
         find_videos(tmp_path)
     with pytest.raises(VcdError, match=r"no such file.*typo"):
         find_videos(tmp_path / "typo")
+
+
+def test_local_names_that_look_like_urls_or_patterns_stay_local(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make(tmp_path, *(names := ["Talk: part 1.mp4", "a::b.mp4", "s3:/x.mp4", "[1].mp4"]), "1.mp4")
+    found = find_videos([name.replace("/", "//") for name in names])
+    assert [video.location for video in found] == [str(tmp_path / name) for name in names]
+
+
+def test_file_urls_are_paths(tmp_path):
+    make(tmp_path, "a b.mp4")
+    for url in (f"file://{tmp_path}/a b.mp4", (tmp_path / "a b.mp4").as_uri(), f"file://{tmp_path}/*.mp4"):
+        assert [video.location for video in find_videos(url)] == [str(tmp_path / "a b.mp4")]
+
+
+@pytest.mark.parametrize(
+    ("videos", "cause"),
+    [
+        (None, "from None"),
+        (3, "of the type int"),
+        ([["a.mp4"]], "of the type list as one video"),
+        ({"a": None}, "None as one video"),
+        ({"a": "."}, "'a' must name one video"),
+        ({"a": "memory://clips/"}, "'a' must name one video"),
+        ({"": b"x"}, "cannot be empty"),
+        ({1: b"x", "1": b"y"}, "two videos have the id '1'"),
+        ({}, "no video files"),
+        (Path("https://host/a.mp4"), "as a string"),
+        ("nonsense://a.mp4", "no protocol 'nonsense'"),
+    ],
+)
+def test_what_is_no_video_is_refused(videos, cause):
+    with pytest.raises(VcdError, match=cause):
+        find_videos(videos)

@@ -20,9 +20,9 @@ from vcd_torch.index.catalogue import Entry, Recipe
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.shard import Shard
 from vcd_torch.index.store import Store
-from vcd_torch.jobs.changes import Stamp
 from vcd_torch.jobs.forms import Describe
 from vcd_torch.jobs.job import Job
+from vcd_torch.jobs.stamps import Stamp
 from vcd_torch.jobs.tasks import Finished, Tools
 from vcd_torch.jobs.worker import BatchTask, decode, encode, shared_store
 from vcd_torch.results import Additions, Video

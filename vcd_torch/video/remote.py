@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -137,6 +138,8 @@ def _locate(url: Url) -> tuple[Any, str]:
 def _stamp_of(facts: dict[str, Any]) -> Stamp:
     # Where the server does not say, the file must count as changed.
     version = next((facts[name] for name in _VERSIONS if facts.get(name)), None) or uuid.uuid4()
+    if isinstance(version, datetime):  # a listing may give as a number what `info` gives as a date
+        version = version.timestamp()
     digest = hashlib.blake2b(str(version).strip('"').encode(), digest_size=8).digest()
     return facts.get("size") or 0, int.from_bytes(digest, signed=True)
 
