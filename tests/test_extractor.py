@@ -126,11 +126,14 @@ def test_a_fingerprint_must_suit_its_use(extractor, fingerprint, excerpt, tmp_pa
         (lambda: index.search(fingerprint), "another method, codebook or"),
         (lambda: index.search(without(fingerprint, "query.")), "no query form"),
         (lambda: vcd_torch.train(fingerprint, tmp_path / "a.safetensors"), "pass the video itself"),
-        (lambda: Extractor(index, method="minhash"), "built with the method geometric"),
+        (lambda: Extractor(index, method="minhash"), "brings its own method"),
     ]:
         with pytest.raises(VcdError, match=message):
             use()
-    assert [match.ref_id for match in index.search(Extractor(index).fingerprint(excerpt, "query"))] == ["old"]
+    query = Extractor(Index(index.folder)).fingerprint(excerpt, "query")
+    assert [match.ref_id for match in index.search(query)] == ["old"]
+    empty = Index(method="ordinal")
+    assert empty.add({"new": Extractor(empty).fingerprint(excerpt)}).added == ["new"]
 
 
 def test_mistakes_in_a_call_are_named(extractor, excerpt, bikes):
@@ -147,6 +150,18 @@ def test_mistakes_in_a_call_are_named(extractor, excerpt, bikes):
     ]:
         with pytest.raises(VcdError, match=message):
             call()
+
+
+def test_another_default_dtype_is_refused(extractor, excerpt, fingerprint, bikes):
+    torch.set_default_dtype(torch.float64)
+    try:
+        for call in lambda: extractor(bikes[:1]), lambda: vcd_torch.compare(fingerprint, fingerprint):
+            with pytest.raises(VcdError, match="default dtype"):
+                call()
+        with pytest.raises(VcdError, match="default dtype"):
+            extractor.fingerprint(excerpt)
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_the_points_of_frames_are_those_that_are_stored(extractor, bikes, fingerprint, device):

@@ -110,6 +110,8 @@ def test_decords_frames_and_timestamps_are_taken(bunny, tmp_path):
     frames = Frames(batch, timestamps=reader.get_frame_timestamp(numbers))
     assert torch.equal(pictures(frames, view), pictures(Frames(batch.asnumpy(), RATE), view))
     assert repr(Frames(batch, reader.get_avg_fps())) == "Frames(20 frames of 320x180, 0.8 s)"
+    with pytest.raises(VcdError, match="VideoReader is a decoder"):
+        is_held(reader)
 
 
 def test_grey_frames_have_no_colour():

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from vcd_torch.api.index import Index
+from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import resolve_options
 from vcd_torch.config import ConfigLike
 from vcd_torch.errors import UnreadableVideo, VcdError
@@ -60,12 +61,16 @@ class Extractor(torch.nn.Module):
         decoder: DecoderName = "auto",
         workers: int | None = None,
     ) -> None:
-        """With an `index` that holds videos already, it takes that one's method, settings and codebook."""
+        """With an `index`, it takes that one's method, settings and codebook."""
         super().__init__()
         if not isinstance(index, Index | None):
             raise VcdError(f"an Extractor takes an Index, not {index!r}; name a method as Extractor(method=...)")
         self._config, self._runtime, _ = resolve_options(method, config, codebook, "cpu", decoder, workers)
-        self._recipe = new_recipe(self._config) if index is None else index.store.recipe()
+        if index is not None:
+            if method or config or codebook:
+                raise VcdError("an index brings its own method, config and codebook; give either it or those")
+            self._config = index._setup.config
+        self._recipe = index.store.recipe() if index is not None and index.store.exists() else new_recipe(self._config)
         check_recipe(self._recipe, self._config)
         self._move_to(torch.device("cpu"))
 
@@ -87,17 +92,22 @@ class Extractor(torch.nn.Module):
                 f"the frames are on {frames.device} and the Extractor on {self.device}; move either with `to`"
             )
         frames = as_tchw(frames.detach(), find_layout(frames.shape, None, ("TCHW", "THWC", "THW")))
-        if value_range is None or not torch.compiler.is_compiling():
+        compiling = torch.compiler.is_compiling()
+        if value_range is None or not compiling:
             value_range = find_value_range(frames, value_range)
         # Half precision would move points and change keys.
-        with torch.autocast("cuda" if frames.is_cuda else "cpu", enabled=False):
-            if torch.compiler.is_compiling():
+        with torch.autocast(self.device.type, enabled=False) if compiling else plain_modes():
+            if compiling:
                 pictures = Shrinker(frames.shape[2], frames.shape[3], STORED_VIEW, value_range, self.device)(frames)
             else:
                 pictures = pictures_of(frames, list(range(len(frames))), value_range, STORED_VIEW, str(self.device))
             points, keys = keyed_points(pictures, method.describing.points, method.codebook)
         return FramePoints(points.position, points.descriptor, keys, points.valid)
 
+    if TYPE_CHECKING:
+        __call__ = forward
+
+    @plain_modes()
     def fingerprint(self, video: OneVideo, form: Literal["stored", "query", "both"] = "both") -> dict[str, Tensor]:
         """CPU tensors that stand in for the video: its `stored` form as a reference, its `query` form as a query."""
         if form not in ("stored", "query", "both"):

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
+from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import FiltersAndOptions, Options, resolve_both, resolve_options
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Matches, Outcome
@@ -10,6 +11,7 @@ from vcd_torch.video.discovery import find_videos
 from vcd_torch.video.inputs import PathLike, Videos
 
 
+@plain_modes()
 def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOptions]) -> Matches:
     """Find the stretches of `queries` that were copied from `references`, without keeping an index."""
     controls, setup = resolve_both(options)
@@ -22,6 +24,7 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
     return search_files(job, query_inputs, describe_library(job, reference_inputs, result), result, controls)
 
 
+@plain_modes()
 def train(videos: Videos, output: PathLike, **options: Unpack[Options]) -> Outcome:
     """Learn a codebook from videos and write it to `output`, a safetensors file."""
     setup = resolve_options(**options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import Filters, Options, resolve_filters, resolve_options
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue
@@ -53,6 +54,7 @@ class Index:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept_job": None}
 
+    @plain_modes()
     def add(self, videos: Videos) -> Additions:
         """Store the videos that are new or changed. The index is created if need be.
 
@@ -63,6 +65,7 @@ class Index:
 
         return index_files(self._job(create=True), self.store, inputs)
 
+    @plain_modes()
     def search(self, videos: Videos, **filters: Unpack[Filters]) -> Matches:
         """Find the stretches of these videos that were copied from stored ones."""
         inputs, controls = find_videos(videos), resolve_filters(**filters)
@@ -73,6 +76,7 @@ class Index:
             raise VcdError(f"{self.store} is empty; add videos to it first")
         return search_files(job, inputs, library, Matches(), controls)
 
+    @plain_modes()
     def remove(self, videos: PathLike | Iterable[PathLike]) -> list[str]:
         """Forget these ids or files, or all files under these folders, and return their ids.
 
@@ -89,6 +93,7 @@ class Index:
         self.store.remove(removed)
         return sorted(removed)
 
+    @plain_modes()
     def merge(self, others: "Index | PathLike | Iterable[Index | PathLike]") -> Additions:
         """Copy in the videos of other indexes, without decoding. This index is created if need be.
 
@@ -106,10 +111,12 @@ class Index:
         self.store.create(recipe)
         return merge(self.store, sources)
 
+    @plain_modes()
     def check(self) -> None:
         """Compare every stored byte with its checksum, and raise `VcdError` if any is damaged."""
         self.store.check()
 
+    @plain_modes()
     def repair(self) -> list[str]:
         """Drop the damaged parts, and return the ids of their videos, which the next `add` will read again."""
         return self.store.repair()

@@ -8,6 +8,7 @@ from typing import Unpack
 
 import msgspec
 
+from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import Options, resolve_options
 from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
@@ -33,6 +34,7 @@ class Evaluation(Outcome):
         return as_markdown(list(self.tables.values()))
 
 
+@plain_modes()
 def evaluate(
     videos: Videos,
     output: PathLike,

@@ -33,7 +33,7 @@ _HEADER = (FINGERPRINT, "duration", "size", "recipe", "damage")
 
 def pack(video: Video, recipe: Recipe, forms: Forms) -> Tensors:
     """Ordinary contiguous tensors on the CPU, none of which shares its memory."""
-    with torch.inference_mode(False), torch.device("cpu"):
+    with torch.inference_mode(False):
         header = {
             FINGERPRINT: torch.tensor(FORMAT),
             "duration": torch.tensor(video.duration, dtype=torch.float64),
@@ -84,7 +84,7 @@ def unpack(source: Input, recipe: Recipe, form: Form, device: torch.device) -> t
 
 
 def _on_cpu(value: Any) -> torch.Tensor:
-    return value.detach().cpu() if isinstance(value, torch.Tensor) else torch.tensor(value, device="cpu")
+    return value.detach().cpu() if isinstance(value, torch.Tensor) else torch.tensor(value)
 
 
 def _digest(recipe: Recipe) -> bytes:

@@ -102,6 +102,8 @@ def as_frames(video: Any) -> Frames | None:
     # A `DataLoader` turns a tuple into a list.
     if isinstance(video, tuple | list) and len(video) == 3 and is_array(video[0]) and isinstance(video[2], Mapping):
         return Frames(video[0], video[2].get("video_fps"), layout=_time_first(video[0]))
+    if hasattr(video, "get_batch") or hasattr(video, "get_frames_at"):  # or all of it would be decoded into a list
+        raise VcdError(f"a {type(video).__name__} is a decoder; pass its file, or the frames that it gives")
     if is_array(video):
         raise VcdError(
             f"a bare array of shape {tuple(video.shape)} has no frame rate; "

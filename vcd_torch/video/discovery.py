@@ -31,7 +31,7 @@ def find_videos(videos: Videos) -> list[Input]:
     elif isinstance(videos, Mapping):
         return _unique([_with_id(video, str(name)) for name, video in videos.items()], [])
     elif isinstance(videos, Iterable) or hasattr(videos, "__getitem__"):
-        given = list(videos)
+        given = list(videos)  # type: ignore[arg-type]
     else:
         raise VcdError(f"cannot take videos from {_kind(videos)}; {_WANTED}")
     found: list[Input] = []
