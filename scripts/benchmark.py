@@ -29,6 +29,7 @@ from vcd_torch.devices import choose_device
 from vcd_torch.features.codebook import limit_faiss_threads
 from vcd_torch.index.library import Library
 from vcd_torch.methods.geometric.candidates import find_candidates
+from vcd_torch.methods.geometric.votes import cast_votes
 from vcd_torch.methods.geometric.window import windows
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import core_count
@@ -126,7 +127,9 @@ class Benchmark:
 
         def candidates(pieces: Iterable) -> None:
             for window in windows(pieces):
-                find_candidates(window, self.library, method.searching.postings)
+                find_candidates(
+                    cast_votes(window.points, self.library, method.searching.postings), window, self.library
+                )
 
         entries = []
         for file in files:

@@ -1,7 +1,7 @@
 """What jobs return. Times are seconds from the first frame shown."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, overload
 
 
@@ -62,6 +62,8 @@ class Segment:
     ref_region: Region = field(default_factory=Region)
     timing_determined: bool = True
     """False where nothing moves: the pictures are the same, but other moments would fit as well."""
+    transform: tuple[float, ...] = field(default=(1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0), repr=False)
+    """The homography from the reference's frame to the query's, row by row. Both frames span -1 to 1."""
 
     def ref_time(self, query_time: float) -> float:
         """The moment of the reference that the query shows then; the line is carried on beyond the ends."""
@@ -92,6 +94,32 @@ class Match(Segment):
     query_coverage: float
     ref_coverage: float
     """The share of each video's duration that this match spans."""
+
+    @classmethod
+    def of_whole(cls, query: Video, reference: Video) -> "Match":
+        return cls(
+            query_id=query.id,
+            ref_id=reference.id,
+            score=1.0,
+            query_start=0.0,
+            query_end=query.duration,
+            ref_start=0.0,
+            ref_end=reference.duration,
+            query_coverage=1.0,
+            ref_coverage=1.0,
+        )
+
+    def swapped(self) -> "Match":
+        """The same match, with the reference as the query."""
+        names = ("id", "start", "end", "region", "coverage")
+        ends = (("query", "ref"), ("ref", "query"))
+        sides = {f"{one}_{name}": getattr(self, f"{other}_{name}") for name in names for one, other in ends}
+        a, b, c, d, e, f, g, h, i = self.transform
+        adjugate = e * i - f * h, c * h - b * i, b * f - c * e, f * g - d * i, a * i - c * g, c * d - a * f
+        adjugate += d * h - e * g, b * g - a * h, a * e - b * d  # type: ignore[assignment]
+        rotation = self.rotation if self.mirrored else -self.rotation
+        inverse = tuple(value / adjugate[-1] for value in adjugate)
+        return replace(self, **sides, speed=1 / self.speed, rotation=rotation, transform=inverse)
 
 
 class PairSummary(NamedTuple):
@@ -188,7 +216,7 @@ class Group:
     keep: str
     duplicates: list[str]
     reasons: dict[str, str]
-    """For each duplicate, why the kept file is the better one."""
+    """For each duplicate, what makes it the lesser file."""
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from vcd_torch.api.index import Index
+from vcd_torch.api.modes import plain_modes
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.progress import Progress
 from vcd_torch.results import Duplicates, Matches
@@ -11,16 +13,27 @@ from vcd_torch.video.discovery import VIDEO_SUFFIXES
 from vcd_torch.video.inputs import PathLike
 
 
+@plain_modes()
 def write_report(
     result: Matches | Duplicates, path: PathLike, *, index: Index | None = None, progress: Progress | None = None
 ) -> None:
     """Write one HTML page that works offline. `index` lends its thumbnails for references that are not at hand."""
     check_output(path := Path(path))
-    from vcd_torch.methods.geometric.thumbnails import thumbnail_finder
+    from vcd_torch.index.library import Library
+    from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
     from vcd_torch.report.page import write_page
 
-    library = index.store.library() if index and index.store.recipe().method == "geometric" else None
-    write_page(result, path, thumbnail_finder(library) if library else lambda _: None, progress)
+    library = index.store.library() if index and index.store.recipe().method == "geometric" else Library([])
+    numbers = {video.id: number for number, video in enumerate(library.videos)}
+
+    def thumbnails(name: str) -> Any:
+        # A query may lie where a stored video did and have changed since; its size tells.
+        video = result.videos[name]
+        number = numbers.get(name, numbers.get(video.location))
+        is_stored = number is not None and library.videos[number].size == video.size
+        return stored_thumbnails(library, number) if number is not None and is_stored else None
+
+    write_page(result, path, thumbnails, progress)
 
 
 def check_output(path: Path) -> None:

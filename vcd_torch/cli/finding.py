@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from vcd_torch.api import functions
+from vcd_torch.api import deduplication, functions
 from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
 from vcd_torch.cli.output import Destination
@@ -42,6 +42,28 @@ def compare(
         options = setup.options(codebook=codebook, progress=progress)
         result = functions.compare(query, reference, **filtering.filters(), **options)
     destination.deliver(result)
+
+
+def dedup(
+    videos: o.Videos,
+    against: Annotated[
+        list[str] | None, o.option("--against", "PATH...", "Look only for what the videos share with these.")
+    ] = None,
+    folder: Annotated[
+        Path | None, o.option("--index -i", "DIR", "Keep the fingerprints here for the next run.")
+    ] = None,
+    *,
+    destination: Destination,
+    filtering: o.Filtering,
+    setup: o.Setup,
+    codebook: o.Codebook = None,
+    ray: o.Ray = None,
+) -> None:
+    """Find duplicates, contained clips, derived work and shared intros. No file is changed or deleted."""
+    with TerminalProgress() as progress:
+        options = setup.options(codebook=codebook, ray=ray, progress=progress)
+        result = deduplication.dedup(videos, against, folder, **filtering.filters(), **options)
+    destination.deliver(result, Index(folder) if folder else None)
 
 
 def demo(

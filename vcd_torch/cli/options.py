@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
 from functools import wraps
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
@@ -19,6 +20,7 @@ class DecoderChoice(StrEnum):
     auto = "auto"
     pyav = "pyav"
     decord = "decord"
+    nvdec = "nvdec"
 
 
 def option(names: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
@@ -26,6 +28,7 @@ def option(names: str, metavar: str | None, text: str, panel: str | None = None)
 
 
 _METHOD, _HARDWARE, _FILTERS = "Method", "Hardware", "What counts as a copy"
+_SEVERAL_PATHS = ("--against", "--ignore")
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/]+:\d+")
 
 Videos = Annotated[list[str], typer.Argument(metavar="PATH...", help="Video files, folders, URLs or manifests.")]
@@ -74,7 +77,7 @@ class Filtering:
         float, option("--min-coverage", "SHARE", "Leave out pairs that share less of both videos, 0 to 1.", _FILTERS)
     ] = 0.0
     ignore: Annotated[
-        list[str] | None, option("--ignore", "PATH", "Intros or licensed material to pass over. Repeatable.", _FILTERS)
+        list[str] | None, option("--ignore", "PATH...", "Intros or licensed material to pass over.", _FILTERS)
     ] = None
 
     def filters(self) -> Filters:
@@ -102,9 +105,16 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def with_ray_address(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out, so a bare `--ray` gets its address here."""
-    return [
-        "--ray=local" if word == "--ray" and not _RAY_ADDRESS.fullmatch(following) else word
-        for word, following in zip(arguments, [*arguments[1:], ""], strict=False)
-    ]
+def spelled_out(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, nor one with several values; these become plain options."""
+    words: list[str] = []
+    repeated = None
+    for at, (word, following) in enumerate(pairwise([*arguments, ""])):
+        if word == "--":
+            return words + arguments[at:]
+        if word.startswith("-"):
+            repeated = word if word in _SEVERAL_PATHS else None
+        elif repeated and words[-1] != repeated:
+            words.append(repeated)
+        words.append("--ray=local" if word == "--ray" and not _RAY_ADDRESS.fullmatch(following) else word)
+    return words

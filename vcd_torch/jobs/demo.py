@@ -38,8 +38,8 @@ def write_demo(folder: Path) -> tuple[Path, Path]:
     for clip in clips:
         shutil.copy(clip, originals)
     with repost.open("xb") as file, av.open(file, "w", format="mp4") as video:
-        stream = video.add_stream("mpeg4", _RATE)
-        stream.width, stream.height, stream.bit_rate = _WIDTH, _HEIGHT, 1_000_000
+        stream = video.add_stream("libx264", _RATE, options={"preset": "veryfast"})
+        stream.width, stream.height = _WIDTH, _HEIGHT
         for pixels in _edited_frames():
             video.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")))
         video.mux(stream.encode())

@@ -91,6 +91,7 @@ def piece(start, end, ref_start, evidence=10.0, region=(0, 0, 1, 1), cut=False):
         rotation=0,
         query_region=Region(*region),
         ref_region=Region(),
+        transform=(),
     )
 
 

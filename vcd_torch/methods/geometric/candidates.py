@@ -9,7 +9,7 @@ from torch import Tensor
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric.describing import REFRESH_SECONDS, reshaped_aspect
-from vcd_torch.methods.geometric.votes import LEAST_STRENGTH, cast_votes, group_votes
+from vcd_torch.methods.geometric.votes import LEAST_STRENGTH, group_votes
 from vcd_torch.methods.geometric.window import Window
 
 # Seconds of the query and of the reference: short ones for short copies, long ones to pool the votes of faint ones.
@@ -36,9 +36,8 @@ class Candidate:
     """(3, 3) from the reference's frame to the query's. Both frames span -1 to 1."""
 
 
-def find_candidates(window: Window, library: Library, postings: int) -> list[Candidate]:
+def find_candidates(votes: Tensors, window: Window, library: Library) -> list[Candidate]:
     """Strongest first."""
-    votes = cast_votes(window.points, library, postings)
     if not len(votes["weight"]):
         return []
     found = []

@@ -26,6 +26,7 @@ class Copy:
     rotation: float
     query_region: Region
     ref_region: Region
+    transform: tuple[float, ...]
     still: bool = False
 
     @property
@@ -67,6 +68,7 @@ class Copy:
             rotation=self.rotation,
             query_region=self.query_region,
             ref_region=self.ref_region,
+            transform=self.transform,
             timing_determined=not self.still,
         )
 

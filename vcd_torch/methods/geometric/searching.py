@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from vcd_torch.index.library import Library
+from vcd_torch.index.postings import WIDEST
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.candidates import Candidate, find_candidates
@@ -16,11 +17,12 @@ from vcd_torch.methods.geometric.copies import Copy, settle_copies
 from vcd_torch.methods.geometric.judging import still_evidence
 from vcd_torch.methods.geometric.masks import agreement, copied_box
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, SearchSettings
+from vcd_torch.methods.geometric.shortlist import ENOUGH_REFERENCES, MOST_POSTINGS, Shortlist
 from vcd_torch.methods.geometric.stillness import still_shape
 from vcd_torch.methods.geometric.stills import match_still, still_shot
 from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
 from vcd_torch.methods.geometric.verification import Fit, Trail, continued, resumed, verify, within
-from vcd_torch.methods.geometric.votes import LEAST_STRENGTH
+from vcd_torch.methods.geometric.votes import LEAST_STRENGTH, cast_votes
 from vcd_torch.methods.geometric.warps import Warp, is_plausible, orientation, regions
 from vcd_torch.methods.geometric.window import OVERLAP_SECONDS, Window, windows
 
@@ -30,22 +32,45 @@ _TRIES = 2
 _SURE, _PIECE = 4.0, 0.7
 
 
-def search_query(pieces: Iterable[Tensors], library: Library, settings: SearchSettings) -> Found:
+def search_query(
+    pieces: Iterable[Tensors], library: Library, settings: SearchSettings, shortlist: Shortlist | None = None
+) -> Found:
     copies: dict[int, list[Copy]] = defaultdict(list)
     unfinished: dict[tuple[int, bool], list[Trail]] = {}
     for window in windows(pieces):
         candidates: dict[tuple[int, bool], list[Candidate]] = {reference: [] for reference in unfinished}
-        for candidate in find_candidates(window, library, settings.postings):
+        known = [video for video, own in copies.items() if any(copy.evidence > _SURE for copy in own)]
+        for candidate in _candidates(window, library, settings, shortlist, known):
             candidates.setdefault((candidate.video, candidate.negative), []).append(candidate)
+        explaining: list[_ReferenceSearch] = []
         for (video, negative), own in candidates.items():
             search = _ReferenceSearch(window, library, video, negative)
             for trail in unfinished.pop((video, negative), []):
                 search.resume(trail)
-            search.verify(own)
+            counts = shortlist is not None and video not in shortlist.always
+            search.verify([one for one in own if not _is_known_enough(one, explaining)] if counts else own)
+            if counts and search.copies:
+                explaining.append(search)
             copies[video] += search.copies
             if search.unfinished:
                 unfinished[video, negative] = search.unfinished
     return [(video, copy.segment()) for video in copies for copy in settle_copies(copies[video], settings.min_score)]
+
+
+def _candidates(
+    window: Window, library: Library, settings: SearchSettings, shortlist: Shortlist | None, known: list[int]
+) -> list[Candidate]:
+    """Each reference's are in order of strength."""
+    votes = cast_votes(window.points, library, settings.postings, MOST_POSTINGS if shortlist else WIDEST)
+    if not shortlist or not len(votes["video"]):
+        return find_candidates(votes, window, library)
+    votes, order = shortlist.choose(votes, known)
+    return sorted(find_candidates(votes, window, library), key=lambda candidate: order.index(candidate.video))
+
+
+def _is_known_enough(candidate: Candidate, searches: list["_ReferenceSearch"]) -> bool:
+    explained = (_unexplained_time(candidate, search.explained(candidate)) is None for search in searches)
+    return len(searches) >= ENOUGH_REFERENCES and sum(explained) >= ENOUGH_REFERENCES
 
 
 class _ReferenceSearch:
@@ -68,7 +93,7 @@ class _ReferenceSearch:
     def verify(self, candidates: list[Candidate]) -> None:
         tried: list[tuple[float, Candidate]] = []
         for candidate in candidates:
-            known = self._explained(candidate)
+            known = self.explained(candidate)
             time = _unexplained_time(candidate, known)
             if time is None:
                 continue
@@ -86,7 +111,7 @@ class _ReferenceSearch:
             if not (fit and fit.evidence > _SURE) and (copy := self._still_copy(candidate, time)):
                 self.copies.append(copy)
 
-    def _explained(self, candidate: Candidate) -> list[tuple[float, float]]:
+    def explained(self, candidate: Candidate) -> list[tuple[float, float]]:
         """The stretches of the window in which the candidate's place in the frame is known to show a copy."""
         x, y = ((side + 1) / 2 for side in candidate.centre)
         return [
@@ -162,7 +187,13 @@ class _ReferenceSearch:
     def _placement(self, warp: Warp, box: Tensor) -> dict[str, Any]:
         mirrored, rotation = orientation(warp.typical, self._reference.aspect, self._window.aspect)
         query_region, ref_region = regions(warp.matrices, box)
-        return {"mirrored": mirrored, "rotation": rotation, "query_region": query_region, "ref_region": ref_region}
+        return {
+            "mirrored": mirrored,
+            "rotation": rotation,
+            "query_region": query_region,
+            "ref_region": ref_region,
+            "transform": tuple(warp.typical.flatten().tolist()),
+        }
 
 
 def _with_continuations(fit: Fit) -> list[Fit]:

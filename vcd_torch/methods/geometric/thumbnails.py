@@ -1,6 +1,5 @@
 """The tiny pictures that an index keeps of a reference, and how they are made comparable."""
 
-from collections.abc import Callable
 from functools import cache, lru_cache
 
 import torch
@@ -22,11 +21,6 @@ def thumbnail_shape(aspect: float) -> tuple[int, int]:
 def stored_thumbnails(library: Library, video: int) -> Tensor:
     """(T, h, w) uint8, mapped from disk."""
     return library.tensor(video, "thumbnails").view(-1, *thumbnail_shape(library.videos[video].aspect))
-
-
-def thumbnail_finder(library: Library) -> Callable[[str], Tensor | None]:
-    numbers = {video.id: number for number, video in enumerate(library.videos)}
-    return lambda name: stored_thumbnails(library, numbers[name]) if name in numbers else None
 
 
 def shrink(pictures: Tensor, shape: tuple[int, int]) -> Tensor:

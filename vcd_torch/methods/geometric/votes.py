@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.index.library import Library
-from vcd_torch.index.postings import Nearby
+from vcd_torch.index.postings import WIDEST, Nearby
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric import keys
 from vcd_torch.methods.geometric.describing import QUERY_VIEW, STORED_VIEW
@@ -20,9 +20,9 @@ _VOTES_PER_GROUP = 48
 _STRONG_GROUP = 8.0
 
 
-def cast_votes(points: Tensors, library: Library, postings: int) -> Tensors:
+def cast_votes(points: Tensors, library: Library, postings: int, widest: int = WIDEST) -> Tensors:
     """One vote (M, ...) for each pair of like points. `points` is as `query_points` gives it."""
-    probe, hit = _look_up(points["keys"].flatten(), library, postings)
+    probe, hit = _look_up(points["keys"].flatten(), library, postings, widest)
     variant = probe // points["keys"].shape[2]
     point, mirrored = variant // 2, variant % 2
     # A point that matches all over one reference says little about the time.
@@ -70,13 +70,13 @@ def group_votes(votes: Tensors, query_seconds: float, ref_seconds: float, weak_g
     return {name: column[picked] for name, column in votes.items()} | {"weight": votes["weight"][picked] * present}
 
 
-def _look_up(wanted: Tensor, library: Library, postings: int) -> tuple[Tensor, Tensors]:
+def _look_up(wanted: Tensor, library: Library, postings: int, widest: int = WIDEST) -> tuple[Tensor, Tensors]:
     """(M,) numbers of the (P,) wanted keys, and the postings that are close to them."""
     # Chance likenesses multiply with the library, so each tenfold beyond an hour must match one more sign.
     most = _MOST_DIFFERING_SIGNS - min(4, round(math.log10(max(1, library.postings / _POSTINGS_IN_AN_HOUR))))
     # In order of key, neighbouring lookups touch the same pages.
     wanted, order = wanted.sort()
-    nearby = Nearby(wanted, postings, lambda sought, stored: keys.code_distance(sought, stored) <= most)
+    nearby = Nearby(wanted, postings, lambda sought, stored: keys.code_distance(sought, stored) <= most, widest)
     hits = library.lookup(*keys.cell_range(wanted), nearby)
     distance = keys.code_distance(wanted[hits.probe], hits.columns["key"])
     return order[hits.probe], hits.columns | {"video": hits.video, "row": hits.row, "distance": distance}

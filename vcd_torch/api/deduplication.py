@@ -1,0 +1,61 @@
+"""Finds the duplicates in a collection."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from vcd_torch.api.modes import plain_modes
+from vcd_torch.api.options import FiltersAndOptions, resolve_both
+from vcd_torch.errors import VcdError
+from vcd_torch.index.folder import FolderStore
+from vcd_torch.results import Duplicates
+from vcd_torch.video.discovery import find_videos
+from vcd_torch.video.inputs import Input, PathLike, Videos
+
+
+@plain_modes()
+def dedup(
+    videos: Videos,
+    against: Videos | None = None,
+    index: PathLike | None = None,
+    **options: Unpack[FiltersAndOptions],
+) -> Duplicates:
+    """Find duplicates, contained clips, derived work and shared parts within `videos`, or between them and `against`.
+
+    `index` is a folder that keeps the fingerprints for the next run. No video is changed or deleted.
+    """
+    controls, setup = resolve_both(options)
+    own, others = _two_sides(videos, against)
+    if index is None and setup.runtime.ray not in (None, "local"):
+        raise VcdError("on a cluster, dedup needs an index in a folder that all machines see; give one")
+    with tempfile.TemporaryDirectory(prefix="vcd-") as scratch:
+        store = FolderStore(Path(index or scratch))
+        if (method := store.recipe().method if store.exists() else setup.config.method) not in (None, "geometric"):
+            raise VcdError(
+                f"dedup needs the method geometric, since {method} does not say where in the frame a copy is"
+            )
+        from vcd_torch.duplicates.job import Deduplication
+        from vcd_torch.jobs.indexing import job_for
+
+        if index is None:
+            own, others = ([replace(source, named=True) for source in side] for side in (own, others))
+        job = job_for(store, *setup, create=True)
+        return Deduplication(job, own, others, controls).run(store, index_all=index is not None)
+
+
+def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input]]:
+    """A file that both sides reach, as when one folder lies inside the other, belongs to `against`."""
+    own, others = find_videos(videos), [] if against is None else find_videos(against)
+    taken = {source.location for source in others} - {""}
+    if not (own := [source for source in own if source.location not in taken]):
+        raise VcdError("all of the videos are also among those to check against; leave that side out")
+    others = [
+        replace(source, id=f"against {source.id}")
+        if source.id.startswith("#") and not source.location and not source.named
+        else source
+        for source in others
+    ]
+    if both := {source.id for source in own} & {source.id for source in others}:
+        raise VcdError(f"the id {min(both)} is on both sides; give each video its own")
+    return own, others

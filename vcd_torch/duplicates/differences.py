@@ -1,0 +1,89 @@
+"""Finds what one picture shows that another does not, beyond tone, blur and coding noise.
+
+Pictures are (N, 3, H, W) float YCbCr from 0 to 255, laid onto each other.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vcd_torch.methods.geometric.thumbnails import blur
+
+# In grey levels.
+_LEAST_TOLERANCE, _USUAL_TOLERANCE, _MOST_NOISE = 5.0, 11.0, 12.0
+_FLAT = 14.0
+# Where both pictures have an edge, a slight shift changes much.
+_EDGE_SHARE = 0.3
+_SPOT, _LEAST_IN_SPOT = 5, 4
+_SAMPLES = 1500
+
+
+def additions(pictures: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> Tensor:
+    """(N, H, W) the spots of `pictures` that no change of tone or sharpness makes from `others`.
+
+    `motion` (N, 1, H, W) is how much each pixel changes around this moment, and `shown` (H, W) says which count.
+    """
+    places = shown.flatten().nonzero()[:, 0]
+    places = places[:: max(1, len(places) // _SAMPLES) | 1]
+
+    def sample(planes: Tensor) -> Tensor:
+        return planes.flatten(2).index_select(2, places)
+
+    basis = _basis(others)
+    expected = (_mix(sample(basis), sample(pictures)) @ basis.flatten(2)).clamp_(0, 255).view_as(pictures)
+    error = (pictures - expected).abs_()
+    errors, moving = sample(error), sample(motion)
+    contrast = 0.3 * sample(pictures[:, :1]).std(2, keepdim=True)
+    noise = torch.minimum(3 * errors.median(2, keepdim=True).values, contrast).clamp_max(_MOST_NOISE)
+    # Where the errors follow the motion, one video lacks this very frame.
+    mistimed = (torch.minimum(errors[:, :1], moving) * moving).sum(2) / (moving.square().sum(2) + 1)
+    error -= (contrast.clamp(_LEAST_TOLERANCE, _USUAL_TOLERANCE) + noise)[..., None]
+    excess = (error.amax(1, keepdim=True) - (4 * mistimed).clamp_max(1)[..., None, None] * motion) * shown
+
+    found = torch.zeros_like(excess[:, 0], dtype=torch.bool)
+    if len(suspects := ((excess > 0).sum((1, 2, 3)) >= _LEAST_IN_SPOT).nonzero()[:, 0]):
+        edges = torch.minimum(local_range(pictures[suspects, :1]), local_range(expected[suspects, :1]))
+        odd = (excess[suspects] > _EDGE_SHARE * edges)[:, 0]
+        found[suspects] = odd & (F.avg_pool2d(odd.float(), _SPOT, 1, _SPOT // 2, divisor_override=1) >= _LEAST_IN_SPOT)
+    return found
+
+
+def shows_something(pictures: Tensor, where: Tensor | None = None) -> Tensor:
+    """(N,) False where a picture, or its (H, W) part `where`, is flat."""
+    values = pictures[:, 0].flatten(1)
+    values = (values if where is None else values.index_select(1, where.flatten().nonzero()[:, 0])).float()
+    return ((values - values.mean(1, keepdim=True)).abs_() > _FLAT).sum(1) >= 2 * _LEAST_IN_SPOT
+
+
+def local_range(pictures: Tensor) -> Tensor:
+    """The brightest less the darkest of each pixel's neighbourhood of 5x5."""
+    return _local_maximum(pictures) + _local_maximum(-pictures)
+
+
+def _local_maximum(values: Tensor) -> Tensor:
+    """Several times as fast as `max_pool2d`, which also finds where each maximum is."""
+    values = F.pad(values, (2, 2, 2, 2), "replicate")
+    for axis in (-1, -2):
+        for step in (1, 1, 2):
+            size = values.shape[axis] - step
+            values = torch.maximum(values.narrow(axis, 0, size), values.narrow(axis, step, size))
+    return values
+
+
+def _basis(pictures: Tensor) -> Tensor:
+    """(N, 8, H, W) planes whose sums are the picture under a curve of tone, a mix of colours and a blur."""
+    luma, blue, red = (pictures / 128 - 1).unbind(1)
+    square, ones = luma.square(), torch.ones_like(luma)
+    blurred = [blur(luma, width) / blur(ones[0], width) for width in (0.7, 1.8)]
+    return torch.stack([ones, luma, square, square * luma, blue, red, *blurred], dim=1)
+
+
+def _mix(basis: Tensor, wanted: Tensor) -> Tensor:
+    """(N, 3, B) the weights that best make (N, 3, P) samples from (N, B, P) ones."""
+    known = weighted = basis.double()
+    wanted, ridge = wanted.double(), 1e-3 * torch.eye(known.shape[1], device=known.device)
+    for _ in range(2):
+        mix = torch.linalg.solve_ex(weighted @ known.mT + ridge, weighted @ wanted.mT).result.mT
+        # An overlay must not bend the curve towards itself.
+        weighted = known / (1 + (mix @ known - wanted).square().sum(1, keepdim=True) / 100).square()
+    return mix.float()

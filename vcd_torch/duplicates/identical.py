@@ -1,0 +1,49 @@
+"""Files that are the same byte for byte, which need not be decoded twice."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from vcd_torch.video.inputs import Input
+
+_HEAD_BYTES = 1 << 16
+
+
+def identical_sets(inputs: Iterable[Input]) -> list[list[Input]]:
+    """Each set has two files or more, with the likeliest original first."""
+    sets = [[source for source in inputs if source.is_file and Path(source.location).is_file()]]
+    for mark in (_size, _head, _whole):
+        sets = [alike for files in sets for alike in _split(files, mark)]
+    return [sorted(files, key=_age) for files in sets]
+
+
+def is_link(source: Input) -> bool:
+    return source.is_file and Path(source.id).is_symlink()
+
+
+def _split(files: list[Input], mark: Callable[[Path], Hashable]) -> list[list[Input]]:
+    by_mark = defaultdict(list)
+    for source in files:
+        with suppress(OSError):  # the decoder will say what is wrong with it
+            by_mark[mark(Path(source.location))].append(source)
+    return [alike for alike in by_mark.values() if len(alike) > 1]
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size
+
+
+def _head(path: Path) -> int:
+    with path.open("rb") as file:
+        return hash(file.read(_HEAD_BYTES))
+
+
+def _whole(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _age(source: Input) -> tuple[bool, int, int, str]:
+    return is_link(source), Path(source.location).stat().st_mtime_ns, len(source.id), source.id

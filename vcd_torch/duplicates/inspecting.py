@@ -1,0 +1,72 @@
+"""The pass that inspects pairs of videos."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from vcd_torch.duplicates.inspection import Inspection
+from vcd_torch.duplicates.verdict import Verdict
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.index.library import Library
+from vcd_torch.jobs.forms import Describe
+from vcd_torch.jobs.searching import Search
+from vcd_torch.jobs.tasks import Task, Tools
+from vcd_torch.results import Match, Video
+from vcd_torch.video.inputs import Input
+
+
+class Partner(NamedTuple):
+    source: Input
+    video: Video
+    matches: list[Match]
+    """With the partner as the query. Empty if the two have not been compared yet."""
+
+
+class Inspect(Task):
+    """Gives a verdict for each partner of the input, or `None` where the two cannot be played side by side."""
+
+    value_type: ClassVar[Any] = list[Verdict | None]
+
+    plan: dict[str, tuple[Video, list[Partner]]]
+
+    def run(self, source: Input, tools: Tools) -> tuple[Video, list[Verdict | None]]:
+        video, partners = self.plan[source.id]
+        library, verdicts = None, []
+        for partner in partners:
+            if not partner.matches and library is None:
+                library = Library.in_memory([Describe().run(source, tools)])
+            try:
+                matches = partner.matches or Search(library).run(partner.source, tools)[1].matches  # type: ignore[arg-type]
+                verdicts.append(_inspect(source, video, partner, in_step(matches), tools))
+            except UnreadableVideo:  # it was readable a moment ago; without a verdict, neither is called removable
+                verdicts.append(None)
+        return video, verdicts
+
+
+class InspectHere(Inspect):
+    """For partners in memory, which cannot travel."""
+
+    value_type: ClassVar[Any] = None
+
+
+def in_step(matches: Sequence[Match]) -> list[Match]:
+    """The longest matches that play forwards and follow one another in both videos, in order of time."""
+    chain: list[Match] = []
+    for match in sorted(matches, key=lambda match: match.ref_start - match.ref_end):
+        if not match.reversed and all(_precedes(match, other) or _precedes(other, match) for other in chain):
+            chain.append(match)
+    return sorted(chain, key=lambda match: match.ref_start)
+
+
+def _precedes(one: Match, other: Match) -> bool:
+    return one.ref_end < other.ref_start + 0.5 and one.query_end < other.query_start + 0.5
+
+
+def _inspect(source: Input, video: Video, partner: Partner, matches: list[Match], tools: Tools) -> Verdict | None:
+    if not matches:
+        return None
+    inspection = Inspection(video, partner.video, matches)
+    with (
+        tools.reader.open(source, inspection.reference.views) as reference,
+        tools.reader.open(partner.source, inspection.query.views) as query,
+    ):
+        return inspection.play(reference, query, tools.method.device)

@@ -1,0 +1,138 @@
+"""Plays two videos side by side, and notes what each shows that the other does not.
+
+Thumbnails prove a copy, but cannot show a subtitle or a changed face; nothing is called removable on their word.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
+
+import torch
+from torch import Tensor
+
+from vcd_torch.duplicates.differences import additions, local_range, shows_something
+from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, shared_pixels
+from vcd_torch.duplicates.quality import Quality
+from vcd_torch.duplicates.verdict import Side, Verdict
+from vcd_torch.results import Match, Region, Video
+from vcd_torch.video.frames import Chunk, View, Views
+
+_AREA, _SHARP_AREA = 192 * 108, 1920 * 1080
+_BLOCK = 4 * REFERENCE_RATE
+# What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
+_LASTING = 2
+_RIM, _STRAY_PIXELS = 2, 40
+
+
+class Screen:
+    """One video of the pair: its views, and what is noted while it streams by."""
+
+    def __init__(self, video: Video, region: Region, span: tuple[float, float], rate: int, pixels: float) -> None:
+        """`pixels` is what the coarser of the two videos has in the shared region."""
+        self._video, self._region, self._span, self._rate = video, region, span, rate
+        area = round(min(_AREA, pixels) / max(region.area, 0.25))
+        sharp = min(_SHARP_AREA, video.width * video.height)
+        self.views: Views = {"colour": View(rate, max(area, 256), colour=True), "sharp": View(1, max(sharp, 256))}
+        self._quality = Quality(region, pixels)
+        self.unexplained = bytearray()
+        """For each picture: whether it shows something that has not been seen in the other video."""
+        self._with_extra_frame = self._with_additions = 0
+        self._busyness, self._has_sound, self._frame_rate = 0.0, False, 0.0
+        self._last_spots: Tensor | None = None
+
+    def pictures(self, chunks: Iterable[Chunk], device: torch.device) -> Iterator[Tensor]:
+        """Blocks of (N, 3, H, W) uint8."""
+        for chunk in chunks:
+            colour, sharp = (torch.as_tensor(chunk.pictures[name], device=device) for name in ("colour", "sharp"))
+            start, end = (max(0, math.ceil(time - chunk.start - 0.1)) for time in self._span)
+            self._quality.add(sharp[start:end])
+            self._has_sound, self._frame_rate = getattr(chunk, "has_sound", False), getattr(chunk, "frame_rate", 0.0)
+            for block in colour.split(_BLOCK):
+                self.unexplained.extend(shows_something(block).tolist())
+                yield block
+
+    def note_frame(self, pictures: Tensor, to_other: Tensor) -> None:
+        outside = ~shared_pixels(to_other, pictures.shape[2:], -_RIM)
+        self._with_extra_frame += int(shows_something(pictures, outside).sum())
+
+    def note_additions(self, spots: Tensor) -> Tensor:
+        """Gives those of the (N, H, W) spots that were there in the picture before too."""
+        before = torch.zeros_like(spots[:1]) if self._last_spots is None else self._last_spots
+        lasting, self._last_spots = spots & torch.cat([before, spots[:-1]]), spots[-1:]
+        self._with_additions += int((lasting.sum((1, 2)) >= 3).sum())
+        return lasting
+
+    def note_structure(self, pictures: Tensor, where: Tensor) -> None:
+        self._busyness += float((local_range(pictures[:, :1])[:, 0] * where).sum())
+
+    def side(self) -> Side:
+        runs = [len(list(run)) for unexplained, run in groupby(self.unexplained) if unexplained]
+        has_extra_frame = self._with_extra_frame >= _LASTING
+        return Side(
+            video=self._video,
+            extra_seconds=sum(run for run in runs if run / self._rate >= _LASTING / REFERENCE_RATE) / self._rate,
+            extra_frame=has_extra_frame,
+            pasted_in=has_extra_frame and self._quality.has_seam,
+            added_seconds=(self._with_additions + 1) / REFERENCE_RATE if self._with_additions >= _LASTING else 0.0,
+            busyness=self._busyness,
+            detail=self._quality.detail,
+            area=self._region.area,
+            has_sound=self._has_sound,
+            frame_rate=self._frame_rate,
+        )
+
+
+class Inspection:
+    def __init__(self, reference: Video, query: Video, matches: Sequence[Match]) -> None:
+        """`matches` must play forwards, and follow one another in both videos."""
+        self._matches = list(matches)
+        main = max(matches, key=lambda match: match.ref_end - match.ref_start)
+        pixels = min(
+            video.width * video.height * region.area
+            for video, region in ((reference, main.ref_region), (query, main.query_region))
+        )
+        self.reference = Screen(reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels)
+        self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels)
+
+    def play(self, reference: Iterable[Chunk], query: Iterable[Chunk], device: torch.device) -> Verdict:
+        tape, first = Tape(self.query.pictures(query, device)), 0
+        # Each match also answers for the time around it, up to halfway to the next.
+        borders = [(one.ref_end + other.ref_start) / 2 * REFERENCE_RATE for one, other in pairwise(self._matches)]
+        for block in self.reference.pictures(reference, device):
+            answering = [bisect_right(borders, first + at) for at in range(len(block))]
+            for at in sorted(set(answering)):
+                pictures = block[answering.index(at) :][: answering.count(at)].float()
+                self._compare(pictures, first, tape.lay(pictures, first, self._matches[at]), self._matches[at])
+                first += len(pictures)
+        tape.run_out()
+        return Verdict(self.reference.side(), self.query.side(), self._matches)
+
+    def _compare(self, pictures: Tensor, first: int, laid: Laid, match: Match) -> None:
+        shown = shared_pixels(laid.matrix, pictures.shape[2:], _RIM)
+        if shown.sum() < 64:
+            return
+        own = additions(pictures, laid.pictures, laid.motion, shown)
+        theirs = additions(laid.pictures, pictures, laid.motion, shown)
+        # An overlay shows from both sides. A few spots that show from one side only come from resampling.
+        counts = [spots.sum((1, 2), keepdim=True) for spots in (own, theirs)]
+        is_real = (torch.minimum(*counts) > 0) | (torch.maximum(*counts) > _STRAY_PIXELS)
+        own, theirs = own & is_real, theirs & is_real
+        times = (first + torch.arange(len(pictures), device=shown.device)) / REFERENCE_RATE
+        inside = (times > match.ref_start + 0.1) & (times < match.ref_end - 0.1)
+
+        # Within a match, a difference is an edit; beyond it, a difference is time that only one video has.
+        seen, was_seen = ((inside | ~spots.flatten(1).any(1)).tolist() for spots in (own, theirs))
+        for at, partners in enumerate(laid.shown):
+            self.reference.unexplained[first + at] &= not seen[at]
+            for partner in partners if was_seen[at] else ():
+                if partner < len(self.query.unexplained):
+                    self.query.unexplained[partner] = False
+
+        self.reference.note_frame(pictures[inside], laid.matrix)
+        self.query.note_frame(laid.originals[inside], torch.linalg.inv_ex(laid.matrix).inverse)
+        edited = self.reference.note_additions(own & inside[:, None, None])
+        edited |= self.query.note_additions(theirs & inside[:, None, None])
+        if edited.any():
+            self.reference.note_structure(pictures, edited)
+            self.query.note_structure(laid.pictures, edited)

@@ -1,0 +1,69 @@
+"""How much real detail a video has in the region that it shares with another, and whether that was pasted in."""
+
+import torch
+from torch import Tensor
+
+from vcd_torch.results import Region
+
+_SEAM_REACH, _SEAM_STRENGTH = 12, 1.7
+_INTERIOR = 0.02
+
+
+class Quality:
+    """Is shown grey pictures of the video at its own size."""
+
+    def __init__(self, region: Region, pixels: float) -> None:
+        """`pixels` is what the coarser of the two videos has in the region."""
+        self._region, self._pixels = region, pixels
+        self._fine = self._coarse = 0.0
+        self._steps: list[Tensor] = []
+
+    def add(self, pictures: Tensor) -> None:
+        """(N, H, W) uint8"""
+        for picture in pictures:
+            whole = picture.float()
+            steps = [(whole[:, 2:] - whole[:, :-2]).abs_(), (whole[2:] - whole[:-2]).abs_().T]
+            rows, columns = self._box(*whole.shape)
+            steps = [steps[0][rows].mean(0), steps[1][columns].mean(0)]
+            self._steps = [new + old for new, old in zip(steps, self._steps or (0, 0), strict=True)]
+            self._measure(whole[rows, columns])
+
+    @property
+    def detail(self) -> float:
+        """Energy above half of the coarser video's resolution, against that of larger shapes.
+
+        Enlarging adds none, and each encoding takes some away.
+        """
+        return self._fine / max(self._coarse, 1e-9)
+
+    @property
+    def has_seam(self) -> bool:
+        """Whether lines run along the region's edges, as around an inset, and not around the part that a crop took."""
+        left, top, right, bottom = self._region
+        seams = []
+        for steps, edges in zip(self._steps, ((left, right), (top, bottom)), strict=False):
+            for edge in edges:
+                if _INTERIOR < edge < 1 - _INTERIOR:
+                    at, near = round(edge * len(steps)), max(3, round(0.025 * len(steps)))
+                    sides = steps[max(0, at - 3 * near - _SEAM_REACH) : at], steps[at : at + 3 * near + _SEAM_REACH]
+                    usual = max(float(side.median()) for side in sides if len(side))
+                    seams.append(float(steps[max(0, at - near) : at + near].max()) > _SEAM_STRENGTH * usual)
+        return 0 < len(seams) <= 2 * sum(seams)
+
+    def _box(self, height: int, width: int) -> tuple[slice, slice]:
+        left, top, right, bottom = self._region
+        return (
+            slice(min(round(top * height), height - 1), round(bottom * height) + 1),
+            slice(min(round(left * width), width - 1), round(right * width) + 1),
+        )
+
+    def _measure(self, part: Tensor) -> None:
+        height, width = part.shape
+        down, across = (torch.hann_window(side, False, device=part.device).sqrt() for side in part.shape)
+        power = torch.fft.rfft2((part - part.mean()) * down[:, None] * across, norm="forward").abs().square()
+        # In cycles for each pixel of the coarser video.
+        scale = (height * width / min(self._pixels, height * width)) ** 0.5
+        y, x = torch.fft.fftfreq(height, device=part.device), torch.fft.rfftfreq(width, device=part.device)
+        frequency = torch.hypot(y[:, None], x) * scale
+        self._fine += float(power[frequency > 0.25].sum())
+        self._coarse += float(power[(frequency > 0.03) & (frequency < 0.12)].sum())

@@ -1,0 +1,115 @@
+"""What an inspection found in a pair of videos, and whether one can stand in for the other."""
+
+from typing import NamedTuple
+
+from vcd_torch.results import Match, Video
+
+# In seconds: encoders and containers add or lose a few frames at the ends.
+SAME_LENGTH = 0.25
+# A file with more than this share to itself is another video that contains the clip.
+_MOST_EXTRA_SHARE = 0.2
+_LEAST_CROP = 0.3
+# Ratios of detail.
+_CLEARLY_SHARPER, _SHARPER, _SLIGHTLY_SHARPER = 1.6, 1.25, 1.01
+
+
+class Side(NamedTuple):
+    """What one video has that the other lacks."""
+
+    video: Video
+    extra_seconds: float
+    extra_frame: bool
+    """It shows something outside of the shared region."""
+    pasted_in: bool
+    """The shared region is an inset in it."""
+    added_seconds: float
+    """For how long it shows something of its own inside the shared region."""
+    busyness: float
+    """How much structure it has where the two differ."""
+    detail: float
+    area: float
+    """The share of its frame that is shared."""
+    has_sound: bool
+    frame_rate: float
+
+    @property
+    def pixels(self) -> float:
+        return self.video.width * self.video.height * self.area
+
+
+class Verdict(NamedTuple):
+    reference: Side
+    query: Side
+    matches: list[Match]
+
+    def seen_from(self, video: str) -> tuple[Side, Side]:
+        """That video's side, then the other's."""
+        return (self.reference, self.query) if self.reference.video.id == video else (self.query, self.reference)
+
+
+def covers(kept: Side, other: Side) -> bool:
+    """Whether `kept` shows all that `other` does."""
+    has_more = other.extra_seconds > SAME_LENGTH or other.extra_frame or other.added_seconds
+    return not (has_more or kept.pasted_in)
+
+
+def is_same_video(kept: Side, other: Side) -> bool:
+    """Whether `kept` covers `other`, and is not something much larger."""
+    is_larger = kept.extra_seconds > _MOST_EXTRA_SHARE * kept.video.duration or (
+        kept.extra_frame and kept.area < _LEAST_CROP
+    )
+    return covers(kept, other) and not is_larger
+
+
+def why_keep(kept: Side, other: Side) -> str | None:
+    """What makes `other` a worse copy of `kept`; `None` if it is not. At most one direction has a reason."""
+    if not is_same_video(kept, other):
+        return None
+    if not is_same_video(other, kept):
+        loses = other.detail > _CLEARLY_SHARPER * kept.detail or _loses_sound(kept, other) or kept.video.damage
+        return None if loses else _lack(kept, other)
+    for better, worse, reason in _merits(kept, other):
+        if better != worse:
+            return reason if better > worse else None
+    return None
+
+
+def _loses_sound(kept: Side, other: Side) -> bool:
+    return other.has_sound and not kept.has_sound
+
+
+def _lack(kept: Side, other: Side) -> str:
+    lacks = {
+        f"{kept.extra_seconds:.1f} s shorter": kept.extra_seconds > SAME_LENGTH,
+        f"cropped to {kept.area:.0%}": kept.extra_frame,
+        "lost colour or contrast": kept.added_seconds > 0,
+    }
+    return ", ".join(lack for lack, present in lacks.items() if present)
+
+
+def _merits(kept: Side, other: Side) -> list[tuple]:
+    """What decides between two files that show the same, in order."""
+    mine, theirs = kept.video, other.video
+    size = f"{theirs.width}x{theirs.height} against {mine.width}x{mine.height}"
+    larger, smaller = other.pixels > 1.2 * kept.pixels, kept.pixels > 1.2 * other.pixels
+    blurred = (
+        f"lower resolution: {size}"
+        if smaller
+        else f"enlarged, with no more detail: {size}"
+        if larger
+        else "less detail"
+    )
+    clear = kept.detail > _CLEARLY_SHARPER * other.detail, other.detail > _CLEARLY_SHARPER * kept.detail
+    # Videos of different lengths were measured at different moments.
+    margin = _SLIGHTLY_SHARPER if abs(mine.duration - theirs.duration) < SAME_LENGTH else _SHARPER
+    return [
+        (not mine.damage, not theirs.damage, "damaged"),
+        (kept.has_sound, other.has_sound, "has no sound track"),
+        (*clear, blurred),
+        (kept.frame_rate > 1.3 * other.frame_rate, other.frame_rate > 1.3 * kept.frame_rate, "lower frame rate"),
+        (kept.area > other.area + 0.05, other.area > kept.area + 0.05, "has added borders"),
+        (kept.detail > margin * other.detail, other.detail > margin * kept.detail, blurred),
+        (smaller, larger, blurred),
+        (-mine.modified_ns, -theirs.modified_ns, "the same quality, and newer"),
+        (theirs.id, mine.id, "the same quality"),
+    ]

@@ -1,0 +1,58 @@
+"""Bounds a search in a collection where hundreds of videos may show the same stretch.
+
+Linking each of them to a few others finds the same clusters as verifying every pair.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import chain
+
+import torch
+from torch import Tensor
+
+from vcd_torch.index.shard import Tensors
+from vcd_torch.methods.geometric.votes import LEAST_STRENGTH
+
+ENOUGH_REFERENCES = 4
+"""A stretch of the query that this many references explain is not verified against more."""
+MOST_POSTINGS = 2048
+_CELL_SECONDS = 2
+_STRONGEST, _BEST_RANKED = 8, 2
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Tensors are (V,), on the CPU, for the videos of the library."""
+
+    allowed: Tensor
+    rank: Tensor
+    """The same for all queries, so that the videos of one cluster meet at its best-ranked ones."""
+    durations: Tensor
+    query_duration: float
+    always: range
+    """References that are verified whatever else explains the query, and that explain nothing themselves."""
+
+    def choose(self, votes: Tensors, known: Collection[int]) -> tuple[Tensors, list[int]]:
+        """The votes for the chosen references, and those references in the order in which to verify them."""
+        videos, voter = votes["video"].unique(return_inverse=True)
+        cell = (votes["query_time"] / _CELL_SECONDS).long()
+        weights = votes["weight"].new_zeros(len(videos), int(cell.max()) + 1)
+        weights.index_put_((voter, cell), votes["weight"], accumulate=True)
+        videos, weights = videos.cpu(), weights.cpu()
+        forced = torch.isin(videos, torch.tensor([*known, *self.always], dtype=torch.long))
+        weights *= (self.allowed[videos] & (videos < self.always.start))[:, None]
+
+        durations = self.durations[videos]
+        alike_in_length = durations.clamp_max(self.query_duration) / durations.clamp_min(self.query_duration)
+        strong = weights > (0.3 * weights.amax(0)).clamp_min(2 * LEAST_STRENGTH)
+        merits = weights * alike_in_length[:, None] ** 4, strong / (1 + self.rank[videos])[:, None], weights
+        chosen = forced.clone()
+        for merit, count in zip(merits, (_BEST_RANKED, _BEST_RANKED, _STRONGEST), strict=True):
+            best = merit.topk(min(count, len(videos)), dim=0)
+            chosen[best.indices[best.values > 0]] = True
+
+        totals = merits[0].sum(1), merits[1].amax(1), merits[2].sum(1)
+        orders = [videos[chosen][total[chosen].argsort(descending=True, stable=True)].tolist() for total in totals]
+        kept = chosen.to(voter.device)[voter]
+        order = list(dict.fromkeys(chain(known, *zip(*orders, strict=True))))
+        return {name: column[kept] for name, column in votes.items()}, order
