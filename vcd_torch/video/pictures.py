@@ -24,14 +24,17 @@ def pictures_of(data: Any, numbers: list[int], value_range: ValueRange, view: Vi
     height, width = data.shape[2:]
     distinct, repeats = np.unique(numbers, return_inverse=True)
     home = torch.device(device) if getattr(data, "is_cpu", True) else data.device
-    count = max(1, (_CPU_BATCH_PIXELS if home.type == "cpu" else _GPU_BATCH_PIXELS) // (height * width))
-    shrink = Shrinker(height, width, view, value_range, home)
-    parts = []
+    shrink, on_cpu = Shrinker(height, width, view, value_range, home), home.type == "cpu"
+    count = max(1, (_CPU_BATCH_PIXELS if on_cpu else _GPU_BATCH_PIXELS) // (height * width))
+    parts: list[Tensor] = []
+    waiting: list[Tensor] = []
     for first in range(0, len(distinct), count):
         frames = _take(data, distinct[first : first + count].tolist()).to(home)
-        if frames.is_cpu and frames.dtype == torch.uint8:
-            frames = _reduced(frames, *shrink.size)
-        parts.append(shrink(frames))
+        waiting.append(_reduced(frames, *shrink.size) if on_cpu and frames.dtype == torch.uint8 else frames)
+        # Reduced frames make up batches of their own.
+        if 2 * len(waiting) * waiting[0][:, 0].numel() > _CPU_BATCH_PIXELS or first + count >= len(distinct):
+            parts.append(shrink(torch.cat(waiting) if len(waiting) > 1 else waiting[0]))
+            waiting.clear()
     return torch.cat(parts) if len(distinct) == len(numbers) else torch.cat(parts)[repeats.tolist()]
 
 
@@ -116,6 +119,6 @@ def _reduced(frames: "Tensor", height: int, width: int) -> "Tensor":
         return torch.from_numpy(small).unflatten(0, frames.shape[:2])
     if ratio >= 5:
         # This filter is softer than an average, so it leaves the last step to the shrinker.
-        last = 3 if ratio >= 8 else 2
+        last = 3 if ratio >= 12 else 2
         return torch.nn.functional.interpolate(frames, (last * height, last * width), mode="bilinear", antialias=True)
     return frames
