@@ -11,7 +11,7 @@ from vcd_torch.methods.geometric.thumbnails import blur
 
 # In grey levels.
 _LEAST_TOLERANCE, _USUAL_TOLERANCE, _MOST_NOISE = 5.0, 11.0, 12.0
-_FLAT = 14.0
+_FLAT, _CLEAR_CHANGE = 14.0, 6.0
 # Where both pictures have an edge, a slight shift changes much.
 _EDGE_SHARE = 0.3
 _SPOT, _LEAST_IN_SPOT = 5, 4
@@ -42,10 +42,18 @@ def additions(pictures: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -
 
     found = torch.zeros_like(excess[:, 0], dtype=torch.bool)
     if len(suspects := ((excess > 0).sum((1, 2, 3)) >= _LEAST_IN_SPOT).nonzero()[:, 0]):
-        edges = torch.minimum(local_range(pictures[suspects, :1]), local_range(expected[suspects, :1]))
-        odd = (excess[suspects] > _EDGE_SHARE * edges)[:, 0]
+        edges = torch.minimum(local_range(pictures[suspects]), local_range(expected[suspects]))
+        odd = excess[suspects, 0] > _EDGE_SHARE * edges.amax(1)
         found[suspects] = odd & (F.avg_pool2d(odd.float(), _SPOT, 1, _SPOT // 2, divisor_override=1) >= _LEAST_IN_SPOT)
     return found
+
+
+def change_moments(pictures: Tensor, others: Tensor, shown: Tensor) -> Tensor:
+    """(2, 2) the products of the two videos' changes over half a second, at the spots where either clearly changes."""
+    small = F.avg_pool2d(torch.stack([pictures[:, 0], others[:, 0]], dim=1) * shown, 3).transpose(0, 1)
+    changes = (small[:, 3:] - small[:, :-3]).flatten(1)
+    changes = changes * (changes.abs().amax(0) > _CLEAR_CHANGE)
+    return changes @ changes.T
 
 
 def shows_something(pictures: Tensor, where: Tensor | None = None) -> Tensor:

@@ -1,6 +1,7 @@
 """The pass that inspects pairs of videos."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from vcd_torch.duplicates.inspection import Inspection
@@ -12,6 +13,8 @@ from vcd_torch.jobs.searching import Search
 from vcd_torch.jobs.tasks import Task, Tools
 from vcd_torch.results import Match, Video
 from vcd_torch.video.inputs import Input
+
+_HUNCH_SCORE = 0.5
 
 
 class Partner(NamedTuple):
@@ -69,4 +72,9 @@ def _inspect(source: Input, video: Video, partner: Partner, matches: list[Match]
         tools.reader.open(source, inspection.reference.views) as reference,
         tools.reader.open(partner.source, inspection.query.views) as query,
     ):
-        return inspection.play(reference, query, tools.method.device)
+        verdict = inspection.play(reference, query, tools.method.device)
+    if matches[0].score:
+        return verdict
+    # A hunch stands only if nothing at all tells the two apart.
+    is_borne_out = verdict.same_moment and not (verdict.query.added_seconds and verdict.reference.added_seconds)
+    return verdict._replace(matches=[replace(matches[0], score=_HUNCH_SCORE)]) if is_borne_out else None

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 import torch
 from torch import Tensor
 
-from vcd_torch.duplicates.differences import additions, local_range, shows_something
+from vcd_torch.duplicates.differences import additions, change_moments, local_range, shows_something
 from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, shared_pixels
 from vcd_torch.duplicates.quality import Quality
 from vcd_torch.duplicates.verdict import Side, Verdict
@@ -22,7 +22,7 @@ _AREA, _SHARP_AREA = 192 * 108, 1920 * 1080
 _BLOCK = 4 * REFERENCE_RATE
 # What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
 _LASTING = 2
-_RIM, _STRAY_PIXELS = 2, 40
+_RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 5, 40
 
 
 class Screen:
@@ -60,7 +60,7 @@ class Screen:
         """Gives those of the (N, H, W) spots that were there in the picture before too."""
         before = torch.zeros_like(spots[:1]) if self._last_spots is None else self._last_spots
         lasting, self._last_spots = spots & torch.cat([before, spots[:-1]]), spots[-1:]
-        self._with_additions += int((lasting.sum((1, 2)) >= 3).sum())
+        self._with_additions += int((lasting.sum((1, 2)) >= _LEAST_PIXELS).sum())
         return lasting
 
     def note_structure(self, pictures: Tensor, where: Tensor) -> None:
@@ -68,12 +68,11 @@ class Screen:
 
     def side(self) -> Side:
         runs = [len(list(run)) for unexplained, run in groupby(self.unexplained) if unexplained]
-        has_extra_frame = self._with_extra_frame >= _LASTING
         return Side(
             video=self._video,
             extra_seconds=sum(run for run in runs if run / self._rate >= _LASTING / REFERENCE_RATE) / self._rate,
-            extra_frame=has_extra_frame,
-            pasted_in=has_extra_frame and self._quality.has_seam,
+            extra_frame=self._with_extra_frame >= _LASTING,
+            seams=self._quality.seams,
             added_seconds=(self._with_additions + 1) / REFERENCE_RATE if self._with_additions >= _LASTING else 0.0,
             busyness=self._busyness,
             detail=self._quality.detail,
@@ -94,6 +93,7 @@ class Inspection:
         )
         self.reference = Screen(reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels)
         self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels)
+        self._changes = torch.zeros(2, 2)
 
     def play(self, reference: Iterable[Chunk], query: Iterable[Chunk], device: torch.device) -> Verdict:
         tape, first = Tape(self.query.pictures(query, device)), 0
@@ -106,7 +106,9 @@ class Inspection:
                 self._compare(pictures, first, tape.lay(pictures, first, self._matches[at]), self._matches[at])
                 first += len(pictures)
         tape.run_out()
-        return Verdict(self.reference.side(), self.query.side(), self._matches)
+        (own, shared), (_, theirs) = self._changes.tolist()
+        same_moment = shared >= 0.6 * math.sqrt(own * theirs)
+        return Verdict(self.reference.side(), self.query.side(), self._matches, same_moment)
 
     def _compare(self, pictures: Tensor, first: int, laid: Laid, match: Match) -> None:
         shown = shared_pixels(laid.matrix, pictures.shape[2:], _RIM)
@@ -129,6 +131,7 @@ class Inspection:
                 if partner < len(self.query.unexplained):
                     self.query.unexplained[partner] = False
 
+        self._changes += change_moments(pictures[inside], laid.pictures[inside], shown).cpu()
         self.reference.note_frame(pictures[inside], laid.matrix)
         self.query.note_frame(laid.originals[inside], torch.linalg.inv_ex(laid.matrix).inverse)
         edited = self.reference.note_additions(own & inside[:, None, None])

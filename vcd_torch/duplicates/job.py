@@ -29,20 +29,14 @@ class Deduplication:
         self._result = Duplicates()
         self._matches: dict[Couple, list[Match]] = {}
         self._not_ignored: dict[Couple, list[Match]] = {}
+        self._hunches: dict[Couple, list[Match]] = {}
+        self._leads: dict[Couple, list[Match]] = {}
         self._verdicts: dict[Couple, Verdict | None] = {}
 
     def run(self, store: FolderStore, index_all: bool) -> Duplicates:
         result = self._result
         self._search(store, index_all)
-        self._inspect(
-            (matches[0].query_id, matches[0].ref_id)
-            for matches in self._matches.values()
-            if needs_inspecting(matches, result.videos[matches[0].ref_id], result.videos[matches[0].query_id])
-        )
-        groups, missing = form_groups(self._verdicts, self._why_keep)
-        while missing:
-            self._inspect(missing)
-            groups, missing = form_groups(self._verdicts, self._why_keep)
+        groups = self._group()
         self._relate(groups)
         self._report_groups(groups)
         result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
@@ -85,16 +79,46 @@ class Deduplication:
             self._keep_best_direction(matches, self._controls.wanted(not_ignored))
 
     def _keep_best_direction(self, matches: list[Match], wanted: list[Match]) -> None:
-        def merit(matches: list[Match]) -> tuple[float, str]:
+        def merit(matches: list[Match]) -> tuple[float, float, str]:
             (pair,) = summarise(matches)
-            return round(pair.query_coverage + pair.ref_coverage, 1), pair.query_id
+            area = max(matches[0].query_region.area, matches[0].ref_region.area)
+            return round(pair.query_coverage + pair.ref_coverage, 1), round(area, 1), pair.query_id
 
-        for reference in {match.ref_id for match in wanted} & self._result.videos.keys():
-            own = [match for match in matches if match.ref_id == reference]
-            couple = Couple((own[0].query_id, reference))
-            if couple not in self._matches or merit(own) > merit(self._matches[couple]):
-                self._matches[couple] = own
-                self._not_ignored[couple] = [match for match in wanted if match.ref_id == reference]
+        for reference in sorted({match.ref_id for match in wanted} & self._result.videos.keys()):
+            couple = Couple((wanted[0].query_id, reference))
+            own, kept = ([match for match in part if match.ref_id == reference] for part in (matches, wanted))
+            if hunches := [match for match in own if not match.score]:
+                self._hunches[couple] = hunches
+            own, kept = ([match for match in part if match.score] for part in (own, kept))
+            if kept and (couple not in self._matches or merit(own) > merit(self._matches[couple])):
+                self._matches[couple], self._not_ignored[couple] = own, kept
+
+    def _group(self) -> list[Group]:
+        """Inspect as few pairs as it takes: of those that the groups so far do not settle, one for each video."""
+        videos, groups = self._result.videos, []
+        doubtful = {
+            couple: matches
+            for couple, matches in self._matches.items()
+            if needs_inspecting(matches, videos[matches[0].ref_id], videos[matches[0].query_id])
+        }
+        self._leads = self._hunches | doubtful
+        while True:
+            keeper = {copy: group.keep for group in groups for copy in group.duplicates}
+            settled = {Couple(keeper.get(video, video) for video in couple) for couple in self._verdicts}
+            pairs = {}
+            for couple in sorted(
+                self._leads, key=lambda couple: (couple not in doubtful, len(couple & keeper.keys()), sorted(couple))
+            ):
+                ends, match = Couple(keeper.get(video, video) for video in couple), self._leads[couple][0]
+                is_open = couple not in self._verdicts if self._against else len(ends) == 2 and ends not in settled
+                if is_open and match.query_id not in pairs:
+                    settled.add(ends)
+                    pairs[match.query_id] = match.ref_id
+            if not (missing := list(pairs.items())):
+                return groups
+            while missing:
+                self._inspect(missing)
+                groups, missing = form_groups(self._verdicts, self._why_keep)
 
     def _inspect(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Each pair is a query and a reference, unless they have been matched the other way round."""
@@ -103,7 +127,7 @@ class Deduplication:
             self._verdicts[couple := Couple((query, reference))] = None
             if self._against and len(couple & self._against) != 1:
                 continue
-            if matches := self._matches.get(couple, []):
+            if matches := self._leads.get(couple, []):
                 query, reference = matches[0].query_id, matches[0].ref_id
             partners[reference].append(Partner(self._inputs[query], videos[query], matches))
         if not partners:
@@ -126,7 +150,11 @@ class Deduplication:
         """Of the pairs between two groups, one is reported: that of their kept files where possible."""
         result, shared, seen = self._result, [], set()
         keeper = {copy: group.keep for group in groups for copy in group.duplicates}
-        for couple in sorted(self._matches, key=lambda couple: (len(couple & keeper.keys()), sorted(couple))):
+
+        def order(couple: Couple) -> tuple[bool, int, list[str]]:
+            return couple not in self._verdicts, len(couple & keeper.keys()), sorted(couple)
+
+        for couple in sorted(self._matches, key=order):
             if len(ends := Couple(keeper.get(video, video) for video in couple)) < 2:
                 continue
             if (related := relate(self._matches[couple], self._verdicts.get(couple))) is None:

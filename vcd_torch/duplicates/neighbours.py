@@ -19,6 +19,7 @@ from vcd_torch.video.inputs import Input
 class Neighbours(NamedTuple):
     matches: list[Match]
     not_ignored: list[Match]
+    """Both may hold hunches, which have a score of 0."""
 
 
 class Member(NamedTuple):
@@ -40,7 +41,7 @@ class FindNeighbours(Search):
         allowed = (sides >= 0) & ((sides != side) | (sides == 0))
         allowed[number] = False
         ignored = range(len(self.library.videos), len(self.both.videos))
-        shortlist = Shortlist(allowed, rank, durations, float(durations[number]), ignored)
+        shortlist = Shortlist(allowed, rank, durations, float(durations[number]), int(rank[number]), ignored)
         query, found = with_query_form(
             source, tools, lambda pieces: search_query(pieces, self.both, tools.method.searching, shortlist)
         )
@@ -57,7 +58,9 @@ class FindNeighbours(Search):
     def _columns(self) -> tuple[Tensor, Tensor, Tensor]:
         """(V,) each video's side (-1 for no member), rank and duration."""
         videos, sides = self.both.videos, dict(self.members.values())
-        order = sorted(range(len(videos)), key=lambda at: (-videos[at].width * videos[at].height, videos[at].id))
+        order = sorted(
+            range(len(videos)), key=lambda at: (-round(videos[at].duration, 1), -videos[at].size, videos[at].id)
+        )
         return (
             torch.tensor([sides.get(video.id, -1) for video in videos]),
             torch.tensor(order).argsort(),

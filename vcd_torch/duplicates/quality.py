@@ -37,18 +37,18 @@ class Quality:
         return self._fine / max(self._coarse, 1e-9)
 
     @property
-    def has_seam(self) -> bool:
-        """Whether lines run along the region's edges, as around an inset, and not around the part that a crop took."""
+    def seams(self) -> float:
+        """Along what share of the region's inner edges a line runs, as around an inset."""
         left, top, right, bottom = self._region
         seams = []
         for steps, edges in zip(self._steps, ((left, right), (top, bottom)), strict=False):
             for edge in edges:
                 if _INTERIOR < edge < 1 - _INTERIOR:
-                    at, near = round(edge * len(steps)), max(3, round(0.025 * len(steps)))
+                    at, near = round(edge * len(steps)), max(3, round(0.015 * len(steps)))
                     sides = steps[max(0, at - 3 * near - _SEAM_REACH) : at], steps[at : at + 3 * near + _SEAM_REACH]
                     usual = max(float(side.median()) for side in sides if len(side))
                     seams.append(float(steps[max(0, at - near) : at + near].max()) > _SEAM_STRENGTH * usual)
-        return 0 < len(seams) <= 2 * sum(seams)
+        return sum(seams) / max(len(seams), 1)
 
     def _box(self, height: int, width: int) -> tuple[slice, slice]:
         left, top, right, bottom = self._region

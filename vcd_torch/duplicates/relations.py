@@ -7,14 +7,14 @@ from statistics import median
 from typing import Literal
 
 from vcd_torch.duplicates.grouping import connected
-from vcd_torch.duplicates.verdict import Side, Verdict, covers
+from vcd_torch.duplicates.verdict import Side, Verdict, covers, is_host
 from vcd_torch.results import Appearance, Match, Relation, SharedPart, Video, summarise
 
 Kind = Literal["contained", "derived"]
 
 _WHOLE = 0.9
 # In seconds from either end of a video.
-_AT_THE_EDGE = 1.5
+_AT_THE_EDGE = 1.0
 
 
 def needs_inspecting(matches: Sequence[Match], reference: Video, query: Video) -> bool:
@@ -30,7 +30,6 @@ def needs_inspecting(matches: Sequence[Match], reference: Video, query: Video) -
 
 def relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Relation] | None:
     """`None` for videos that only share a part."""
-    matches = verdict.matches if verdict and not matches else matches
     (pair,) = summarise(matches)
     coverage = {pair.query_id: pair.query_coverage, pair.ref_id: pair.ref_coverage}
     clip = max(coverage, key=coverage.__getitem__)
@@ -38,12 +37,12 @@ def relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Rel
         if coverage[clip] < _WHOLE or not any(match.timing_determined for match in matches):
             return None
         if min(coverage.values()) > _WHOLE:
-            return "derived", _relation(clip, matches, ", ".join(matches[0].edits()) or "edited")
+            return "derived", _relation(pair.query_id, matches, ", ".join(matches[0].edits()) or "edited")
         return "contained", _relation(clip, matches, _edits(clip, matches))
 
     sides = verdict.query, verdict.reference
-    for side in sides:
-        if side.pasted_in:
+    for side, other in (sides, sides[::-1]):
+        if is_host(side, other):
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):

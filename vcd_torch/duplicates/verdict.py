@@ -20,8 +20,8 @@ class Side(NamedTuple):
     extra_seconds: float
     extra_frame: bool
     """It shows something outside of the shared region."""
-    pasted_in: bool
-    """The shared region is an inset in it."""
+    seams: float
+    """The share of the shared region's inner edges along which it has a line."""
     added_seconds: float
     """For how long it shows something of its own inside the shared region."""
     busyness: float
@@ -41,16 +41,24 @@ class Verdict(NamedTuple):
     reference: Side
     query: Side
     matches: list[Match]
+    same_moment: bool
+    """Whether the two change alike from picture to picture, or not at all."""
 
     def seen_from(self, video: str) -> tuple[Side, Side]:
         """That video's side, then the other's."""
         return (self.reference, self.query) if self.reference.video.id == video else (self.query, self.reference)
 
 
+def is_host(side: Side, other: Side) -> bool:
+    """Whether `side` shows `other` as an inset. Otherwise the same geometry means that `other` is a crop of it."""
+    is_shrunk = other.detail > _SHARPER * side.detail and other.pixels > 1.2 * side.pixels
+    return side.extra_frame and (side.seams > 0.7 or is_shrunk)
+
+
 def covers(kept: Side, other: Side) -> bool:
     """Whether `kept` shows all that `other` does."""
     has_more = other.extra_seconds > SAME_LENGTH or other.extra_frame or other.added_seconds
-    return not (has_more or kept.pasted_in)
+    return not (has_more or is_host(kept, other))
 
 
 def is_same_video(kept: Side, other: Side) -> bool:

@@ -23,7 +23,7 @@ from vcd_torch.methods.geometric.stills import match_still, still_shot
 from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
 from vcd_torch.methods.geometric.verification import Fit, Trail, continued, resumed, verify, within
 from vcd_torch.methods.geometric.votes import LEAST_STRENGTH, cast_votes
-from vcd_torch.methods.geometric.warps import Warp, is_plausible, orientation, regions
+from vcd_torch.methods.geometric.warps import Warp, is_plausible, placement
 from vcd_torch.methods.geometric.window import OVERLAP_SECONDS, Window, windows
 
 # In seconds: how much of the query, and of the reference beyond its candidates, one verification looks at.
@@ -37,10 +37,14 @@ def search_query(
 ) -> Found:
     copies: dict[int, list[Copy]] = defaultdict(list)
     unfinished: dict[tuple[int, bool], list[Trail]] = {}
+    hunches: Found = []
     for window in windows(pieces):
         candidates: dict[tuple[int, bool], list[Candidate]] = {reference: [] for reference in unfinished}
         known = [video for video, own in copies.items() if any(copy.evidence > _SURE for copy in own)]
-        for candidate in _candidates(window, library, settings, shortlist, known):
+        proposed = _candidates(window, library, settings, shortlist, known)
+        if shortlist and not window.start:
+            hunches = shortlist.hunches(proposed, window, library)
+        for candidate in proposed:
             candidates.setdefault((candidate.video, candidate.negative), []).append(candidate)
         explaining: list[_ReferenceSearch] = []
         for (video, negative), own in candidates.items():
@@ -54,7 +58,8 @@ def search_query(
             copies[video] += search.copies
             if search.unfinished:
                 unfinished[video, negative] = search.unfinished
-    return [(video, copy.segment()) for video in copies for copy in settle_copies(copies[video], settings.min_score)]
+    found = [(video, copy.segment()) for video in copies for copy in settle_copies(copies[video], settings.min_score)]
+    return found + hunches
 
 
 def _candidates(
@@ -65,7 +70,10 @@ def _candidates(
     if not shortlist or not len(votes["video"]):
         return find_candidates(votes, window, library)
     votes, order = shortlist.choose(votes, known)
-    return sorted(find_candidates(votes, window, library), key=lambda candidate: order.index(candidate.video))
+    return sorted(
+        filter(shortlist.is_ours, find_candidates(votes, window, library)),
+        key=lambda candidate: order.index(candidate.video),
+    )
 
 
 def _is_known_enough(candidate: Candidate, searches: list["_ReferenceSearch"]) -> bool:
@@ -185,15 +193,7 @@ class _ReferenceSearch:
         )
 
     def _placement(self, warp: Warp, box: Tensor) -> dict[str, Any]:
-        mirrored, rotation = orientation(warp.typical, self._reference.aspect, self._window.aspect)
-        query_region, ref_region = regions(warp.matrices, box)
-        return {
-            "mirrored": mirrored,
-            "rotation": rotation,
-            "query_region": query_region,
-            "ref_region": ref_region,
-            "transform": tuple(warp.typical.flatten().tolist()),
-        }
+        return placement(warp, box, self._reference.aspect, self._window.aspect)
 
 
 def _with_continuations(fit: Fit) -> list[Fit]:

@@ -10,14 +10,21 @@ from itertools import chain
 import torch
 from torch import Tensor
 
+from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.methods.base import Found
+from vcd_torch.methods.geometric.candidates import Candidate
 from vcd_torch.methods.geometric.votes import LEAST_STRENGTH
+from vcd_torch.methods.geometric.warps import Warp, placement
+from vcd_torch.methods.geometric.window import Window
+from vcd_torch.results import Segment
 
-ENOUGH_REFERENCES = 4
+ENOUGH_REFERENCES = 3
 """A stretch of the query that this many references explain is not verified against more."""
 MOST_POSTINGS = 2048
 _CELL_SECONDS = 2
 _STRONGEST, _BEST_RANKED = 8, 2
+_HUNCHES, _HUNCH_STRENGTH = 2, 12.0
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,40 @@ class Shortlist:
     """The same for all queries, so that the videos of one cluster meet at its best-ranked ones."""
     durations: Tensor
     query_duration: float
+    query_rank: int
     always: range
     """References that are verified whatever else explains the query, and that explain nothing themselves."""
+
+    def is_ours(self, candidate: Candidate) -> bool:
+        """Where frame lies on frame, either video finds the other as well, so only the lower-ranked one looks."""
+        scale = abs(float(candidate.warp.det()))
+        return (
+            candidate.video in self.always
+            or self.rank[candidate.video].item() < self.query_rank
+            or not 0.8 < scale < 1.25
+        )
+
+    def hunches(self, candidates: list[Candidate], window: Window, library: Library) -> Found:
+        """Whole videos that look like the query and last as long, as matches with a score of 0.
+
+        A short clip with little motion gives thumbnails too little to go on.
+        """
+        found: dict[int, Segment] = {}
+        for candidate in sorted(candidates, key=lambda candidate: -candidate.strength):
+            reference, duration = library.videos[candidate.video], self.query_duration
+            if len(found) == _HUNCHES or candidate.strength < _HUNCH_STRENGTH:
+                break
+            if abs(reference.duration - duration) < 0.15 and candidate.video not in {*found, *self.always}:
+                box = candidate.warp.new_tensor([[-1, -1], [1, 1]])
+                found[candidate.video] = Segment(
+                    score=0.0,
+                    query_start=0.0,
+                    query_end=duration,
+                    ref_start=0.0,
+                    ref_end=duration,
+                    **placement(Warp(candidate.warp[None]), box, reference.aspect, window.aspect),
+                )
+        return list(found.items())
 
     def choose(self, votes: Tensors, known: Collection[int]) -> tuple[Tensors, list[int]]:
         """The votes for the chosen references, and those references in the order in which to verify them."""

@@ -6,6 +6,7 @@ Both frames span -1 to 1 along x and y.
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -93,6 +94,19 @@ def whole_frame_near(matrix: Tensor) -> Tensor | None:
         [(matrix - whole)[:2, :2].abs().max(), matrix[:2, 2].abs().max(), whole.abs().sum()]
     ).tolist()
     return whole if scaled < 0.3 and size == 3 and max(scaled, shifted) > 0.04 else None
+
+
+def placement(warp: Warp, box: Tensor, ref_aspect: float, query_aspect: float) -> dict[str, Any]:
+    """The fields of a segment that say where a (2, 2) box of the reference lies."""
+    mirrored, rotation = orientation(warp.typical, ref_aspect, query_aspect)
+    query_region, ref_region = regions(warp.matrices, box)
+    return {
+        "mirrored": mirrored,
+        "rotation": rotation,
+        "query_region": query_region,
+        "ref_region": ref_region,
+        "transform": tuple(warp.typical.flatten().tolist()),
+    }
 
 
 def orientation(matrix: Tensor, ref_aspect: float, query_aspect: float) -> tuple[bool, float]:
