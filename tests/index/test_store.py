@@ -11,6 +11,7 @@ from vcd_torch.index.catalogue import Catalogue
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.memory import MemoryStore
 from vcd_torch.index.merging import common_recipe, merge
+from vcd_torch.index.shard import KEY, ROW
 from vcd_torch.results import Video
 
 
@@ -75,6 +76,15 @@ def test_a_small_addition_reads_no_rows_of_large_shards_again(store, monkeypatch
     assert read == [1]
 
 
+def test_an_addition_leaves_earlier_postings_on_the_device(store, device):
+    def uploaded_after_adding(name):
+        store.add([(Video(name, 1.0, 16, 9), {KEY: torch.arange(9), ROW: torch.zeros(9, dtype=torch.int32)})])
+        return store.library().shards[0][0].postings(device)
+
+    assert (postings := uploaded_after_adding("a")) is uploaded_after_adding("b")
+    assert postings[KEY].equal(torch.arange(9, device=device))
+
+
 def test_what_is_stored_is_a_copy(store):
     store.add([(Video("v", 1.0, 16, 9, location="s3://bucket/v"), {"data": (data := torch.ones(1, 2))})])
     data.zero_()
@@ -128,5 +138,5 @@ def test_an_interrupted_write_is_cleared_but_other_files_stay(tmp_path):
     stray.write_bytes(b"half")
     foreign.write_bytes(b"someone's")
     assert contents(store.library()) == {"v1": 1}
-    add(store, 2)
+    merge(store, [store])
     assert (stray.exists(), foreign.exists()) == (False, True)

@@ -37,6 +37,7 @@ def merge(target: Store, sources: Sequence[Store]) -> Additions:
         if new:
             target.add_shard(shard.keep(list(new)), list(new.values()))
             additions.added += [entry.video.id for entry in new.values()]
+    target.finish_tidying()
     additions.added.sort()
     additions.unchanged.sort()
     return additions

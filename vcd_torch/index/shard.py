@@ -7,6 +7,7 @@ A fingerprint is any set of named tensors whose first dimension may differ betwe
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -70,6 +71,18 @@ class Shard:
 
     def offsets(self, name: str) -> Tensor:
         return self.tensors[OFFSETS + name]
+
+    def postings(self, device: torch.device) -> Tensors:
+        """Kept, so that a library that is opened again after an addition uploads only its new shards."""
+        if device not in self._uploaded:
+            self.offsets(ROW)  # which checks them
+            columns = {name: data for name, data in self.tensors.items() if name.startswith(POSTINGS)}
+            self._uploaded[device] = {name: data.to(device) for name, data in columns.items()}
+        return self._uploaded[device]
+
+    @cached_property
+    def _uploaded(self) -> dict[torch.device, Tensors]:
+        return {}
 
     def part(self, name: str, slot: int) -> Tensor:
         """One video's tensor, without copying it."""

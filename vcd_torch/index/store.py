@@ -133,15 +133,15 @@ class Store(ABC):
             catalogue.check_count(files := catalogue.shards())
             return [(self._load(file), catalogue.entries_in(file)) for file in files]
 
-    def holds_form(self, video_id: str, form: "Tensors") -> bool:
-        """Whether exactly this fingerprint is stored under the id."""
+    def move_if_same(self, video_id: str, entry: Entry, form: "Tensors") -> bool:
+        """If exactly this fingerprint is stored under the id, give it the entry."""
         from vcd_torch.index.shard import Shard
 
-        with self.catalogue() as catalogue:
-            if not (place := catalogue.place_of(video_id)):
+        with self.catalogue(write=True) as catalogue:
+            if not ((old := catalogue.entry(video_id)) and (place := catalogue.place_of(video_id))):
                 return False
-            shards = [self._load(file) for file in catalogue.shards() if file.name == place[0]]
-        return any(shard.keep([place[1]]).equals(Shard.of_videos([form])) for shard in shards)
+            shards = [self._load(file).keep([place[1]]) for file in catalogue.shards() if file.name == place[0]]
+            return any(map(Shard.of_videos([form]).equals, shards)) and catalogue.amend(old, entry)
 
     def remove(self, ids: Iterable[str]) -> None:
         """Their space is freed at once, if the disk has room for rewriting their shards."""
@@ -149,6 +149,14 @@ class Store(ABC):
             for video_id in ids:
                 catalogue.drop_video(video_id)
         self._tidy(thoroughly=True)
+
+    def finish_tidying(self) -> None:
+        """What an interrupted writer left undone. Writes nothing if there is none."""
+        with self.catalogue() as catalogue:
+            files = catalogue.shards()
+            undone = len(self._saved()) > len(files) or due_for_rewriting(files, no_waste=False)
+        if undone:
+            self._tidy()
 
     def check(self, fully: bool = True) -> None:
         """Raises `DamagedIndex`. Unless `fully`, it reads no more of the shards than opening the index does."""

@@ -34,20 +34,20 @@ def index_files(job: Job, store: Store, inputs: Sequence[Input]) -> Additions:
     store.check(fully=False)
     additions = Additions()
     new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
-    outdated = []
     sources = index_on_cluster(job, store, new, additions)
     with closing(Batches(store)) as batches, closing(job.run("Indexing", Describe(), sources, additions)) as done:
         for video, form in done:
             source, stamp = new.pop(video.id)
-            if stamp.perhaps_was and store.holds_form(stamp.perhaps_was, form):
-                outdated.append(stamp.perhaps_was)
+            entry = stamp.entry(video, source)
+            if stamp.perhaps_was and store.move_if_same(stamp.perhaps_was, entry, form):
                 additions.moved.append(video.id)
             else:
+                batches.add(entry, form)
                 additions.added.append(video.id)
-            batches.add(stamp.entry(video, source), form)
     # What is left could not be decoded. An entry must not go on naming a file that holds something else now.
-    if outdated := outdated + [video_id for video_id, (_, stamp) in new.items() if stamp.replaces]:
+    if outdated := [video_id for video_id, (_, stamp) in new.items() if stamp.replaces]:
         store.remove(outdated)
+    store.finish_tidying()
     if not (additions.added or additions.unchanged or additions.moved):
         raise nothing_readable(additions)
     additions.added.sort()
