@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from vcd_torch import Index, Match, Progress
+from vcd_torch import Index, Matches, Progress
 from vcd_torch.video.discovery import find_videos
 
 # For every process that starts or joins the cluster.
@@ -133,22 +133,54 @@ def index_until_killed(videos: Path, folder: Path, address: str, files: int) -> 
         raise RuntimeError(f"the driver ended by itself, with the status {ended.returncode}")
 
 
+def differing_entries(*pair: Index) -> list[str]:
+    """The ids of the videos that two indexes do not hold alike, bit for bit."""
+    ours, theirs = (
+        {
+            video.id: (video, shard.keep([slot]))
+            for shard, videos in index.store.library().shards
+            for slot, video in videos.items()
+        }
+        for index in pair
+    )
+    alike = {
+        name
+        for name in ours.keys() & theirs.keys()
+        if ours[name][0] == theirs[name][0] and ours[name][1].equals(theirs[name][1])
+    }
+    return sorted((ours.keys() | theirs.keys()) - alike)
+
+
+def agree(*pair: Matches) -> bool:
+    """Closely, since a lookup depends a little on how an index is split into shards, as it does after any two runs."""
+    ours, theirs = (sorted(each, key=lambda m: (m.query_id, m.ref_id, m.query_start, m.ref_start)) for each in pair)
+    ends = ("query_start", "query_end", "ref_start", "ref_end")
+    return len(ours) == len(theirs) and all(
+        (one.query_id, one.ref_id) == (other.query_id, other.ref_id)
+        and abs(one.score - other.score) <= 0.01
+        and all(abs(getattr(one, end) - getattr(other, end)) <= 0.1 for end in ends)
+        for one, other in zip(ours, theirs, strict=True)
+    )
+
+
 def survive(references: Path, queries: Path, scratch: Path) -> bool:
     local = Index(scratch / "local", device="cpu")
     count, expected = len(local.add(references).added), local.search(queries)
     print(f"local run: {count} videos, {len(expected)} matches")
     verdicts = [bool(expected)]
 
-    def judge(trial: str, folder: Path, matches: list[Match] | None = None) -> None:
-        index = Index(folder, device="cpu")
-        matches = index.search(queries).matches if matches is None else matches
-        verdicts.append(index.info().videos == local.info().videos and matches == expected.matches)
-        print(f"{trial}: {'the same' if verdicts[-1] else 'DIFFERENT'}", flush=True)
+    def judge(trial: str, folder: Path, on_ray: Matches | None = None) -> None:
+        here = (index := Index(folder, device="cpu")).search(queries)
+        faults = [f"the entry of {name}" for name in differing_entries(index, local)]
+        faults += ["the matches"] * (not agree(here, expected))
+        faults += ["Ray's search"] * (on_ray is not None and on_ray != here)
+        verdicts.append(not faults)
+        print(f"{trial}: {'DIFFERENT in ' + ', '.join(faults) if faults else 'the same'}", flush=True)
 
     with loopback_cluster() as cluster:
         with cluster.second_node() as kill:
             (index := Index(scratch / "whole", ray=cluster.address)).add(references)
-            judge("two nodes", index.folder, index.search(queries).matches)
+            judge("two nodes", index.folder, index.search(queries))
 
             index_until_killed(references, folder := scratch / "driver", cluster.address, count // 2)
             again = Index(folder, ray=cluster.address).add(references)
@@ -158,7 +190,7 @@ def survive(references: Path, queries: Path, scratch: Path) -> bool:
             judge("node killed while indexing", folder)
         with cluster.second_node() as kill:
             found = Index(folder, ray=cluster.address, progress=Halfway(kill)).search(queries)
-            judge("node killed while searching", folder, found.matches)
+            judge("node killed while searching", folder, found)
     return all(verdicts)
 
 

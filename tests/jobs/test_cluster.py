@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scripts.survive_cluster import ENVIRONMENT, Halfway, index_until_killed, loopback_cluster
+from scripts.survive_cluster import ENVIRONMENT, Halfway, differing_entries, index_until_killed, loopback_cluster
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
 from vcd_torch.jobs import cluster as connecting
@@ -54,20 +54,14 @@ def videos(tmp_path_factory):
     return folder
 
 
-def assert_same_index(folder, videos):
-    ours, local = Index(folder, device="cpu"), Index(videos / "local", device="cpu")
-    assert ours.info().videos == local.info().videos
-    assert ours.search(videos / "uploads/copy.mp4") == local.search(videos / "uploads/copy.mp4")
-    assert not list(folder.glob("staging/*"))
-
-
 def test_an_index_survives_its_driver_and_then_a_node(cluster, videos, tmp_path):
     with cluster.second_node() as kill:
         index_until_killed(videos / "originals", tmp_path, cluster.address, 2)
         assert 2 <= len(Index(tmp_path).info().videos) < COUNT
         again = Index(tmp_path, ray=cluster.address, progress=(halfway := Halfway(kill))).add(videos / "originals")
     assert halfway.acted and again.unchanged and not again.skipped
-    assert_same_index(tmp_path, videos)
+    assert differing_entries(Index(tmp_path), Index(videos / "local")) == []
+    assert not list(tmp_path.glob("staging/*"))
 
 
 def test_the_example_runs_beside_the_users_own_ray(cluster, videos, tmp_path):
@@ -125,6 +119,18 @@ def test_a_file_that_kills_its_worker_is_skipped_alone(monkeypatch):
     dispatcher._run_pass(Runtime(), "", ["input"] * 100, lambda **reply: replies.append(reply))
     assert sorted(reply["number"] for reply in replies) == list(range(100))
     assert [reply["number"] for reply in replies if "died" in reply["finished"]] == [3]
+
+
+def test_a_decoder_that_dies_with_its_node_gets_a_second_try(monkeypatch):
+    crashed = json.dumps({"error": "the decoder crashed"})
+    rounds = iter([{0: crashed, 1: crashed}, {0: "{}", 1: crashed}])
+    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 1}}])
+    monkeypatch.setattr(
+        dispatcher, "_round", lambda *_, **__: [{"number": n, "finished": text} for n, text in next(rounds).items()]
+    )
+    replies = []
+    dispatcher._run_pass(Runtime(), "", ["input"] * 2, lambda **reply: replies.append(reply["finished"]))
+    assert replies == ["{}", crashed]
 
 
 def test_mistakes_are_named(videos, monkeypatch):

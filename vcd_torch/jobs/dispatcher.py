@@ -20,6 +20,7 @@ CONNECT_SECONDS = 30
 _BATCH_FILES = 8
 _MOST_BLOCKS = 50_000
 _FRUITLESS_ROUNDS = 2
+_CRASHED = "the decoder crashed"
 _DIED = json.dumps({"error": "its Ray worker died each time, perhaps for lack of memory"})
 
 Send = Callable[..., None]
@@ -106,6 +107,7 @@ def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], send: Send) 
     import ray
 
     waiting = dict(enumerate(inputs))
+    crashed: set[int] = set()
     largest, fruitless = max(_BATCH_FILES, len(inputs) // _MOST_BLOCKS), 0
     while waiting and fruitless < _FRUITLESS_ROUNDS:
         before, failure = len(waiting), None
@@ -116,7 +118,10 @@ def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], send: Send) 
             for reply in _round(runtime, pool, assignment, waiting, largest, queued=not fruitless):
                 if "error" in reply:
                     raise VcdError(reply["error"])
-                if waiting.pop(reply["number"], None):
+                # A worker that is shut down kills its decoder first, and may still get to reply.
+                if reply["number"] not in crashed and json.loads(reply["finished"]).get("error") == _CRASHED:
+                    crashed.add(reply["number"])
+                elif waiting.pop(reply["number"], None):
                     send(**reply)
         except ray.exceptions.RayError as error:
             failure = error

@@ -114,7 +114,8 @@ def _likeness(header: Sequence[str]) -> tuple[int, bool, int]:
 
 def _columns(header: Sequence[str]) -> list[int]:
     """The position of the paths, and that of the ids if there are any."""
-    names, found = _plain(header), []
+    names = _plain(header)
+    found: list[int] = []
     for known in (_PATH_COLUMNS, _ID_COLUMNS):
         wanted = known[:1] if known[0] in names else known
         if len(fitting := [at for at, name in enumerate(names) if name in wanted]) > 1:
