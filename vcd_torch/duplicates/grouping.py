@@ -5,12 +5,36 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeVar
 
 from vcd_torch.duplicates.verdict import Side, Verdict
-from vcd_torch.results import Group
+from vcd_torch.results import Group, Match
 
 Node = TypeVar("Node", bound=Hashable)
 Couple = frozenset[str]
 Verdicts = Mapping[Couple, Verdict | None]
 Reason = Callable[[Side, Side], str | None]
+
+
+def next_pairs(leads: Mapping[Couple, list[Match]], verdicts: Verdicts, groups: list[Group]) -> list[tuple[str, str]]:
+    """The queries and references to inspect next. Few at a time, since each verdict may make others needless."""
+    keeper, pairs, taken = keepers(groups), {}, set()
+    for couple in sorted(
+        leads, key=lambda couple: (not leads[couple][0].score, len(couple & keeper.keys()), sorted(couple))
+    ):
+        query, reference = leads[couple][0].query_id, leads[couple][0].ref_id
+        ends = keeper.get(query, query), keeper.get(reference, reference)
+        if ends[0] == ends[1] or Couple(ends) in verdicts or Couple(ends) in taken:
+            continue
+        if couple in verdicts:
+            if verdicts[couple] is None:
+                continue
+            query, reference = ends  # two lesser copies may each lack something that the kept files have
+        if query not in pairs:
+            pairs[query] = reference
+            taken.add(Couple(ends))
+    return list(pairs.items())
+
+
+def keepers(groups: Iterable[Group]) -> dict[str, str]:
+    return {copy: group.keep for group in groups for copy in group.duplicates}
 
 
 def form_groups(verdicts: Verdicts, why_keep: Reason) -> tuple[list[Group], list[tuple[str, str]]]:

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, NamedTuple
+
+import torch
 
 from vcd_torch.duplicates.inspection import Inspection
 from vcd_torch.duplicates.verdict import Verdict
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.library import Library
-from vcd_torch.jobs.forms import Describe
-from vcd_torch.jobs.searching import Search
+from vcd_torch.jobs.forms import Describe, with_query_form
+from vcd_torch.jobs.searching import name_matches
 from vcd_torch.jobs.tasks import Task, Tools
+from vcd_torch.methods.geometric.searching import search_query
+from vcd_torch.methods.geometric.shortlist import Shortlist
 from vcd_torch.results import Match, Video
 from vcd_torch.video.inputs import Input
 
@@ -33,12 +38,11 @@ class Inspect(Task):
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, list[Verdict | None]]:
         video, partners = self.plan[source.id]
-        library, verdicts = None, []
+        described = cache(lambda: Library.in_memory([Describe().run(source, tools)]))
+        verdicts = []
         for partner in partners:
-            if not partner.matches and library is None:
-                library = Library.in_memory([Describe().run(source, tools)])
             try:
-                matches = partner.matches or Search(library).run(partner.source, tools)[1].matches  # type: ignore[arg-type]
+                matches = partner.matches or _compare(partner, described(), tools)
                 verdicts.append(_inspect(source, video, partner, in_step(matches), tools))
             except UnreadableVideo:  # it was readable a moment ago; without a verdict, neither is called removable
                 verdicts.append(None)
@@ -62,6 +66,16 @@ def in_step(matches: Sequence[Match]) -> list[Match]:
 
 def _precedes(one: Match, other: Match) -> bool:
     return one.ref_end < other.ref_start + 0.5 and one.query_end < other.query_start + 0.5
+
+
+def _compare(partner: Partner, library: Library, tools: Tools) -> list[Match]:
+    durations = torch.tensor([library.videos[0].duration])
+    shortlist = Shortlist(durations > 0, torch.zeros(1), durations, partner.video.duration, 1, range(1, 1))
+    query, found = with_query_form(
+        partner.source, tools, lambda pieces: search_query(pieces, library, tools.method.searching, shortlist)
+    )
+    matches = name_matches(found, query, library)
+    return [match for match in matches if match.score] or matches
 
 
 def _inspect(source: Input, video: Video, partner: Partner, matches: list[Match], tools: Tools) -> Verdict | None:

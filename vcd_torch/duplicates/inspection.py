@@ -19,21 +19,28 @@ from vcd_torch.results import Match, Region, Video
 from vcd_torch.video.frames import Chunk, View, Views
 
 _AREA, _SHARP_AREA = 192 * 108, 1920 * 1080
+_SHARP_SAMPLES = 24
 _BLOCK = 4 * REFERENCE_RATE
 # What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
 _LASTING = 2
+_ANOTHER_PICTURE = 0.3
 _RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 5, 40
 
 
 class Screen:
     """One video of the pair: its views, and what is noted while it streams by."""
 
-    def __init__(self, video: Video, region: Region, span: tuple[float, float], rate: int, pixels: float) -> None:
+    def __init__(
+        self, video: Video, region: Region, span: tuple[float, float], rate: int, pixels: float, sharp_rate: int
+    ) -> None:
         """`pixels` is what the coarser of the two videos has in the shared region."""
         self._video, self._region, self._span, self._rate = video, region, span, rate
         area = round(min(_AREA, pixels) / max(region.area, 0.25))
         sharp = min(_SHARP_AREA, video.width * video.height)
-        self.views: Views = {"colour": View(rate, max(area, 256), colour=True), "sharp": View(1, max(sharp, 256))}
+        self.views: Views = {
+            "colour": View(rate, max(area, 256), colour=True),
+            "sharp": View(sharp_rate, max(sharp, 256)),
+        }
         self._quality = Quality(region, pixels)
         self.unexplained = bytearray()
         """For each picture: whether it shows something that has not been seen in the other video."""
@@ -45,7 +52,9 @@ class Screen:
         """Blocks of (N, 3, H, W) uint8."""
         for chunk in chunks:
             colour, sharp = (torch.as_tensor(chunk.pictures[name], device=device) for name in ("colour", "sharp"))
-            start, end = (max(0, math.ceil(time - chunk.start - 0.1)) for time in self._span)
+            start, end = (
+                max(0, math.ceil((time - chunk.start - 0.05) * self.views["sharp"].rate)) for time in self._span
+            )
             self._quality.add(sharp[start:end])
             self._has_sound, self._frame_rate = getattr(chunk, "has_sound", False), getattr(chunk, "frame_rate", 0.0)
             for block in colour.split(_BLOCK):
@@ -91,8 +100,15 @@ class Inspection:
             video.width * video.height * region.area
             for video, region in ((reference, main.ref_region), (query, main.query_region))
         )
-        self.reference = Screen(reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels)
-        self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels)
+        # Sharpness varies from moment to moment: where the two are not sampled at the same ones, it takes more.
+        in_phase = max(abs(main.ref_start - main.query_start), abs(main.ref_end - main.query_end)) < 0.06
+        largest = min(_SHARP_AREA, max(video.width * video.height for video in (reference, query)))
+        wanted = min(_SHARP_SAMPLES / (main.ref_end - main.ref_start), 3 * _SHARP_AREA / largest, REFERENCE_RATE)
+        rate = 1 if in_phase else max(1, round(wanted))
+        self.reference = Screen(
+            reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels, rate
+        )
+        self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels, rate)
         self._changes = torch.zeros(2, 2)
 
     def play(self, reference: Iterable[Chunk], query: Iterable[Chunk], device: torch.device) -> Verdict:
@@ -122,6 +138,7 @@ class Inspection:
         own, theirs = own & is_real, theirs & is_real
         times = (first + torch.arange(len(pictures), device=shown.device)) / REFERENCE_RATE
         inside = (times > match.ref_start + 0.1) & (times < match.ref_end - 0.1)
+        inside &= torch.minimum(*counts).flatten() < _ANOTHER_PICTURE * shown.sum()
 
         # Within a match, a difference is an edit; beyond it, a difference is time that only one video has.
         seen, was_seen = ((inside | ~spots.flatten(1).any(1)).tolist() for spots in (own, theirs))

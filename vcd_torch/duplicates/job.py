@@ -3,20 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
-from vcd_torch.duplicates.grouping import Couple, form_groups
+from vcd_torch.duplicates.grouping import Couple, form_groups, keepers, next_pairs
 from vcd_torch.duplicates.identical import identical_sets, is_link
 from vcd_torch.duplicates.inspecting import Inspect, InspectHere, Partner
 from vcd_torch.duplicates.neighbours import FindNeighbours, Member
 from vcd_torch.duplicates.relations import needs_inspecting, relate, shared_parts
 from vcd_torch.duplicates.verdict import Side, Verdict, is_same_video, why_keep
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import Controls
 from vcd_torch.jobs.indexing import index_files
 from vcd_torch.jobs.job import Job, nothing_readable
 from vcd_torch.jobs.searching import describe_ignored
 from vcd_torch.results import Duplicates, Group, Match, Problem, summarise
 from vcd_torch.video.inputs import Input
+
+_BLANK = 8
 
 
 class Deduplication:
@@ -29,14 +33,13 @@ class Deduplication:
         self._result = Duplicates()
         self._matches: dict[Couple, list[Match]] = {}
         self._not_ignored: dict[Couple, list[Match]] = {}
-        self._hunches: dict[Couple, list[Match]] = {}
         self._leads: dict[Couple, list[Match]] = {}
+        """The pairs that may be the same video, each with its matches or its hunch."""
         self._verdicts: dict[Couple, Verdict | None] = {}
 
     def run(self, store: FolderStore, index_all: bool) -> Duplicates:
         result = self._result
-        self._search(store, index_all)
-        groups = self._group()
+        groups = self._group(self._search(store, index_all))
         self._relate(groups)
         self._report_groups(groups)
         result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
@@ -44,14 +47,14 @@ class Deduplication:
 
     def _find_twins(self) -> dict[str, str]:
         """Each file that is the same as another byte for byte, with the one that stands for it."""
-        twins = {}
+        twins: dict[str, str] = {}
         for files in identical_sets(self._inputs.values()):
             ids = [source.id for source in files]
             if original := next((name for name in ids if name in self._against or not self._against), None):
                 twins |= {name: original for name in ids if name != original and name not in self._against}
         return twins
 
-    def _search(self, store: FolderStore, index_all: bool) -> None:
+    def _search(self, store: FolderStore, index_all: bool) -> Library:
         job, result = self._job, self._result
         ignored = describe_ignored(job, self._controls)
         distinct = [source for source in self._inputs.values() if source.id not in self._twins]
@@ -77,6 +80,7 @@ class Deduplication:
             found.append([[replace(match, ref_id=shown[match.ref_id]) for match in part] for part in neighbours])
         for matches, not_ignored in found:
             self._keep_best_direction(matches, self._controls.wanted(not_ignored))
+        return library
 
     def _keep_best_direction(self, matches: list[Match], wanted: list[Match]) -> None:
         def merit(matches: list[Match]) -> tuple[float, float, str]:
@@ -88,37 +92,28 @@ class Deduplication:
             couple = Couple((wanted[0].query_id, reference))
             own, kept = ([match for match in part if match.ref_id == reference] for part in (matches, wanted))
             if hunches := [match for match in own if not match.score]:
-                self._hunches[couple] = hunches
+                self._leads[couple] = hunches
             own, kept = ([match for match in part if match.score] for part in (own, kept))
             if kept and (couple not in self._matches or merit(own) > merit(self._matches[couple])):
                 self._matches[couple], self._not_ignored[couple] = own, kept
 
-    def _group(self) -> list[Group]:
-        """Inspect as few pairs as it takes: of those that the groups so far do not settle, one for each video."""
-        videos, groups = self._result.videos, []
-        doubtful = {
-            couple: matches
-            for couple, matches in self._matches.items()
-            if needs_inspecting(matches, videos[matches[0].ref_id], videos[matches[0].query_id])
+    def _group(self, library: Library) -> list[Group]:
+        numbers = {video.id: number for number, video in enumerate(library.videos)}
+
+        @cache
+        def shown_seconds(video: str) -> float:
+            darkest, brightest = library.tensor(numbers[self._inputs[video].stored_id], "thumbnails").aminmax(dim=1)
+            return self._result.videos[video].duration * float((brightest - darkest > _BLANK).float().mean())
+
+        self._leads |= {
+            couple: matches for couple, matches in self._matches.items() if needs_inspecting(matches, shown_seconds)
         }
-        self._leads = self._hunches | doubtful
-        while True:
-            keeper = {copy: group.keep for group in groups for copy in group.duplicates}
-            settled = {Couple(keeper.get(video, video) for video in couple) for couple in self._verdicts}
-            pairs = {}
-            for couple in sorted(
-                self._leads, key=lambda couple: (couple not in doubtful, len(couple & keeper.keys()), sorted(couple))
-            ):
-                ends, match = Couple(keeper.get(video, video) for video in couple), self._leads[couple][0]
-                is_open = couple not in self._verdicts if self._against else len(ends) == 2 and ends not in settled
-                if is_open and match.query_id not in pairs:
-                    settled.add(ends)
-                    pairs[match.query_id] = match.ref_id
-            if not (missing := list(pairs.items())):
-                return groups
-            while missing:
-                self._inspect(missing)
-                groups, missing = form_groups(self._verdicts, self._why_keep)
+        groups: list[Group] = []
+        while pairs := next_pairs(self._leads, self._verdicts, [] if self._against else groups):
+            while pairs:
+                self._inspect(pairs)
+                groups, pairs = form_groups(self._verdicts, self._why_keep)
+        return groups
 
     def _inspect(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Each pair is a query and a reference, unless they have been matched the other way round."""
@@ -149,11 +144,14 @@ class Deduplication:
     def _relate(self, groups: list[Group]) -> None:
         """Of the pairs between two groups, one is reported: that of their kept files where possible."""
         result, shared, seen = self._result, [], set()
-        keeper = {copy: group.keep for group in groups for copy in group.duplicates}
+        keeper = keepers(groups)
 
         def order(couple: Couple) -> tuple[bool, int, list[str]]:
             return couple not in self._verdicts, len(couple & keeper.keys()), sorted(couple)
 
+        for couple, verdict in self._verdicts.items():
+            if verdict and couple not in self._matches:
+                self._matches[couple] = self._not_ignored[couple] = verdict.matches
         for couple in sorted(self._matches, key=order):
             if len(ends := Couple(keeper.get(video, video) for video in couple)) < 2:
                 continue
@@ -169,7 +167,7 @@ class Deduplication:
     def _report_groups(self, groups: list[Group]) -> None:
         result = self._result
         reasons = {group.keep: dict(group.reasons) for group in groups}
-        keeper = {copy: group.keep for group in groups for copy in group.duplicates}
+        keeper = keepers(groups)
         evidence = {}
         for copy, kept in keeper.items():
             verdict = self._verdicts[Couple((copy, kept))]

@@ -1,5 +1,7 @@
 """How much real detail a video has in the region that it shares with another, and whether that was pasted in."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,7 @@ class Quality:
     def __init__(self, region: Region, pixels: float) -> None:
         """`pixels` is what the coarser of the two videos has in the region."""
         self._region, self._pixels = region, pixels
-        self._fine = self._coarse = 0.0
+        self._logarithms = self._weights = 0.0
         self._steps: list[Tensor] = []
 
     def add(self, pictures: Tensor) -> None:
@@ -34,7 +36,7 @@ class Quality:
 
         Enlarging adds none, and each encoding takes some away.
         """
-        return self._fine / max(self._coarse, 1e-9)
+        return math.exp(self._logarithms / max(self._weights, 1e-9))
 
     @property
     def seams(self) -> float:
@@ -65,5 +67,9 @@ class Quality:
         scale = (height * width / min(self._pixels, height * width)) ** 0.5
         y, x = torch.fft.fftfreq(height, device=part.device), torch.fft.rfftfreq(width, device=part.device)
         frequency = torch.hypot(y[:, None], x) * scale
-        self._fine += float(power[frequency > 0.25].sum())
-        self._coarse += float(power[(frequency > 0.03) & (frequency < 0.12)].sum())
+        bands = torch.stack([frequency > 0.25, (frequency > 0.03) & (frequency < 0.12)])
+        fine, coarse = (power * bands).sum((1, 2)).tolist()
+        # Blank pictures have no say, and one very sharp shot has no more than the others.
+        weight = coarse / (coarse + 1)
+        self._logarithms += weight * math.log((fine + 1e-3) / (coarse + 1e-3))
+        self._weights += weight

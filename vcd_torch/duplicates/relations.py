@@ -1,7 +1,7 @@
 """Names what two videos are to each other when neither is a mere copy."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from statistics import median
 from typing import Literal
@@ -17,15 +17,19 @@ _WHOLE = 0.9
 _AT_THE_EDGE = 1.0
 
 
-def needs_inspecting(matches: Sequence[Match], reference: Video, query: Video) -> bool:
-    """Whether the two could be the same video, or one an inset in the other."""
+def needs_inspecting(matches: Sequence[Match], shown_seconds: Callable[[str], float]) -> bool:
+    """Whether the two could be the same video, or one an inset in the other. Blank seconds do not count."""
     (pair,) = summarise(matches)
-    least, most = sorted((pair.query_coverage, pair.ref_coverage))
+    spans = (pair.query_seconds, pair.query_id), (pair.ref_seconds, pair.ref_id)
+    least, most = sorted(seconds / max(shown_seconds(video), 0.5) for seconds, video in spans)
     if len(matches) == 1 and not matches[0].timing_determined:
         # Songs share a cover picture. Only the same length as well makes them the same video.
-        return least > _WHOLE and abs(reference.duration - query.duration) < 0.15
+        return (
+            least > _WHOLE
+            and abs(pair.query_seconds / pair.query_coverage - pair.ref_seconds / pair.ref_coverage) < 0.15
+        )
     smaller, larger = sorted((matches[0].query_region.area, matches[0].ref_region.area))
-    return (least > 0.4 and most > 0.55) or (most > 0.3 and smaller < 0.7 * larger)
+    return (least > 0.4 and most > 0.7) or (most > 0.3 and smaller < 0.7 * larger)
 
 
 def relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Relation] | None:
@@ -41,13 +45,14 @@ def relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Rel
         return "contained", _relation(clip, matches, _edits(clip, matches))
 
     sides = verdict.query, verdict.reference
+    whole = max(min(coverage[side.video.id], 1 - side.extra_seconds / side.video.duration) for side in sides) > _WHOLE
     for side, other in (sides, sides[::-1]):
         if is_host(side, other):
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):
             return "contained", _relation(side.video.id, matches, _gain(side, other) or _edits(side.video.id, matches))
-    if coverage[clip] < _WHOLE:
+    if not whole:
         return None
     if seconds := max(side.added_seconds for side in sides):
         # Captions and pasted pictures bring edges with them.
@@ -110,7 +115,7 @@ def _merged(appearances: set[Appearance]) -> dict[Appearance, Appearance]:
     rounded = {seen: (round(2 * seen.start), round(2 * seen.end)) for seen in appearances}
     spans = sorted(set(rounded.values()))
     alike = [(a, b) for a, b in combinations(spans, 2) if min(a[1], b[1]) - b[0] > 0.5 * (max(a[1], b[1]) - a[0])]
-    merged = {}
+    merged: dict[Appearance, Appearance] = {}
     for cluster in map(set, connected([*zip(spans, spans, strict=True), *alike])):
         own = [seen for seen in appearances if rounded[seen] in cluster]
         one = Appearance(own[0].video, median(seen.start for seen in own), median(seen.end for seen in own))

@@ -3,6 +3,7 @@
 Linking each of them to a few others finds the same clusters as verifying every pair.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +15,9 @@ from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.candidates import Candidate
+from vcd_torch.methods.geometric.comparison import Comparison, Pair
+from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run
+from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
 from vcd_torch.methods.geometric.votes import LEAST_STRENGTH
 from vcd_torch.methods.geometric.warps import Warp, placement
 from vcd_torch.methods.geometric.window import Window
@@ -24,7 +28,7 @@ ENOUGH_REFERENCES = 3
 MOST_POSTINGS = 2048
 _CELL_SECONDS = 2
 _STRONGEST, _BEST_RANKED = 8, 2
-_HUNCHES, _HUNCH_STRENGTH = 2, 12.0
+_HUNCHES, _HUNCH_STRENGTH, _HUNCH_LIKENESS = 2, 12.0, 0.6
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,15 @@ class Shortlist:
         A short clip with little motion gives thumbnails too little to go on.
         """
         found: dict[int, Segment] = {}
+        tried = set(self.always)
         for candidate in sorted(candidates, key=lambda candidate: -candidate.strength):
             reference, duration = library.videos[candidate.video], self.query_duration
             if len(found) == _HUNCHES or candidate.strength < _HUNCH_STRENGTH:
                 break
-            if abs(reference.duration - duration) < 0.15 and candidate.video not in {*found, *self.always}:
+            if abs(reference.duration - duration) < 0.15 and candidate.video not in tried:
+                tried.add(candidate.video)
+                if not _alike_throughout(candidate, window, library):
+                    continue
                 box = candidate.warp.new_tensor([[-1, -1], [1, 1]])
                 found[candidate.video] = Segment(
                     score=0.0,
@@ -95,3 +103,10 @@ class Shortlist:
         kept = chosen.to(voter.device)[voter]
         order = list(dict.fromkeys(chain(known, *zip(*orders, strict=True))))
         return {name: column[kept] for name, column in votes.items()}, order
+
+
+def _alike_throughout(candidate: Candidate, window: Window, library: Library) -> bool:
+    pair = Pair(window.pictures, stored_thumbnails(library, candidate.video))
+    count = min(len(pair.thumbnails), math.ceil(len(pair.pictures) / UNIT_SLOPE))
+    comparison = Comparison(pair, range(len(pair.pictures)), range(count), Warp(candidate.warp[None]))
+    return bool(Run(0, UNIT_SLOPE, 0, count - 1).read(comparison).likeness.min() > _HUNCH_LIKENESS)
