@@ -47,7 +47,7 @@ def write_loop(clip: Path, path: Path, minutes: float) -> Path:
             model = packets[number % len(packets)]
             packet = av.Packet(bytes(model))
             packet.stream, packet.time_base, packet.is_keyframe = stream, model.time_base, model.is_keyframe
-            packet.pts = packet.dts = number * model.duration
+            packet.pts = packet.dts = number * (model.duration or 0)
             packet.duration = model.duration
             video.mux(packet)
     return path

@@ -150,6 +150,15 @@ def attempt(work: Callable[[list[Path]], object], files: list[Path]) -> dict[str
     return {}
 
 
+def index_and_search(index: Index, library: Index, files: list[Path], sound: bytes) -> tuple[dict[str, str], set[str]]:
+    """The files that raise, and those that match."""
+    found: set[str] = set()
+    failed = attempt(index.add, files)
+    failed |= attempt(lambda some: found.update(match.query_id for match in library.search(some)), files)
+    # What was stored of damaged videos must bear a search too.
+    return failed | attempt(lambda _: index.info().videos and index.search(sound), files[:1]), found
+
+
 def survive(scratch: Path, count: int, seed: int, keep: Path | None) -> dict[str, Any]:
     with av.open(sample_clip("bikes")) as video:
         pixels = [frame.to_ndarray(width=128, height=72, format="rgb24") for frame in video.decode(video=0)][30:80]
@@ -163,11 +172,9 @@ def survive(scratch: Path, count: int, seed: int, keep: Path | None) -> dict[str
         for number in range(first, min(first + _BATCH, count)):
             files.append(folder / f"{number}.{FORMS[number % len(FORMS)][0]}")
             files[-1].write_bytes(damage(sound[number % len(FORMS)], random.Random(f"{seed} {number}")))
-        index, found = Index(folder / "index", workers=1, device="cpu", progress=watch), set()
-        failed = attempt(index.add, files)
-        failed |= attempt(lambda some, found=found: found.update(m.query_id for m in library.search(some)), files)
-        # What was stored of damaged videos must bear a search too.
-        failed |= attempt(lambda _, index=index: index.info().videos and index.search(sound[0]), files[:1])
+        failed, found = index_and_search(
+            Index(folder / "index", workers=1, device="cpu", progress=watch), library, files, sound[0]
+        )
         for name in map(str, files):
             reason = watch.problems[name].reason if name in watch.problems else ""
             if failure := failed.get(name, reason if any(word in reason for word in _FAILURES) else ""):

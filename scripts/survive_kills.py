@@ -154,9 +154,7 @@ def survive(scratch: Path, kills: int, count: int, seed: int) -> Counter[str]:
                 require(wanted <= {*held.values()}, f"a kill in the step {name!r} lost a stored video")
                 require({*held.values()} <= {*before.values(), *expected.values()}, "a stored video is wrong")
                 if killed:
-                    strays = len([*folder.glob("*-journal"), *folder.glob("shards/*")])
-                    strays -= len(Index(folder).store.library().shards) if held else 0
-                    tally.update({"kills": 1, f"kills in {name}": 1, "kills that left a write half done": strays > 0})
+                    tally.update({"kills": 1, f"kills in {name}": 1})
             require(held == expected, f"after the step {name!r} the index differs from an unbroken one")
         require(matches(folder, clips / "0.mp4") == answers[old], "a search differs from that of an unbroken run")
         require(len([*folder.glob("shards/*")]) == len(Index(folder).store.library().shards), "files were left over")

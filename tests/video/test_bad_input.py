@@ -74,6 +74,15 @@ def test_a_header_that_overstates_the_length_does_not_cost_the_file(tmp_path):
     assert (chunk.end, chunk.damage) == (pytest.approx(2), "the file ends too soon")
 
 
+def test_an_impossible_offset_costs_only_what_lies_there(tmp_path):
+    path = write(tmp_path / "a.mp4", np.arange(60) / 10, {"movflags": "empty_moov", "frag_duration": "2000000"})
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"tfhd") + 12] = 0x7F  # the top byte of where the last fragment's data begins
+    path.write_bytes(content)
+    chunk = last_chunk(path)
+    assert (chunk.end, bool(chunk.damage)) == (pytest.approx(4), True)
+
+
 def test_a_header_that_states_huge_frames_is_refused(tmp_path):
     (tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W16000 H16000 F25:1 C420\nFRAME\n" + bytes(999))
     with pytest.raises(UnreadableVideo, match="16000x16000"):

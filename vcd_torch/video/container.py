@@ -1,5 +1,7 @@
 """Opens a video file with FFmpeg's libraries, without letting it open anything else."""
 
+import errno
+import io
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +21,17 @@ from vcd_torch.video.sampling import check_size
 _NOT_VIDEO = {"concat", "dash", "hls", "imf", "tty"}
 # Before version 19, the first that Python 3.11 lacks, PyAV refuses a file whose tags are not UTF-8.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+
+class _File(io.BufferedReader):
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        """A damaged table can name an impossible place. FFmpeg gets over an error code, but not over an exception."""
+        try:
+            return super().seek(offset, whence)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return -errno.EINVAL
 
 
 @contextmanager
@@ -45,7 +58,7 @@ def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream
         # From a file object, and with no protocol allowed, FFmpeg can reach no other file and no network.
         options = {"protocol_whitelist": "none"}
         with (
-            path.open("rb") as file,
+            _File(io.FileIO(str(path))) as file,
             av.open(file, "r", container_options=options, hwaccel=hwaccel, **_LENIENT_TAGS) as video,
         ):
             streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
