@@ -45,7 +45,6 @@ def s3(tmp_path_factory):
     ):
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
             patch.delenv(name)
-        patch.setenv("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1")  # a new server waits 15 s before it adds a second volume
         server = running.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))
         running.callback(server.kill)
         for name, value in {

@@ -156,7 +156,7 @@ def _round(
     replies = ray.data.from_items(batches, override_num_blocks=len(batches)).map_batches(
         Actor,
         fn_constructor_args=(assignment, in_actor),
-        batch_size=None,
+        batch_size=1,  # a row is a batch of files
         compute=ray.data.ActorPoolStrategy(
             size=pool.actors,
             max_concurrent_calls_per_actor=pool.lanes,
