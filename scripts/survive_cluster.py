@@ -4,7 +4,7 @@
     python scripts/survive_cluster.py REFERENCES QUERIES --throughput [--repeat 3]
 
 The first starts two nodes on loopback, with one core each. The second starts Ray as `--ray` does, on the cores that the
-local run has, and leaves the first quarter of each pass out of the count, so as to time neither one's start.
+local run has, and takes each rate from the difference between a short and a long run, in which the start cancels out.
 """
 
 import argparse
@@ -194,39 +194,27 @@ def survive(references: Path, queries: Path, scratch: Path) -> bool:
     return all(verdicts)
 
 
-class _Stopwatch(Progress):
-    def started(self, stage: str, files: int) -> None:
-        self._began, self._times = time.monotonic(), []
-
-    def finished_file(self) -> None:
-        self._times.append(time.monotonic() - self._began)
-
-    def result(self) -> tuple[float, str]:
-        # Ray reports a batch at once, so the count begins at a pause between reports.
-        times, start = self._times, len(self._times) // 4
-        while start < len(times) // 2 and times[start + 1] - times[start] < 0.01:
-            start += 1
-        rate = (len(times) - 1 - start) / (times[-1] - times[start])
-        return rate, f"{rate:.2f} files/s (first after {times[0]:.1f} s, all {len(times)} after {times[-1]:.1f} s)"
-
-
 def throughput(references: Path, queries: Path, scratch: Path, repeat: int) -> bool:
-    def repeated(videos: Path) -> dict[str, str]:
-        return {f"{turn}/{video.id}": video.location for turn in range(repeat) for video in find_videos(videos)}
+    def timed(stage: str, ray: bool, turns: int) -> tuple[int, float]:
+        found = find_videos(references if stage == "index" else queries)
+        videos = {f"{turn}/{video.id}": video.location for turn in range(turns) for video in found}
+        began = time.monotonic()
+        if stage == "index":
+            Index(scratch / f"{ray}-{turns}", ray=ray).add(videos)
+        else:
+            Index(scratch / "library", ray=ray).search(videos)
+        return len(videos), time.monotonic() - began
 
     Index(scratch / "library").add(references)
     shares = []
     for stage in ("index", "search"):
         rates = []
         for name, ray in (("local", False), ("Ray", True)):
-            watch = _Stopwatch()
-            if stage == "index":
-                Index(scratch / name, ray=ray, progress=watch).add(repeated(references))
-            else:
-                Index(scratch / "library", ray=ray, progress=watch).search(repeated(queries))
-            rate, text = watch.result()
-            rates.append(rate)
-            print(f"{stage}, {name}: {text}", flush=True)
+            (few, short), (many, long) = timed(stage, ray, 1), timed(stage, ray, 1 + repeat)
+            rates.append((many - few) / (long - short))
+            print(
+                f"{stage}, {name}: {rates[-1]:.2f} files/s ({few} in {short:.1f} s, {many} in {long:.1f} s)", flush=True
+            )
         shares.append(rates[1] / rates[0])
         print(f"{stage}: Ray has {shares[-1]:.0%} of the local throughput")
     return min(shares) >= 0.8
@@ -237,7 +225,7 @@ def main() -> None:
     parser.add_argument("references", type=Path)
     parser.add_argument("queries", type=Path, help="some must copy a reference")
     parser.add_argument("--throughput", action="store_true")
-    parser.add_argument("--repeat", type=int, default=3, help="times that each file is taken, for --throughput")
+    parser.add_argument("--repeat", type=int, default=3, help="further times that the long run takes each file")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.throughput:

@@ -56,8 +56,9 @@ def videos(tmp_path_factory):
 
 def test_an_index_survives_its_driver_and_then_a_node(cluster, videos, tmp_path):
     with cluster.second_node() as kill:
-        index_until_killed(videos / "originals", tmp_path, cluster.address, 2)
-        assert 2 <= len(Index(tmp_path).info().videos) < COUNT
+        # Only some, since workers may finish them all and leave nothing for the second run.
+        index_until_killed(videos / "originals/[0-3].mp4", tmp_path, cluster.address, 2)
+        assert 2 <= len(Index(tmp_path).info().videos) < 4
         again = Index(tmp_path, ray=cluster.address, progress=(halfway := Halfway(kill))).add(videos / "originals")
     assert halfway.acted and again.unchanged and not again.skipped
     assert differing_entries(Index(tmp_path), Index(videos / "local")) == []
@@ -109,14 +110,14 @@ def test_what_workers_left_for_a_killed_driver_is_not_read_again(videos, tmp_pat
 
 
 def test_a_file_that_kills_its_worker_is_skipped_alone(monkeypatch):
-    def deadly(runtime, pool, assignment, inputs, largest, queued):
-        for batch in shrinking_batches(list(inputs), 1, largest):
+    def deadly(runtime, pool, assignment, batches, queued):
+        for batch in map(dict, batches):
             yield from ({"number": number, "finished": "{}"} for number in batch if 3 not in batch)
 
     monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 1}}])
     monkeypatch.setattr(dispatcher, "_round", deadly)
     replies = []
-    dispatcher._run_pass(Runtime(), "", ["input"] * 100, lambda **reply: replies.append(reply))
+    dispatcher._run_pass(Runtime(), "", ["input"] * 100, [1] * 100, lambda **reply: replies.append(reply))
     assert sorted(reply["number"] for reply in replies) == list(range(100))
     assert [reply["number"] for reply in replies if "died" in reply["finished"]] == [3]
 
@@ -129,7 +130,7 @@ def test_a_decoder_that_dies_with_its_node_gets_a_second_try(monkeypatch):
         dispatcher, "_round", lambda *_, **__: [{"number": n, "finished": text} for n, text in next(rounds).items()]
     )
     replies = []
-    dispatcher._run_pass(Runtime(), "", ["input"] * 2, lambda **reply: replies.append(reply["finished"]))
+    dispatcher._run_pass(Runtime(), "", ["input"] * 2, [1, 1], lambda **reply: replies.append(reply["finished"]))
     assert replies == ["{}", crashed]
 
 
@@ -161,9 +162,9 @@ def test_there_is_an_actor_for_each_gpu_or_else_for_each_core():
 
 
 def test_batches_hold_every_file_once_and_end_in_single_ones():
-    batches = list(shrinking_batches(range(100), lanes=2, largest=8))
+    batches = list(shrinking_batches(dict.fromkeys(range(100), 10) | {0: 500}, lanes=2, largest=80))
     assert [number for batch in batches for number in batch] == list(range(100))
-    assert [len(batch) for batch in (batches[0], *batches[-4:])] == [8, 1, 1, 1, 1]
+    assert [len(batch) for batch in (*batches[:2], *batches[-4:])] == [1, 8, 1, 1, 1, 1]
 
 
 def test_find_copies_shows_what_it_could_not_read(videos):

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from vcd_torch.errors import VcdError
@@ -19,8 +20,10 @@ from vcd_torch.jobs.worker import encode, read_finished, write_input
 from vcd_torch.options import Runtime
 from vcd_torch.video.inputs import Input
 from vcd_torch.video.process import start_python
+from vcd_torch.video.urls import Url
 
 _SHUTDOWN_SECONDS = 20
+_LEAST_BYTES, _UNKNOWN_BYTES = 1 << 19, 1 << 22
 
 
 def check_cluster(runtime: Runtime) -> None:
@@ -47,7 +50,8 @@ class Cluster:
 
     def run(self, assignment: str, task: Task, inputs: Sequence[Input]) -> Iterator[tuple[Input, Finished]]:
         """In the order of finishing, each input once. After an interrupted pass, close the connection."""
-        self._send(encode({"assignment": assignment, "inputs": list(map(write_input, inputs))}))
+        requests = {"inputs": list(map(write_input, inputs)), "sizes": list(map(_size, inputs))}
+        self._send(encode({"assignment": assignment, **requests}))
         for _ in inputs:
             reply = self._receive()
             yield inputs[reply["number"]], read_finished(reply["finished"], task)
@@ -65,6 +69,17 @@ class Cluster:
         if "error" in (reply := json.loads(line)):
             raise VcdError(reply["error"])
         return reply
+
+
+def _size(source: Input) -> int:
+    """In bytes, as a guess at its work: even an empty file makes some."""
+    size = _UNKNOWN_BYTES
+    if isinstance(source.location, Url):
+        size = source.location.stamp[0] if source.location.stamp else size
+    else:
+        with suppress(OSError):
+            size = Path(source.location).stat().st_size
+    return max(size, _LEAST_BYTES)
 
 
 def _users_own(address: str | None) -> tuple[str, dict[str, Any]] | None:

@@ -16,8 +16,8 @@ from vcd_torch.options import Runtime, core_count
 from vcd_torch.video.messages import private_output
 
 CONNECT_SECONDS = 30
-# Enough files to hide Ray Data's cost for each block, and few enough to lose little with a node.
-_BATCH_FILES = 8
+# Enough to hide the cost of a block and of its shard, and little enough to lose with a node.
+_BATCH_BYTES = 32 << 20
 _MOST_BLOCKS = 50_000
 _FRUITLESS_ROUNDS = 2
 _CRASHED = "the decoder crashed"
@@ -33,6 +33,10 @@ class Pool(NamedTuple):
     gpus: int
     cpus: float
     """These two are what each actor reserves."""
+
+    @property
+    def total(self) -> int:
+        return self.actors * self.lanes
 
 
 def plan_pool(nodes: Sequence[Mapping[str, float]], runtime: Runtime, files: int) -> Pool:
@@ -50,13 +54,18 @@ def plan_pool(nodes: Sequence[Mapping[str, float]], runtime: Runtime, files: int
     return Pool(min(actors, files), 1, 0, 1)
 
 
-def shrinking_batches(numbers: Sequence[int], lanes: int, largest: int) -> Iterator[Sequence[int]]:
-    """Down to single files at the end, so that all lanes finish together."""
-    start = 0
-    while start < len(numbers):
-        size = max(1, min(largest, (len(numbers) - start) // (4 * lanes)))
-        yield numbers[start : start + size]
-        start += size
+def shrinking_batches(sizes: Mapping[int, int], lanes: int, largest: int) -> Iterator[list[int]]:
+    """Of up to `largest` bytes, and down to single files at the end, so that all lanes finish together."""
+    left, room = sum(sizes.values()), 0
+    batch: list[int] = []
+    for number, size in sizes.items():
+        if size > room:
+            if batch:
+                yield batch
+            batch, room = [], min(largest, left // (3 * lanes))
+        batch.append(number)
+        left, room = left - size, room - size
+    yield batch
 
 
 def start_here(cpus: int, **options: Any) -> None:
@@ -102,20 +111,24 @@ def _join(address: str, environment: dict[str, Any] | None, send: Send) -> None:
         patience.cancel()
 
 
-def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], send: Send) -> None:
+def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], sizes: list[int], send: Send) -> None:
     """In rounds: what is lost with a worker goes into the next one, on the nodes that are left."""
     import ray
 
     waiting = dict(enumerate(inputs))
     crashed: set[int] = set()
-    largest, fruitless = max(_BATCH_FILES, len(inputs) // _MOST_BLOCKS), 0
+    largest, fruitless = max(_BATCH_BYTES, sum(sizes) // _MOST_BLOCKS), 0
     while waiting and fruitless < _FRUITLESS_ROUNDS:
         before, failure = len(waiting), None
         pool = plan_pool([node["Resources"] for node in ray.nodes() if node["Alive"]], runtime, before)
         if fruitless:  # a file that kills its worker must take no other with it
-            pool, largest = pool._replace(lanes=1), 1
+            pool, largest = pool._replace(lanes=1), 0
+        batches = [
+            [(number, waiting[number]) for number in batch]
+            for batch in shrinking_batches({number: sizes[number] for number in waiting}, pool.total, largest)
+        ]
         try:
-            for reply in _round(runtime, pool, assignment, waiting, largest, queued=not fruitless):
+            for reply in _round(runtime, pool, assignment, batches, queued=not fruitless):
                 if "error" in reply:
                     raise VcdError(reply["error"])
                 # A worker that is shut down kills its decoder first, and may still get to reply.
@@ -133,7 +146,7 @@ def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], send: Send) 
 
 
 def _round(
-    runtime: Runtime, pool: Pool, assignment: str, inputs: dict[int, str], largest: int, queued: bool
+    runtime: Runtime, pool: Pool, assignment: str, batches: list[list[tuple[int, str]]], queued: bool
 ) -> Iterator[dict[str, Any]]:
     import ray.data
 
@@ -143,17 +156,13 @@ def _round(
     context.execution_no_progress_timeout_s = -1  # a long video is no hang, and decoders are watched already
     context.op_resource_reservation_enabled = False  # there is one operator, which may have all
 
-    lanes = pool.actors * pool.lanes
-    batches = [
-        {"batch": json.dumps([(number, inputs[number]) for number in numbers])}
-        for numbers in shrinking_batches(list(inputs), lanes, largest)
-    ]
+    rows = [{"batch": json.dumps(batch)} for batch in batches]
     # A waiting batch keeps an actor busy between Ray Data's turns, but among few files it would starve another.
-    spare = int(queued and len(batches) > 2 * lanes)
+    spare = int(queued and len(rows) > 2 * pool.total)
     in_actor = Runtime(
         runtime.device if pool.gpus else "cpu", runtime.decoder, 0 if runtime.workers == 0 else pool.lanes
     )
-    replies = ray.data.from_items(batches, override_num_blocks=len(batches)).map_batches(
+    replies = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         Actor,
         fn_constructor_args=(assignment, in_actor),
         batch_size=1,  # a row is a batch of files
@@ -205,7 +214,7 @@ def main() -> None:
         reporting(connect)
         # Passes run aside, so that the end of the input is seen at once, also when the caller was killed.
         for request in map(json.loads, sys.stdin):
-            arguments = (_run_pass, runtime, request["assignment"], request["inputs"])
+            arguments = (_run_pass, runtime, request["assignment"], request["inputs"], request["sizes"])
             threading.Thread(target=reporting, args=arguments, daemon=True).start()
     finally:
         if ray := sys.modules.get("ray"):
