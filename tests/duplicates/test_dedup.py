@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -119,6 +120,19 @@ def test_an_intro_is_one_cluster_with_few_pairs_and_can_be_ignored():
     assert not dedup({"intro": intro[:60]}, paths=few, ignore="intro")
     assert not dedup({}, paths=few, min_coverage=0.8)
     assert not dedup({}, paths=few, min_duration=3)
+
+
+def test_the_file_with_a_sound_track_is_kept():
+    def add_silence(stream):
+        sound = stream.container.add_stream("aac", 8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
+        silence.sample_rate = 8000
+        stream.container.mux([*sound.encode(silence), *sound.encode()])
+
+    write_video(Path("muted.mp4"), footage()[0])
+    write_video(Path("coarse.mp4"), resized(footage()[0], 128, 72), prepare=add_silence)
+    (group,) = vcd_torch.dedup(".").groups
+    assert group.reasons == {"muted.mp4": "has no sound track"}
 
 
 def test_links_count_once_and_identical_files_need_no_pictures():

@@ -11,7 +11,7 @@ from vcd_torch.results import Match, Video
 
 
 def side(name, **changes):
-    plain = Side(Video(name, 100.0, 640, 360), 0.0, False, 0.0, 0.0, 0.0, 1.0, 1.0, True, 30.0)
+    plain = Side(Video(name, 100.0, 640, 360), 0.0, False, 0.0, 0.0, 0.0, 1.0, 1.0, True, 30.0, 100.0)
     return plain._replace(**changes)
 
 
@@ -51,6 +51,7 @@ def test_what_only_one_file_has_decides_before_its_sharpness():
     lesser = {
         "sound": side("b", has_sound=False, detail=3.0),
         "damaged": damaged._replace(video=damaged.video._replace(damage="cut short")),
+        "faster": side("b", shared_seconds=50.0, detail=1.1),
         "frame rate": side("b", frame_rate=15.0, detail=1.1),
     }
     for word, other in lesser.items():

@@ -14,6 +14,7 @@ from vcd_torch.video.container import open_stream
 from vcd_torch.video.decord import plain_frame_times
 from vcd_torch.video.frames import View
 from vcd_torch.video.reading import read_video
+from vcd_torch.video.tails import has_plain_units, without_tails
 
 VIEW = View(5, 64 * 36)
 
@@ -56,9 +57,21 @@ def test_each_picture_is_the_frame_on_screen_at_its_tick(tmp_path, rate, ticks):
     assert len(pictures) == np.ceil((last.end - 0.002) * ticks)
 
 
-def test_skipping_frames_changes_no_pixel(clean):
-    every, _ = read(clean, View(RATE, 160 * 90))
-    assert np.array_equal(read(clean, View(5, 160 * 90))[0], every[::5])
+@pytest.mark.parametrize("params", ["keyint=250", "keyint=19", "keyint=19:open-gop=1", "keyint=19:intra-refresh=1"])
+@pytest.mark.parametrize("step", [5, 25])
+def test_skipping_frames_changes_no_pixel(tmp_path, params, step):
+    path = write_video(tmp_path / "a.mp4", clip("bikes", 160, 90), options={"x264-params": params})
+    (every, whole), (few, last) = (read(path, View(rate, 160 * 90)) for rate in (RATE, RATE // step))
+    assert np.array_equal(few, every[::step])
+    assert (last.end, last.damage) == (whole.end, None)
+
+
+def test_frames_before_a_restart_are_not_decoded(tmp_path):
+    path = write_video(tmp_path / "a.mp4", frames(), options={"x264-params": "keyint=25:scenecut=0"})
+    with open_stream(path) as stream:
+        packets = [(packet, packet.is_keyframe) for packet in stream.container.demux(stream) if packet.size]
+        assert has_plain_units(stream)
+    assert len(list(without_tails([*packets, (None, True)]))) == 2 + RATE + 1
 
 
 @pytest.mark.parametrize(

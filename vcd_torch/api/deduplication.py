@@ -1,6 +1,8 @@
 """Finds the duplicates in a collection."""
 
 import tempfile
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -46,16 +48,25 @@ def dedup(
 
 def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input]]:
     """A file that both sides reach, as when one folder lies inside the other, belongs to `against`."""
-    own, others = find_videos(videos), [] if against is None else find_videos(against)
-    taken = {source.location for source in others} - {""}
-    if not (own := [source for source in own if source.location not in taken]):
+    others = [] if against is None else find_videos(against)
+    # Videos in memory without ids are numbered from 0 on each side.
+    others = [one if one.location or one.named else replace(one, id=f"against {one.id}") for one in others]
+    seen, own = {_identity(source) for source in others}, []
+    for source in find_videos(videos):
+        if (identity := _identity(source)) not in seen:
+            seen.add(identity)
+            own.append(source)
+    if not own:
         raise VcdError("all of the videos are also among those to check against; leave that side out")
-    others = [
-        replace(source, id=f"against {source.id}")
-        if source.id.startswith("#") and not source.location and not source.named
-        else source
-        for source in others
-    ]
     if both := {source.id for source in own} & {source.id for source in others}:
         raise VcdError(f"the id {min(both)} is on both sides; give each video its own")
     return own, others
+
+
+def _identity(source: Input) -> Hashable:
+    """The same for two names of one file, such as through a second mount: deleting one would delete the other."""
+    if source.is_file:
+        with suppress(OSError):
+            if (status := Path(source.location).stat()).st_nlink == 1 and status.st_ino:
+                return status.st_dev, status.st_ino
+    return source.location or source

@@ -8,6 +8,7 @@ import typer
 
 from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
+from vcd_torch.cli.hardware import describe_hardware
 from vcd_torch.cli.output import finish
 from vcd_torch.cli.terminal import TerminalProgress, clock, count, printable, say
 
@@ -32,12 +33,17 @@ def index(
 
 
 def info(
-    folder: o.IndexFolder,
+    folder: Annotated[Path | None, o.option("--index -i", "DIR", "The folder that holds the index.")] = None,
     videos: Annotated[bool, o.option("--videos", None, "Also list the videos.")] = False,
     as_json: Annotated[bool, o.option("--json", None, "Write JSON, with the videos.")] = False,
     check: Annotated[bool, o.option("--check", None, "Also compare every stored byte with its checksum.")] = False,
 ) -> None:
-    """Say what an index holds."""
+    """Say what an index holds or, without --index, which device, decoder and faiss are in use."""
+    if folder is None:
+        if videos or check:
+            raise typer.BadParameter("--videos and --check need --index DIR")
+        describe_hardware(as_json)
+        return
     facts = Index(folder).info()
     if check:
         Index(folder).check()

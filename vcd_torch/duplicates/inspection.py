@@ -56,7 +56,7 @@ class Screen:
                 max(0, math.ceil((time - chunk.start - 0.05) * self.views["sharp"].rate)) for time in self._span
             )
             self._quality.add(sharp[start:end])
-            self._has_sound, self._frame_rate = getattr(chunk, "has_sound", False), getattr(chunk, "frame_rate", 0.0)
+            self._has_sound, self._frame_rate = chunk.has_sound, chunk.frame_rate
             for block in colour.split(_BLOCK):
                 self.unexplained.extend(shows_something(block).tolist())
                 yield block
@@ -88,6 +88,7 @@ class Screen:
             area=self._region.area,
             has_sound=self._has_sound,
             frame_rate=self._frame_rate,
+            shared_seconds=self._span[1] - self._span[0],
         )
 
 

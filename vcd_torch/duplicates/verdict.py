@@ -31,6 +31,7 @@ class Side(NamedTuple):
     """The share of its frame that is shared."""
     has_sound: bool
     frame_rate: float
+    shared_seconds: float
 
     @property
     def pixels(self) -> float:
@@ -115,6 +116,7 @@ def _merits(kept: Side, other: Side) -> list[tuple]:
         (kept.has_sound, other.has_sound, "has no sound track"),
         (*clear, blurred),
         (kept.frame_rate > 1.3 * other.frame_rate, other.frame_rate > 1.3 * kept.frame_rate, "lower frame rate"),
+        (kept.shared_seconds > 1.1 * other.shared_seconds, other.shared_seconds > 1.1 * kept.shared_seconds, "faster"),
         (kept.area > other.area + 0.05, other.area > kept.area + 0.05, "has added borders"),
         (kept.detail > margin * other.detail, other.detail > margin * kept.detail, blurred),
         (smaller, larger, blurred),

@@ -123,7 +123,6 @@ class Library:
         columns = {name: data for name, data in shard.tensors.items() if name.startswith(POSTINGS)}
 
         def move(place: torch.device) -> tuple[Tensors, Tensor, Tensor]:
-            moved = {name: data.to(place) for name, data in columns.items()}
-            return moved, shard.offsets(ROW).to(place), numbers.to(place)
+            return shard.postings(place), shard.offsets(ROW).to(place), numbers.to(place)
 
         return self.placed(("postings", position), device, lambda: sum(data.nbytes for data in columns.values()), move)

@@ -52,6 +52,9 @@ class Chunk:
     """The size at which the video is displayed."""
     damage: str | None = None
     """What went wrong in the file so far, where only parts of it could be read."""
+    has_sound: bool = False
+    frame_rate: float = 0.0
+    """As the file states it; 0 where that is not known."""
 
     @property
     def aspect(self) -> float:

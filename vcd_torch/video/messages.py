@@ -24,6 +24,8 @@ class ChunkHeader(msgspec.Struct, tag=True):
     width: int
     height: int
     damage: str | None
+    has_sound: bool
+    frame_rate: float
 
 
 class Alive(msgspec.Struct, tag=True):

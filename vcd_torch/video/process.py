@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import astuple
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.options import ReadingMode
@@ -74,7 +75,7 @@ class DecodingProcess:
             if pipe.readinto(pixels.ravel().data) < pixels.size:  # type: ignore[attr-defined]
                 raise EOFError
         self._silent_seconds = None
-        return Chunk(pictures, reply.start, reply.end, reply.width, reply.height, reply.damage)
+        return Chunk(pictures, *astuple(reply)[1:])
 
     def _watch(self) -> None:
         # Counting wake-ups, not elapsed time, keeps a suspended run from looking stuck when it resumes.

@@ -13,6 +13,7 @@ from vcd_torch.video.groups import Packets, can_split, decode_groups
 from vcd_torch.video.length import Ending, clock_for, container_of, format_has, packets_of
 from vcd_torch.video.sampling import MAX_PIXELS
 from vcd_torch.video.scaling import Scaler
+from vcd_torch.video.tails import has_plain_units, without_tails
 
 # More than any codec reorders, so that the packet shown next after a given one has always been read.
 _LOOKAHEAD = 34
@@ -89,10 +90,11 @@ class PyAVSource:
     def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
         """Decoded frames in display order, with their timestamps in seconds."""
         decoder, stored = self._stream.codec_context, self._stored_stamps
+        packets = without_tails(self._packets()) if has_plain_units(self._stream) else self._packets()
         if self._group_threads > 1:
-            frames = decode_groups(decoder, self._packets(), self._decode, self._group_threads)
+            frames = decode_groups(decoder, packets, self._decode, self._group_threads)
         else:
-            frames = self._decode(decoder, self._packets())
+            frames = self._decode(decoder, packets)
         for frame in frames:
             stamp = heapq.heappop(stored) if stored else frame.pts
             yield frame, None if stamp is None or self._unstamped else stamp * self._tick

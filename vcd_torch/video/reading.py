@@ -1,14 +1,17 @@
 """Reads one file on the CPU and in this process, with the decoder that suits it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+
+import av
 
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.container import open_stream
 from vcd_torch.video.decord import DecordSource, plain_frame_times
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.pyav import PyAVSource
-from vcd_torch.video.sampling import sample
+from vcd_torch.video.sampling import Source, sample
 from vcd_torch.video.survey import survey
 
 
@@ -26,7 +29,12 @@ def read_video(
     if decoder == "decord":
         with open_stream(path) as stream:
             if (times := plain_frame_times(stream, alive)) is not None:
-                yield from sample(DecordSource(path, stream, times, views, threads, alive), views)
+                yield from _chunks(DecordSource(path, stream, times, views, threads, alive), stream, views)
                 return
     with open_stream(path) as stream:
-        yield from sample(PyAVSource(stream, views, threads, alive), views)
+        yield from _chunks(PyAVSource(stream, views, threads, alive), stream, views)
+
+
+def _chunks(source: Source, stream: av.VideoStream, views: Views) -> Iterator[Chunk]:
+    has_sound, rate = bool(stream.container.streams.audio), float(stream.average_rate or 0)
+    return (replace(chunk, has_sound=has_sound, frame_rate=rate) for chunk in sample(source, views))

@@ -26,7 +26,7 @@ def serve(request: Request, output: IO[bytes]) -> None:
     try:
         for chunk in read_video(path, request.views, request.decoder, request.threads, alive):
             shapes = {name: pixels.shape for name, pixels in chunk.pictures.items()}
-            header = ChunkHeader(shapes, chunk.start, chunk.end, chunk.width, chunk.height, chunk.damage)
+            header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
             send(output, header, *(pixels.ravel().data for pixels in chunk.pictures.values()))
     except UnreadableVideo as error:
         send(output, Finished(str(error), is_video=not isinstance(error, NotAVideo)))

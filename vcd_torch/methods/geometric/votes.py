@@ -16,6 +16,7 @@ from vcd_torch.methods.geometric.settings import POINT_RATE
 LEAST_STRENGTH = 2.5
 _MOST_DIFFERING_SIGNS = 11
 _POSTINGS_IN_AN_HOUR = 200_000
+_EXACT_POSTINGS = 15 * _POSTINGS_IN_AN_HOUR
 _VOTES_PER_GROUP = 48
 _STRONG_GROUP = 8.0
 
@@ -76,7 +77,13 @@ def _look_up(wanted: Tensor, library: Library, postings: int, widest: int = WIDE
     most = _MOST_DIFFERING_SIGNS - min(4, round(math.log10(max(1, library.postings / _POSTINGS_IN_AN_HOUR))))
     # In order of key, neighbouring lookups touch the same pages.
     wanted, order = wanted.sort()
-    nearby = Nearby(wanted, postings, lambda sought, stored: keys.code_distance(sought, stored) <= most, widest)
+    # A small library is read exactly, so that its results do not depend on how it happens to be split into shards.
+    limit = widest if library.postings <= _EXACT_POSTINGS else postings
+    nearby = Nearby(wanted, limit, lambda sought, stored: keys.code_distance(sought, stored) <= most, widest)
     hits = library.lookup(*keys.cell_range(wanted), nearby)
-    distance = keys.code_distance(wanted[hits.probe], hits.columns["key"])
-    return order[hits.probe], hits.columns | {"video": hits.video, "row": hits.row, "distance": distance}
+    probe, columns = order[hits.probe], hits.columns | {"video": hits.video, "row": hits.row}
+    columns["distance"] = keys.code_distance(wanted[hits.probe], columns["key"])
+    # Later steps break ties by order.
+    x, y = columns["position"].long().unbind(1)
+    fixed = (probe << 36 | columns["row"].long() << 16 | x << 8 | y).argsort(stable=True)
+    return probe[fixed], {name: column[fixed] for name, column in columns.items()}
