@@ -31,25 +31,26 @@ from made_inputs import make_input
 from vcd_torch import Index
 from vcd_torch.cli.hardware import describe_hardware
 from vcd_torch.config import Config
-from vcd_torch.devices import CPU, choose_device
+from vcd_torch.devices import CPU
 from vcd_torch.features.faiss_gpu import faiss_gpu
 from vcd_torch.features.stock_sift import stock_sift
 from vcd_torch.features.tracking import build_pyramid, track
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.demo import sample_clip, write_demo
-from vcd_torch.jobs.job import Job
-from vcd_torch.jobs.offloading import gpu_decoders, sessions
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.geometric.describing import STORED_VIEW, stored_points
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime, core_count
+from vcd_torch.passes.job import Job
+from vcd_torch.passes.placing import choose_device
 from vcd_torch.results import Outcome, Video
-from vcd_torch.video import nvdec
-from vcd_torch.video.container import open_stream
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.video.decoding.container import open_stream
+from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, Views
-from vcd_torch.video.reading import read_video
+from vcd_torch.video.gpu import nvdec
+from vcd_torch.video.gpu.offloading import gpu_decoders, sessions
 
 # In this order, with the seconds that each may take. Inputs are made beside the first three, which time nothing.
 PARTS = {

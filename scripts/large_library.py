@@ -31,9 +31,9 @@ from vcd_torch.methods.geometric.settings import POINT_RATE, THUMBNAIL_RATE
 from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.methods.recipes import build_method
 from vcd_torch.results import Video
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, View
-from vcd_torch.video.reading import read_video
 
 SECONDS, PIECE_SECONDS, ASPECT = 240, 8, 16 / 9
 

@@ -17,9 +17,9 @@ from vcd_torch.config import Config
 from vcd_torch.index.library import Library
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.results import Video
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, Views
-from vcd_torch.video.reading import read_video
 
 LENGTH, STEP = 5, 6
 SCORES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)

@@ -21,9 +21,9 @@ import av
 import numpy as np
 
 import vcd_torch
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import View
-from vcd_torch.video.reading import read_video
 
 RATE, WIDTH, HEIGHT = 20, 320, 180
 PIECE, INTRO = 3 * RATE, 2 * RATE

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vcd_torch import Index, Matches, Progress
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
 
 # For every process that starts or joins the cluster.
 ENVIRONMENT = {
@@ -34,7 +34,7 @@ ENVIRONMENT = {
 }
 _HEAD = """
 import sys
-from vcd_torch.jobs.dispatcher import start_here
+from vcd_torch.passes.cluster.dispatcher import start_here
 answers, sys.stdout = sys.stdout, sys.stderr
 start_here(int(sys.argv[1]), num_gpus=0, object_store_memory=200 << 20)
 import ray

@@ -28,7 +28,7 @@ from vcd_torch.methods.minhash.method import MinHash
 from vcd_torch.methods.minhash.settings import RATE, SearchSettings
 from vcd_torch.methods.minhash.windows import STILL, candidate_lengths
 from vcd_torch.options import Runtime
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
 
 
 class NumpyLoop:

@@ -23,8 +23,8 @@ from vcd_torch.jobs.demo import sample_clip
 from vcd_torch.methods.trajectory.settings import AREA, DescribeSettings
 from vcd_torch.methods.trajectory.spans import cut_spans
 from vcd_torch.methods.trajectory.subshots import follow_corners
+from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Pixels, View
-from vcd_torch.video.reading import read_video
 
 SETTINGS = DescribeSettings()
 BATCH, CHUNKS, RUNS = 32, 2, 5

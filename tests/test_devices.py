@@ -11,7 +11,6 @@ import torch
 
 from tests.footage import clip
 from tests.pretend_gpu import GPU, PretendGpu
-from vcd_torch import devices
 from vcd_torch.cli import hardware
 from vcd_torch.config import Config
 from vcd_torch.devices import CPU
@@ -22,15 +21,16 @@ from vcd_torch.features.constants import constant
 from vcd_torch.features.points import extract_points
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.demo import sample_clip
-from vcd_torch.jobs.lanes import Lanes
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.methods.trajectory.spans import cut_spans
 from vcd_torch.methods.trajectory.subshots import follow_corners
 from vcd_torch.options import Runtime
+from vcd_torch.passes import placing
+from vcd_torch.passes.lanes import Lanes
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Video
 from vcd_torch.trials import Trial, Unfit, rehearse
-from vcd_torch.video.reading import read_video
+from vcd_torch.video.decoding.reading import read_video
 
 METHODS = ["geometric", "minhash", "trajectory"]
 
@@ -213,8 +213,8 @@ def test_auto_takes_the_cpu_if_the_gpu_fails_its_trial(monkeypatch, caplog):
         raise RuntimeError("no kernel image\nand advice")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(devices, "arithmetic", Trial(attempt))
-    assert devices.choose_device("auto") == CPU
+    monkeypatch.setattr(placing, "arithmetic", Trial(attempt))
+    assert placing.choose_device("auto") == CPU
     assert caplog.messages == ["The GPU is not used: RuntimeError: no kernel image"]
     assert hardware.find_facts()["device"]["why"].startswith("the GPU failed its trial: RuntimeError: no kernel image")
 
@@ -226,7 +226,7 @@ def test_a_library_that_ends_its_process_costs_only_the_rehearsal():
 
 @pytest.mark.cuda
 def test_faiss_gpu_assigns_the_words_that_torch_does():
-    device = devices.choose_device("cuda")
+    device = placing.choose_device("cuda")
     if fault := faiss_gpu.faiss_gpu.fault(device):
         (pytest.skip if "not installed" in fault else pytest.fail)(fault)
     vectors, words = torch.randn(50_000, 16, device=device), torch.randn(1024, 16, device=device)

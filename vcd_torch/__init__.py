@@ -10,11 +10,11 @@ _HOMES = {
     "write_report": "api.reporting",
     "Index": "api.index",
     "Extractor": "api.extractor",
-    "Frames": "video.decoded",
+    "Frames": "sources.decoded",
     "Match": "results",
     "Matches": "results",
     "Duplicates": "results",
-    "Progress": "jobs.progress",
+    "Progress": "passes.progress",
     "VcdError": "errors",
 }
 
@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from vcd_torch.api.index import Index
     from vcd_torch.api.reporting import write_report
     from vcd_torch.errors import VcdError
-    from vcd_torch.jobs.progress import Progress
+    from vcd_torch.passes.progress import Progress
     from vcd_torch.results import Duplicates, Match, Matches
-    from vcd_torch.video.decoded import Frames
+    from vcd_torch.sources.decoded import Frames
 else:  # or type checkers would accept any misspelt name
 
     def __getattr__(name: str) -> object:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from vcd_torch.errors import VcdError
-from vcd_torch.video.inputs import PathLike
+from vcd_torch.sources.inputs import PathLike
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,16 +9,16 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from vcd_torch.api.options import FiltersAndOptions, resolve_both
-from vcd_torch.cli.records import as_rows
+from vcd_torch.api.records import as_rows
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.indexing import job_for
 from vcd_torch.jobs.searching import Search, describe_ignored
-from vcd_torch.jobs.tasks import Finished
-from vcd_torch.jobs.worker import Worker, shared_store
+from vcd_torch.passes.tasks import Finished
+from vcd_torch.passes.worker import Worker, shared_store
 from vcd_torch.results import Matches
-from vcd_torch.video.discovery import one_video
-from vcd_torch.video.inputs import PathLike
-from vcd_torch.video.urls import Url, is_url
+from vcd_torch.sources.discovery import one_video
+from vcd_torch.sources.inputs import PathLike
+from vcd_torch.sources.urls import Url, is_url
 
 __all__ = ["FindCopies"]
 

@@ -5,7 +5,7 @@ from vcd_torch.config import Config
 from vcd_torch.evaluation import chiu_wang
 from vcd_torch.evaluation.bench import Bench
 from vcd_torch.options import Runtime
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
 
 
 def test_the_experiments_on_two_short_references(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from vcd_torch import Match, Matches, VcdError
-from vcd_torch.cli.formats import Format, write_matches
+from vcd_torch.cli.formats import Format, write_text
 from vcd_torch.evaluation import score
 from vcd_torch.evaluation.tables import Table
 
@@ -90,7 +90,7 @@ def test_what_search_writes_can_be_scored(tmp_path, form):
     times = {"query_start": 10, "query_end": 15, "ref_start": 60, "ref_end": 65}
     match = Match(query_id="=take.2.mp4", ref_id="in/a-b.mov", score=0.5, query_coverage=1, ref_coverage=1, **times)
     with (tmp_path / "found").open("w") as file:
-        write_matches(Matches(matches=[match]), form, file)
+        file.write(write_text(Matches(matches=[match]), form, summary=False))
     (tmp_path / "truth").write_text(TRUTH.replace("Q000001", "=take.2").replace("R000002", "a-b"))
     assert score(tmp_path / "truth", tmp_path / "found").segment_ap == 0.5
 

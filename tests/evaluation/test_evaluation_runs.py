@@ -16,7 +16,7 @@ from vcd_torch.evaluation.presets import PRESETS, Preset
 from vcd_torch.evaluation.tables import Table
 from vcd_torch.evaluation.workspace import find_footage
 from vcd_torch.options import Runtime
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
 
 
 class Stages(Progress):

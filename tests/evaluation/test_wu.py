@@ -3,7 +3,7 @@ from vcd_torch.config import Config
 from vcd_torch.evaluation import wu
 from vcd_torch.evaluation.bench import Bench
 from vcd_torch.options import Runtime
-from vcd_torch.video.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos
 
 
 def test_the_experiment_finds_its_copies_and_draws_its_plots(tmp_path, monkeypatch, device):

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from tests.footage import RATE, clip
 from tests.report.made import absent, match, on_disk, result_of, thumbnails_of
 from vcd_torch.errors import VcdError
-from vcd_torch.jobs.progress import Progress
+from vcd_torch.passes.progress import Progress
 from vcd_torch.report import files, pictures
 from vcd_torch.report.page import write_page
 from vcd_torch.report.pictures import gather_pictures
 from vcd_torch.report.plan import MOST_ILLUSTRATED, plan_pictures
 from vcd_torch.results import Region
-from vcd_torch.video import process
+from vcd_torch.video.decoding import process
 
 
 def gather(matches, *videos, thumbnails=None, progress=None):

@@ -12,8 +12,8 @@ from vcd_torch.api.options import FiltersAndOptions, resolve_both
 from vcd_torch.errors import VcdError
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.results import Duplicates
-from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.inputs import Input, PathLike, Videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import Input, PathLike, Videos
 
 
 @plain_modes()

@@ -17,16 +17,16 @@ from vcd_torch.config import ConfigLike
 from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.jobs.fingerprints import pack
 from vcd_torch.jobs.forms import DescribeWhole
-from vcd_torch.jobs.lanes import Lanes
-from vcd_torch.jobs.progress import Progress
-from vcd_torch.jobs.tasks import Tools
 from vcd_torch.methods.geometric.describing import STORED_VIEW, keyed_points
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.methods.recipes import build_method, check_recipe, new_recipe
 from vcd_torch.options import DecoderName, Runtime
+from vcd_torch.passes.lanes import Lanes
+from vcd_torch.passes.progress import Progress
+from vcd_torch.passes.tasks import Tools
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import OneVideo, PathLike
 from vcd_torch.video.arrays import ValueRange, as_tchw, find_layout, find_value_range
-from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.inputs import OneVideo, PathLike
 from vcd_torch.video.pictures import Shrinker, pictures_of
 
 

@@ -7,8 +7,8 @@ from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import FiltersAndOptions, Options, resolve_both, resolve_options
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Matches, Outcome
-from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.inputs import PathLike, Videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import PathLike, Videos
 
 
 @plain_modes()
@@ -16,9 +16,9 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
     """Find the stretches of `queries` that were copied from `references`, without keeping an index."""
     controls, setup = resolve_both(options)
     query_inputs, reference_inputs = find_videos(queries), find_videos(references)
-    from vcd_torch.jobs.job import Job
     from vcd_torch.jobs.searching import describe_library, search_files
     from vcd_torch.methods.recipes import new_recipe
+    from vcd_torch.passes.job import Job
 
     job, result = Job(new_recipe(setup.config), *setup), Matches()
     return search_files(job, query_inputs, describe_library(job, reference_inputs, result), result, controls)

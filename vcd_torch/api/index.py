@@ -16,12 +16,12 @@ from vcd_torch.index.merging import common_recipe, merge
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
-from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.inputs import PathLike, Videos
-from vcd_torch.video.urls import Url, is_url
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import PathLike, Videos
+from vcd_torch.sources.urls import Url, is_url
 
 if TYPE_CHECKING:
-    from vcd_torch.jobs.job import Job
+    from vcd_torch.passes.job import Job
 
 
 @dataclass(frozen=True)

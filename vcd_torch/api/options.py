@@ -4,11 +4,11 @@ from typing import NamedTuple, TypedDict
 
 from vcd_torch.config import Config, ConfigLike, load_config
 from vcd_torch.jobs.controls import Controls
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods import check_method_name
 from vcd_torch.options import DecoderName, Runtime
-from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.inputs import PathLike, Videos
+from vcd_torch.passes.progress import Progress
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import PathLike, Videos
 
 
 class Options(TypedDict, total=False):

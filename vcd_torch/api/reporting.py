@@ -7,10 +7,10 @@ from typing import Any
 from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
 from vcd_torch.errors import VcdError
-from vcd_torch.jobs.progress import Progress
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Duplicates, Matches
-from vcd_torch.video.discovery import VIDEO_SUFFIXES
-from vcd_torch.video.inputs import PathLike
+from vcd_torch.sources.discovery import VIDEO_SUFFIXES
+from vcd_torch.sources.inputs import PathLike
 
 
 @plain_modes()

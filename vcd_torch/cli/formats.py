@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from vcd_torch.cli.records import Rows, as_document, as_rows, as_vsc_rows
+from vcd_torch.api.records import Rows, as_document, as_rows, as_vsc_rows
 from vcd_torch.cli.tables import as_tables
 from vcd_torch.files import reads_as_formula, whole_or_absent
 from vcd_torch.results import Duplicates, Matches

@@ -30,9 +30,9 @@ def find_facts() -> Facts:
     """Imports torch, and runs the trial of each hardware path."""
     import torch
 
-    from vcd_torch.devices import arithmetic, choose_device
     from vcd_torch.features.faiss_gpu import faiss_gpu
-    from vcd_torch.video.gpu import DECODERS, decoding
+    from vcd_torch.passes.placing import arithmetic, choose_device
+    from vcd_torch.video.gpu.decoders import DECODERS, decoding
 
     if not torch.cuda.is_available():
         lack = f"finds no GPU that CUDA {torch.version.cuda} can use" if torch.version.cuda else "is built without CUDA"

@@ -45,7 +45,7 @@ class Destination:
         if self.form is Format.parquet and not self.path:
             raise typer.BadParameter("the parquet format needs --output FILE")
         if self.form is Format.parquet and not find_spec("pyarrow"):
-            raise VcdError("Parquet needs PyArrow; run `pip install pyarrow`")
+            raise VcdError("Parquet needs PyArrow; install the extra `parquet`")
 
     def deliver(self, result: Matches | Duplicates, index: Index | None = None) -> None:
         self._write(result)

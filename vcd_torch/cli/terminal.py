@@ -6,7 +6,7 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
-from vcd_torch.jobs.progress import Progress
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Problem
 
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 _HEAD_BYTES = 1 << 16
 

@@ -13,11 +13,11 @@ from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.forms import Describe, with_query_form
 from vcd_torch.jobs.searching import name_matches
-from vcd_torch.jobs.tasks import Task, Tools
 from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.shortlist import Shortlist
+from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Match, Video
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 _HUNCH_SCORE = 0.5
 

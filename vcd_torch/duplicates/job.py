@@ -15,10 +15,10 @@ from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import Controls
 from vcd_torch.jobs.indexing import index_files
-from vcd_torch.jobs.job import Job, nothing_readable
 from vcd_torch.jobs.searching import describe_ignored
+from vcd_torch.passes.job import Job, nothing_readable
 from vcd_torch.results import Duplicates, Group, Match, Problem, summarise
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 _BLANK = 8
 

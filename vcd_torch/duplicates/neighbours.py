@@ -9,11 +9,11 @@ from torch import Tensor
 
 from vcd_torch.jobs.forms import with_query_form
 from vcd_torch.jobs.searching import Search, name_matches
-from vcd_torch.jobs.tasks import Tools
 from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.shortlist import Shortlist
+from vcd_torch.passes.tasks import Tools
 from vcd_torch.results import Match, Video
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 
 class Neighbours(NamedTuple):

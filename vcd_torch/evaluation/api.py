@@ -19,7 +19,7 @@ from vcd_torch.evaluation.tables import Table, as_markdown
 from vcd_torch.evaluation.workspace import check_workspace, claim_workspace, find_footage
 from vcd_torch.files import whole_or_absent
 from vcd_torch.results import Outcome
-from vcd_torch.video.inputs import PathLike, Videos
+from vcd_torch.sources.inputs import PathLike, Videos
 
 _EXTRA = ("torchvision", "matplotlib")
 

@@ -15,12 +15,12 @@ from vcd_torch.evaluation.planning import Footage, Plan
 from vcd_torch.evaluation.rendering import Query, render_queries
 from vcd_torch.evaluation.workspace import QUERIES
 from vcd_torch.files import whole_or_absent
-from vcd_torch.jobs.job import nothing_readable
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import Runtime
+from vcd_torch.passes.job import nothing_readable
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Outcome, Video
+from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import View
-from vcd_torch.video.inputs import Input
 
 _HELD_OUT_SHARE = 0.2
 _GLIMPSE = {"glimpse": View(1, 64)}

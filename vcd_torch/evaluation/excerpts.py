@@ -10,10 +10,10 @@ import numpy as np
 from av.container import InputContainer
 
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.video.container import open_stream
+from vcd_torch.video.decoding.container import open_stream
+from vcd_torch.video.decoding.pyav import PyAVSource
+from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.frames import Pixels, View
-from vcd_torch.video.pyav import PyAVSource
-from vcd_torch.video.scaling import Scaler
 
 # Their timestamps never restart, so a frame's time is known without reading all that came before.
 _INDEXED_FORMATS = {"mp4", "matroska"}

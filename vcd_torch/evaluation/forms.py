@@ -17,15 +17,15 @@ from vcd_torch.evaluation.keeping import digest, file_facts
 from vcd_torch.files import whole_or_absent
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
-from vcd_torch.jobs.job import Job
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.jobs.searching import name_matches
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime
+from vcd_torch.passes.job import Job
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Outcome, Video
+from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk, Views
-from vcd_torch.video.inputs import Input
 
 
 class Form(msgspec.Struct):

@@ -15,7 +15,7 @@ from vcd_torch.evaluation.tables import Cell, Table
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.searching import search_files
 from vcd_torch.results import Matches
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 _QUERIES_PER_EDIT = 4
 _COPIES_PER_NEGATIVE = 4

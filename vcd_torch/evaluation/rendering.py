@@ -18,9 +18,9 @@ from vcd_torch.evaluation.excerpts import read_excerpt
 from vcd_torch.evaluation.keeping import digest, file_facts
 from vcd_torch.evaluation.planning import RATE, Plan, Stretch
 from vcd_torch.files import whole_or_absent
-from vcd_torch.jobs.lanes import Lanes
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import Runtime
+from vcd_torch.passes.lanes import Lanes
+from vcd_torch.passes.progress import Progress
 from vcd_torch.video.frames import Pixels, View
 
 AREA = 368 * 208

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vcd_torch.errors import VcdError
-from vcd_torch.video.discovery import find_videos
-from vcd_torch.video.inputs import Input, Videos
+from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import Input, Videos
 
 QUERIES = "queries"
 _MARKER = ".vcd-eval"

@@ -97,7 +97,7 @@ class _CheckedShard(Shard):
     def part(self, name: str, slot: int) -> Tensor:
         part = super().part(name, slot)
         if part.numel():
-            start = part.storage_offset() * part.itemsize
+            start = int(part.storage_offset()) * part.itemsize
             self.blocks.check(start, start + part.nbytes)
         return part
 

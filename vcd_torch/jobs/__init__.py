@@ -1,1 +1,1 @@
-"""Whole tasks over many files: indexing, searching, comparing and training."""
+"""What is done in passes: describing, indexing, searching and training."""

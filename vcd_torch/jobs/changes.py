@@ -13,7 +13,7 @@ from vcd_torch.index.disks import Disks, is_same_file
 from vcd_torch.index.store import CannotWrite, Store
 from vcd_torch.jobs.stamps import SAMPLED_BYTES, Stamp, take_stamps
 from vcd_torch.results import Additions
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 
 def check_ids(inputs: Sequence[Input]) -> None:

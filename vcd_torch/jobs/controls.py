@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Match, Segment, summarise
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 # Ends are not exact, so the rest of a match that is shorter than this belongs to the ignored material too.
 _SLIVER = 0.75

@@ -19,9 +19,9 @@ from vcd_torch.index.catalogue import Recipe
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import concatenate
 from vcd_torch.results import Video
+from vcd_torch.sources.held import FINGERPRINT
+from vcd_torch.sources.inputs import Input
 from vcd_torch.video.arrays import is_array
-from vcd_torch.video.held import FINGERPRINT
-from vcd_torch.video.inputs import Input
 
 Form = Literal["stored", "query"]
 Forms = Mapping[Form, Sequence[Tensors]]

@@ -7,10 +7,10 @@ import torch
 
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.fingerprints import Form, Forms, unpack
-from vcd_torch.jobs.tasks import Task, Tools
+from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Video
-from vcd_torch.video.held import is_fingerprint
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.held import is_fingerprint
+from vcd_torch.sources.inputs import Input
 
 Value = TypeVar("Value")
 

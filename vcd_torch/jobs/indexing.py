@@ -8,13 +8,13 @@ from vcd_torch.index.batches import Batches
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import find_new
 from vcd_torch.jobs.forms import Describe
-from vcd_torch.jobs.job import Job, nothing_readable
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.jobs.staging import index_on_cluster
 from vcd_torch.methods.recipes import check_recipe, new_recipe
 from vcd_torch.options import Runtime
+from vcd_torch.passes.job import Job, nothing_readable
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Additions
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 
 def job_for(

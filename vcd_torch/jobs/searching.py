@@ -9,11 +9,11 @@ from vcd_torch.errors import VcdError
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import Controls, outside_of
 from vcd_torch.jobs.forms import Describe, with_query_form
-from vcd_torch.jobs.job import Job, nothing_readable
-from vcd_torch.jobs.tasks import Task, Tools
 from vcd_torch.methods.base import Found
+from vcd_torch.passes.job import Job, nothing_readable
+from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Match, Matches, Outcome, Segment, Video
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 
 class Answer(NamedTuple):

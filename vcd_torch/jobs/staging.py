@@ -21,12 +21,12 @@ from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.shard import Shard
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.forms import Describe
-from vcd_torch.jobs.job import Job
 from vcd_torch.jobs.stamps import Stamp
-from vcd_torch.jobs.tasks import Finished, Tools
-from vcd_torch.jobs.worker import BatchTask, decode, encode, shared_store
+from vcd_torch.passes.job import Job
+from vcd_torch.passes.tasks import Finished, Tools
+from vcd_torch.passes.worker import BatchTask, decode, encode, shared_store
 from vcd_torch.results import Additions, Video
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources.inputs import Input
 
 _STAGING, _COMPLETE = "staging", ".index"
 

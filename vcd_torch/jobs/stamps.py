@@ -14,8 +14,9 @@ from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Entry
 from vcd_torch.index.disks import Disks
 from vcd_torch.results import Video
-from vcd_torch.video import process, remote
-from vcd_torch.video.inputs import Input
+from vcd_torch.sources import remote
+from vcd_torch.sources.inputs import Input
+from vcd_torch.video.decoding import process
 
 _SAMPLES, _SAMPLE_BYTES = 8, 1 << 14
 SAMPLED_BYTES = _SAMPLES * _SAMPLE_BYTES

@@ -9,14 +9,14 @@ import torch
 from vcd_torch.config import Config, parse_settings
 from vcd_torch.errors import VcdError
 from vcd_torch.index.shard import Tensors
-from vcd_torch.jobs.job import Job, nothing_readable
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.recipes import codebook_bytes, new_recipe
 from vcd_torch.options import Runtime
+from vcd_torch.passes.job import Job, nothing_readable
+from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Outcome
+from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk
-from vcd_torch.video.inputs import Input
 
 MAX_SAMPLES = 400_000
 _LOT = "lot"

@@ -8,12 +8,12 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.jobs.progress import Progress
 from vcd_torch.options import core_count
+from vcd_torch.passes.progress import Progress
 from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
 from vcd_torch.results import Video
+from vcd_torch.video.decoding.process import DecodingProcess
 from vcd_torch.video.frames import Pixels, View
-from vcd_torch.video.process import DecodingProcess
 
 # Each process holds a chunk of pictures, so there are fewer where those are large.
 _MOST_PROCESSES, _MOST_AREA_AT_ONCE = 16, 4 * 640 * 360

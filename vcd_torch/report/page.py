@@ -10,7 +10,7 @@ from typing import Any
 
 from vcd_torch.errors import VcdError
 from vcd_torch.files import whole_or_absent
-from vcd_torch.jobs.progress import Progress
+from vcd_torch.passes.progress import Progress
 from vcd_torch.report.document import describe
 from vcd_torch.report.pictures import Thumbnails, gather_pictures
 from vcd_torch.results import Duplicates, Matches

@@ -1,1 +1,1 @@
-"""Files and folders become chunks of timed frames. Nothing in this layer imports torch."""
+"""Videos become chunks of timed pictures."""

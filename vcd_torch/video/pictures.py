@@ -109,7 +109,7 @@ def _reduced(frames: "Tensor", height: int, width: int) -> "Tensor":
     import av
     import torch
 
-    from vcd_torch.video.scaling import Scaler
+    from vcd_torch.video.decoding.scaling import Scaler
 
     ratio = min(frames.shape[2] / height, frames.shape[3] / width)
     if ratio >= 2 and frames.stride(3) == 1 and frames.stride(2) >= frames.shape[3]:

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from vcd_torch.errors import VcdError
+from vcd_torch.sources.discovery import find_videos
+
+CLEAN = 'path,id\na.mp4,007\n"sub/b, é.mp4",two\n'
+
+
+def listed(folder, content, name="list.csv"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return [(video.id, str(Path(video.location).relative_to(folder))) for video in find_videos(folder / name)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "path;id\na.mp4;007\nsub/b, é.mp4;two",
+        "path\tid\na.mp4\t007\nsub/b, é.mp4\ttwo\n",
+        'ID , Notes, File Path\n007, "x\ny", a.mp4 \ntwo,, "sub/b, é.mp4"\n',
+        "Video\n\n" + CLEAN.replace("007\n", "007\n,\n\n") + ",,\n",
+        "sep=;\npath;id;\na.mp4;007;\npath;id;\nsub/b, é.mp4;two;\n",
+        'url,path,id\nx,a.mp4,007\ny,"sub/b, é.mp4",two\n',
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert listed(tmp_path, content) == [("007", "a.mp4"), ("two", "sub/b, é.mp4")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a.mp4,1\nb.mp4,2\n", "needs a header"),
+        ("", "needs a header"),
+        ("path,id\na.mp4,1\n\nb.mp4,1\n", "line 2 and line 4 have the same id, '1'"),
+        ("path,id\na.mp4,\n", "line 2 has no id"),
+        ("path,id\n,1\n", "line 2 has no path"),
+        ("path\na, b.mp4\n", "line 2 has more cells"),
+        ('path,id\na.mp4,1\n"b.mp4,2\nc.mp4,3\n', "line 3 has a stray quote"),
+        ("file,url\na,b\n", "file and url could each be meant"),
+        (CLEAN.encode("utf-16"), "line 1 is not in UTF-8"),
+        (CLEAN.encode("cp1252"), "line 3 is not in UTF-8"),
+        ("path,id\n.,all\n", "line 2 gives one id to the folder"),
+    ],
+)
+def test_a_csv_that_cannot_be_trusted_is_refused(tmp_path, content, cause):
+    with pytest.raises(VcdError, match=rf"list\.csv: .*{cause}"):
+        listed(tmp_path, content)
+
+
+def test_text_has_paths_folders_and_ids(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/c.mp4").touch()
+    found = listed(tmp_path, f'# a note\n#1.mp4\n\n"{tmp_path}/a b.mp4"\tmine\r\nsub\n./#1.mp4\n', "list.TXT")
+    assert found == [(f"{tmp_path}/#1.mp4", "#1.mp4"), ("mine", "a b.mp4"), (f"{tmp_path}/sub/c.mp4", "sub/c.mp4")]
+
+
+def test_parquet_may_have_numbers_as_ids(tmp_path):
+    pq.write_table(pa.table({"Video_ID": [1, 2], "other": [0, 0], "URL": ["a.mp4", "a.mp4"]}), tmp_path / "l.parquet")
+    assert [(video.id, video.location) for video in find_videos(tmp_path / "l.parquet")] == [
+        (name, str(tmp_path / "a.mp4")) for name in "12"
+    ]
+    with pytest.raises(VcdError, match=r"manifest .*bad\.parquet"):
+        listed(tmp_path, CLEAN, "bad.parquet")
+
+
+def test_a_manifest_in_a_folder_is_passed_over(tmp_path):
+    (tmp_path / "list.csv").write_text(CLEAN)
+    (tmp_path / "z.mp4").touch()
+    for given in (tmp_path, f"{tmp_path}/*"):
+        assert [Path(video.id).name for video in find_videos(given)] == ["z.mp4"]
+    assert [video.id for video in find_videos(f"{tmp_path}/*.csv")] == ["007", "two"]
+
+
+def test_ids_must_differ_between_manifests(tmp_path):
+    for name in ("one.csv", "two.csv"):
+        (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(VcdError, match="two videos have the id '007'"):
+        find_videos([tmp_path / "one.csv", tmp_path / "two.csv"])

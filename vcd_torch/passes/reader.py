@@ -1,0 +1,97 @@
+"""Turns any input into chunks, for one lane."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.options import ReadingMode, Runtime
+from vcd_torch.passes.progress import Progress
+from vcd_torch.results import Video
+from vcd_torch.sources.held import read_held
+from vcd_torch.sources.inputs import Input
+from vcd_torch.sources.remote import fetched
+from vcd_torch.video.decoding.process import DecodingProcess
+from vcd_torch.video.frames import Chunk, Views
+
+
+class Reading:
+    """The chunks of one input. `video` holds what they have shown of it so far."""
+
+    def __init__(self, source: Input, chunks: Iterator[Chunk], progress: Progress) -> None:
+        self.video = Video(source.id, 0.0, 0, 0, location=source.location)
+        self._chunks, self._progress = chunks, progress
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for chunk in self._chunks:
+            self.video = self.video._replace(
+                duration=chunk.end, width=chunk.width, height=chunk.height, damage=chunk.damage
+            )
+            yield chunk
+            self._progress.advanced(chunk.end - chunk.start)
+
+
+class Reader:
+    """Keeps a decoding process for each file that it has had open at once."""
+
+    def __init__(self, runtime: Runtime, device: torch.device, threads: int, progress: Progress) -> None:
+        """`threads` is how many cores the decoding of one file may use."""
+        self._runtime, self._device, self._threads, self._progress = runtime, device, threads, progress
+        self._processes: list[DecodingProcess] = []
+        self._idle: list[DecodingProcess] = []
+        self._closed = False
+
+    @contextmanager
+    def open(self, source: Input, views: Views) -> Iterator[Reading]:
+        """Iterating raises `UnreadableVideo`."""
+        with closing(self._chunks(source, views)) as chunks:
+            yield Reading(source, self._until_closed(chunks), self._progress)
+
+    def close(self) -> None:
+        """May be called from any thread; a read in progress then fails."""
+        self._closed = True
+        for process in self._processes:
+            process.close()
+
+    def _until_closed(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            if self._closed:
+                raise UnreadableVideo("the run was stopped")
+            yield chunk
+
+    def _chunks(self, source: Input, views: Views) -> Generator[Chunk, None, None]:
+        if source.held is not None:
+            yield from read_held(source.held, views, str(self._device), lambda path: self._decode(path, views))
+        elif source.is_file:
+            yield from self._decode(Path(source.location), views)
+        else:
+            with fetched(source.location, lambda: self._closed) as path:
+                yield from self._decode(path, views)
+
+    def _decode(self, path: Path, views: Views) -> Iterator[Chunk]:
+        choice, on_cpu = self._runtime.decoder, partial(self._on_cpu, path, views)
+        if self._device.type != "cuda" and choice != "nvdec":
+            return on_cpu(choice)
+        from vcd_torch.video.gpu.offloading import read_offloaded  # which loads FFmpeg into this process
+
+        return read_offloaded(path, views, choice, self._device, on_cpu, lambda: self._closed)
+
+    def _on_cpu(self, path: Path, views: Views, mode: ReadingMode) -> Iterator[Chunk]:
+        if self._runtime.workers == 0:
+            from vcd_torch.video.decoding.reading import read_video
+
+            yield from read_video(path, views, mode)
+            return
+        if not self._idle:
+            self._processes.append(DecodingProcess())
+            self._idle.append(self._processes[-1])
+        process = self._idle.pop()
+        if self._closed:
+            process.close()
+        try:
+            yield from process.read(path, views, mode, self._threads)
+        finally:
+            self._idle.append(process)

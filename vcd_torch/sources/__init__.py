@@ -1,0 +1,1 @@
+"""What users give as videos: paths, URLs, manifests, bytes and frames."""

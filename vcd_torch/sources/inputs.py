@@ -1,0 +1,43 @@
+"""One video as a job sees it, wherever it comes from."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vcd_torch.sources.decoded import FrameBatch, Frames, ReadVideo, TensorLike
+from vcd_torch.sources.encoded import BinaryFile, Bytes
+
+PathLike = str | os.PathLike[str]
+OneVideo = PathLike | Bytes | BinaryFile | Frames | FrameBatch | ReadVideo | Mapping[str, TensorLike]
+"""A path, a URL or a video in memory. The mapping is a fingerprint."""
+Videos = OneVideo | Iterable[OneVideo] | Mapping[Any, OneVideo]
+"""A video, folder or manifest; several of them; or a mapping from ids to single videos."""
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    id: str
+    """What results call it."""
+    location: str = ""
+    """A URL, or an absolute path with links resolved. Empty for a video in memory."""
+    held: Any = None
+    """The video in memory: see `held.py`."""
+    named: bool = False
+    """Whether the user chose the id."""
+    certain: bool = True
+    """False for a file without a suffix that was met in a folder: if it holds no video, that is no failure."""
+
+    @classmethod
+    def of_file(cls, path: PathLike, certain: bool = True) -> "Input":
+        return cls(str(path), os.path.realpath(path), certain=certain)
+
+    @property
+    def is_file(self) -> bool:
+        return Path(self.location).is_absolute()
+
+    @property
+    def stored_id(self) -> str:
+        """Its id in an index, which must not depend on the working directory."""
+        return self.id if self.named else self.location

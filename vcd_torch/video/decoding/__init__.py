@@ -1,0 +1,1 @@
+"""Decodes files on the CPU, in a subprocess that never imports torch."""

@@ -1,0 +1,77 @@
+"""Opens a video file with FFmpeg's libraries, without letting it open anything else."""
+
+import errno
+import io
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import av
+from av.codec.hwaccel import HWAccel
+from av.stream import Disposition
+
+from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.video.decoding.allowance import allow_for
+from vcd_torch.video.decoding.length import may_be_too_long, refuse_if_too_long
+from vcd_torch.video.sampling import check_size
+
+# FFmpeg plays these as video: lists of other files, and text.
+_NOT_VIDEO = {"concat", "dash", "hls", "imf", "tty"}
+# Before version 19, the first that Python 3.11 lacks, PyAV refuses a file whose tags are not UTF-8.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+
+class _File(io.BufferedReader):
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        """A damaged table can name an impossible place. FFmpeg gets over an error code, but not over an exception."""
+        try:
+            return super().seek(offset, whence)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return -errno.EINVAL
+
+
+@contextmanager
+def open_stream(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.VideoStream]:
+    """The main video stream of a file. Errors inside the block become `UnreadableVideo`."""
+    with _open_stream(path, hwaccel) as stream:
+        if not may_be_too_long(stream, path.stat().st_size):
+            yield stream
+            return
+        refuse_if_too_long(stream)
+    with _open_stream(path, hwaccel) as stream:
+        yield stream
+
+
+@contextmanager
+def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream]:
+    allow_for(0)
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableVideo("not a regular file")
+        if not status.st_size:
+            raise NotAVideo("the file is empty")
+        # From a file object, and with no protocol allowed, FFmpeg can reach no other file and no network.
+        options = {"protocol_whitelist": "none"}
+        with (
+            _File(io.FileIO(str(path))) as file,
+            av.open(file, "r", container_options=options, hwaccel=hwaccel, **_LENIENT_TAGS) as video,
+        ):
+            streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
+            if not streams or video.format.name in _NOT_VIDEO:
+                raise NotAVideo("it holds no video stream")
+            best = video.streams.best("video")
+            stream = next((stream for stream in streams if stream is best), streams[0])
+            if stream.codec_context is None:
+                raise UnreadableVideo("no decoder for its video codec")
+            check_size(stream.codec_context.width, stream.codec_context.height)
+            allow_for(stream.codec_context.width * stream.codec_context.height)
+            yield stream
+    except av.FFmpegError as error:
+        raise NotAVideo(f"not a video, or damaged beyond reading ({error.strerror})") from None
+    except OSError as error:
+        raise UnreadableVideo(error.strerror or str(error)) from None

@@ -1,0 +1,46 @@
+"""The program of a decoding process: reads the files that it is sent, until its input closes."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.video.decoding.allowance import confine
+from vcd_torch.video.decoding.messages import Alive, ChunkHeader, Finished, Request, private_output, receive, send
+from vcd_torch.video.decoding.reading import read_video
+
+
+def serve(request: Request, output: IO[bytes]) -> None:
+    last_sign = time.monotonic()
+
+    def alive() -> None:
+        nonlocal last_sign
+        if time.monotonic() - last_sign > 1:
+            send(output, Alive())
+            last_sign = time.monotonic()
+
+    path = Path(os.fsdecode(request.path))
+    try:
+        for chunk in read_video(path, request.views, request.decoder, request.threads, alive):
+            shapes = {name: pixels.shape for name, pixels in chunk.pictures.items()}
+            header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
+            send(output, header, *(pixels.ravel().data for pixels in chunk.pictures.values()))
+    except UnreadableVideo as error:
+        send(output, Finished(str(error), is_video=not isinstance(error, NotAVideo)))
+    except MemoryError:
+        send(output, Finished("the decoder asked for more memory than it may have"))
+    except Exception as error:
+        send(output, Finished(f"the decoder failed ({error!r})"))
+    else:
+        send(output, Finished())
+
+
+def main() -> None:
+    output = private_output()
+    confine()
+    with suppress(EOFError, BrokenPipeError):
+        while isinstance(request := receive(sys.stdin.buffer), Request):
+            serve(request, output)

@@ -1,0 +1,1 @@
+"""Decodes files straight into a GPU's memory."""
