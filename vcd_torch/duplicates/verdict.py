@@ -52,8 +52,8 @@ class Verdict(NamedTuple):
 
 def is_host(side: Side, other: Side) -> bool:
     """Whether `side` shows `other` as an inset. Otherwise the same geometry means that `other` is a crop of it."""
-    is_shrunk = other.detail > _SHARPER * side.detail and other.pixels > 1.2 * side.pixels
-    return side.extra_frame and (side.seams > 0.7 or is_shrunk)
+    is_shrunk = other.pixels > 1.2 * side.pixels and (other.detail > _SHARPER * side.detail or side.seams > 0.7)
+    return side.extra_frame and (side.seams == 1 or is_shrunk)
 
 
 def covers(kept: Side, other: Side) -> bool:

@@ -17,7 +17,7 @@ from vcd_torch.methods.geometric.copies import Copy, settle_copies
 from vcd_torch.methods.geometric.judging import still_evidence
 from vcd_torch.methods.geometric.masks import agreement, copied_box
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, SearchSettings
-from vcd_torch.methods.geometric.shortlist import ENOUGH_REFERENCES, MOST_POSTINGS, Shortlist
+from vcd_torch.methods.geometric.shortlist import ENOUGH_FAILURES, ENOUGH_REFERENCES, MOST_POSTINGS, Shortlist
 from vcd_torch.methods.geometric.stillness import still_shape
 from vcd_torch.methods.geometric.stills import match_still, still_shot
 from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
@@ -46,15 +46,15 @@ def search_query(
             hunches = shortlist.hunches(proposed, window, library)
         for candidate in proposed:
             candidates.setdefault((candidate.video, candidate.negative), []).append(candidate)
-        explaining: list[_ReferenceSearch] = []
+        earlier: list[_ReferenceSearch] = []
         for (video, negative), own in candidates.items():
             search = _ReferenceSearch(window, library, video, negative)
             for trail in unfinished.pop((video, negative), []):
                 search.resume(trail)
             counts = shortlist is not None and video not in shortlist.always
-            search.verify([one for one in own if not _is_known_enough(one, explaining)] if counts else own)
-            if counts and search.copies:
-                explaining.append(search)
+            search.verify([one for one in own if not _is_needless(one, earlier)] if counts else own)
+            if counts:
+                earlier.append(search)
             copies[video] += search.copies
             if search.unfinished:
                 unfinished[video, negative] = search.unfinished
@@ -71,14 +71,16 @@ def _candidates(
         return find_candidates(votes, window, library)
     votes, order = shortlist.choose(votes, known)
     return sorted(
-        filter(shortlist.is_ours, find_candidates(votes, window, library)),
+        shortlist.worth_verifying(find_candidates(votes, window, library)),
         key=lambda candidate: order.index(candidate.video),
     )
 
 
-def _is_known_enough(candidate: Candidate, searches: list["_ReferenceSearch"]) -> bool:
-    explained = (_unexplained_time(candidate, search.explained(candidate)) is None for search in searches)
-    return len(searches) >= ENOUGH_REFERENCES and sum(explained) >= ENOUGH_REFERENCES
+def _is_needless(candidate: Candidate, searches: list["_ReferenceSearch"]) -> bool:
+    """Whether enough other references explain its stretch, or were likelier and yet showed another moment."""
+    explained = sum(_unexplained_time(candidate, search.explained(candidate)) is None for search in searches)
+    failed = sum(search.failed_with_more_than(candidate) for search in searches)
+    return explained >= ENOUGH_REFERENCES or failed >= ENOUGH_FAILURES
 
 
 class _ReferenceSearch:
@@ -89,6 +91,7 @@ class _ReferenceSearch:
         self._reference = library.videos[video]
         thumbnails = stored_thumbnails(library, video)
         self._pair = Pair(255 - window.pictures if negative else window.pictures, thumbnails)
+        self._tried: list[tuple[float, Candidate]] = []
         self.copies: list[Copy] = []
         self.unfinished: list[Trail] = []
         """The sure copies that last to the end of the window."""
@@ -99,7 +102,7 @@ class _ReferenceSearch:
             self._keep(fit, max(fit.evidence, trail.evidence))
 
     def verify(self, candidates: list[Candidate]) -> None:
-        tried: list[tuple[float, Candidate]] = []
+        tried = self._tried
         for candidate in candidates:
             known = self.explained(candidate)
             time = _unexplained_time(candidate, known)
@@ -118,6 +121,14 @@ class _ReferenceSearch:
                 self._keep(piece, piece.evidence)
             if not (fit and fit.evidence > _SURE) and (copy := self._still_copy(candidate, time)):
                 self.copies.append(copy)
+
+    def failed_with_more_than(self, candidate: Candidate) -> bool:
+        time = _unexplained_time(candidate, [])
+        return time is not None and any(
+            abs(at - time) < _QUERY_REACH and other.strength > 0.9 * candidate.strength and _is_beside(other, candidate)
+            for at, other in self._tried
+            if _unexplained_time(other, self.explained(other)) == at
+        )
 
     def explained(self, candidate: Candidate) -> list[tuple[float, float]]:
         """The stretches of the window in which the candidate's place in the frame is known to show a copy."""

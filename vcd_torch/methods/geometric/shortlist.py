@@ -25,8 +25,10 @@ from vcd_torch.results import Segment
 
 ENOUGH_REFERENCES = 3
 """A stretch of the query that this many references explain is not verified against more."""
+ENOUGH_FAILURES = 2
 MOST_POSTINGS = 2048
 _CELL_SECONDS = 2
+_BEHIND = 0.3
 _STRONGEST, _BEST_RANKED = 8, 2
 _HUNCHES, _HUNCH_STRENGTH, _HUNCH_LIKENESS = 2, 12.0, 0.6
 
@@ -44,14 +46,21 @@ class Shortlist:
     always: range
     """References that are verified whatever else explains the query, and that explain nothing themselves."""
 
-    def is_ours(self, candidate: Candidate) -> bool:
-        """Where frame lies on frame, either video finds the other as well, so only the lower-ranked one looks."""
-        scale = abs(float(candidate.warp.det()))
-        return (
-            candidate.video in self.always
-            or self.rank[candidate.video].item() < self.query_rank
-            or not 0.8 < scale < 1.25
-        )
+    def worth_verifying(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Of candidates in order of strength, all but some that lay frame on frame.
+
+        There either video finds the other as well, so only the lower-ranked one looks. And a plain copy gets most of
+        the votes: one that is far behind another video shows a different moment of the scene.
+        """
+        strongest: dict[int, Candidate] = {}
+        kept = []
+        for candidate in candidates:
+            best = strongest.setdefault(int(candidate.times[0] / _CELL_SECONDS), candidate)
+            is_plain = 0.8 < abs(float(candidate.warp.det())) < 1.25 and candidate.video not in self.always
+            is_behind = best.video != candidate.video and candidate.strength < _BEHIND * best.strength
+            if not (is_plain and (is_behind or int(self.rank[candidate.video]) > self.query_rank)):
+                kept.append(candidate)
+        return kept
 
     def hunches(self, candidates: list[Candidate], window: Window, library: Library) -> Found:
         """Whole videos that look like the query and last as long, as matches with a score of 0.

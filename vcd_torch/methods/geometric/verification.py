@@ -84,6 +84,9 @@ def verify(pair: Pair, candidate: Candidate, around: float, pictures: range, thu
         fit = _better(fit, settle(Warp(whole[None]), None))
     if not fit:
         return None
+    # For the same reason, a copy that seems merely shifted may not be.
+    if (whole := whole_frame_near(fit.comparison.warp.typical, most_scaling=0.04)) is not None:
+        fit = _better(settle(Warp(whole[None]), None), fit) or fit
     if not fit.is_clean:
         fit = _better(fit, _remasked(fit, around)) or fit
     fixed = _extended(fit) if fit.evidence > _WORTH_FOLLOWING else fit
