@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeVar
 
-from vcd_torch.duplicates.verdict import Side, Verdict
+from vcd_torch.duplicates.verdict import Side, Verdict, can_replace
 from vcd_torch.results import Group, Match
 
 Node = TypeVar("Node", bound=Hashable)
@@ -54,11 +54,22 @@ def form_groups(verdicts: Verdicts, why_keep: Reason) -> tuple[list[Group], list
             if unknown := [(keeper, other) for other in sorted(remaining) if Couple((keeper, other)) not in verdicts]:
                 missing += unknown
                 break
-            reasons = {copy: better[copy][keeper][1] for copy in sorted(remaining) if keeper in better.get(copy, ())}
+            reasons = {}
+            for copy in sorted(remaining):
+                if keeper in better.get(copy, ()):
+                    reasons[copy] = better[copy][keeper][1]
+                # Slight preferences can run in a circle, which must not split a group.
+                elif (verdict := verdicts[Couple((keeper, copy))]) and _are_alike(verdict, keeper, why_keep):
+                    reasons[copy] = "the same quality"
             remaining -= reasons.keys()
             if reasons:
                 groups.append(Group(keeper, list(reasons), reasons))
     return groups, missing
+
+
+def _are_alike(verdict: Verdict, keeper: str, why_keep: Reason) -> bool:
+    kept, other = verdict.seen_from(keeper)
+    return why_keep(other, kept) is not None and can_replace(kept, other)
 
 
 def _best(videos: set[str], better: Mapping[str, Mapping[str, tuple[float, str]]]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 
 from vcd_torch.duplicates.inspection import Inspection
-from vcd_torch.duplicates.verdict import Verdict
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict, covers
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.forms import Describe, with_query_form
@@ -26,7 +26,7 @@ class Partner(NamedTuple):
     source: Input
     video: Video
     matches: list[Match]
-    """With the partner as the query. Empty if the two have not been compared yet."""
+    """With the partner as the query; a hunch has a score of 0. Empty if the two have not been compared yet."""
 
 
 class Inspect(Task):
@@ -43,7 +43,7 @@ class Inspect(Task):
         for partner in partners:
             try:
                 matches = partner.matches or _compare(partner, described(), tools)
-                verdicts.append(_inspect(source, video, partner, in_step(matches), tools))
+                verdicts.append(_judge(source, video, partner, matches, tools))
             except UnreadableVideo:  # it was readable a moment ago; without a verdict, neither is called removable
                 verdicts.append(None)
         return video, verdicts
@@ -74,8 +74,25 @@ def _compare(partner: Partner, library: Library, tools: Tools) -> list[Match]:
     query, found = with_query_form(
         partner.source, tools, lambda pieces: search_query(pieces, library, tools.method.searching, shortlist)
     )
-    matches = name_matches(found, query, library)
-    return [match for match in matches if match.score] or matches
+    return name_matches(found, query, library)
+
+
+def _judge(source: Input, video: Video, partner: Partner, matches: list[Match], tools: Tools) -> Verdict | None:
+    """Along the matches and, unless one video then covers the other, along a hunch."""
+    verdict = _inspect(source, video, partner, in_step([match for match in matches if match.score]), tools)
+    if verdict and _one_covers(verdict):
+        return verdict
+    hunches = [replace(match, score=_HUNCH_SCORE) for match in matches if not match.score]
+    if (guessed := _inspect(source, video, partner, hunches, tools)) and _one_covers(guessed):
+        # Songs share a cover picture: where nothing moves, only the same length makes them the same video.
+        is_as_long = abs(video.duration - partner.video.duration) < SAME_STILL_LENGTH
+        if is_as_long if guessed.same_moment is None else guessed.same_moment:
+            return guessed
+    return verdict
+
+
+def _one_covers(verdict: Verdict) -> bool:
+    return covers(verdict.query, verdict.reference) or covers(verdict.reference, verdict.query)
 
 
 def _inspect(source: Input, video: Video, partner: Partner, matches: list[Match], tools: Tools) -> Verdict | None:
@@ -86,9 +103,4 @@ def _inspect(source: Input, video: Video, partner: Partner, matches: list[Match]
         tools.reader.open(source, inspection.reference.views) as reference,
         tools.reader.open(partner.source, inspection.query.views) as query,
     ):
-        verdict = inspection.play(reference, query, tools.method.device)
-    if matches[0].score:
-        return verdict
-    # A hunch stands only if nothing at all tells the two apart.
-    is_borne_out = verdict.same_moment and not (verdict.query.added_seconds and verdict.reference.added_seconds)
-    return verdict._replace(matches=[replace(matches[0], score=_HUNCH_SCORE)]) if is_borne_out else None
+        return inspection.play(reference, query, tools.method.device)

@@ -24,7 +24,7 @@ _BLOCK = 4 * REFERENCE_RATE
 # What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
 _LASTING = 2
 _ANOTHER_PICTURE = 0.3
-_RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 5, 40
+_RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 8, 150
 
 
 class Screen:
@@ -124,7 +124,7 @@ class Inspection:
                 first += len(pictures)
         tape.run_out()
         (own, shared), (_, theirs) = self._changes.tolist()
-        same_moment = shared >= 0.6 * math.sqrt(own * theirs)
+        same_moment = shared > 0.6 * math.sqrt(own * theirs) if own or theirs else None
         return Verdict(self.reference.side(), self.query.side(), self._matches, same_moment)
 
     def _compare(self, pictures: Tensor, first: int, laid: Laid, match: Match) -> None:

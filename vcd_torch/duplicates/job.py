@@ -105,9 +105,11 @@ class Deduplication:
             darkest, brightest = library.tensor(numbers[self._inputs[video].stored_id], "thumbnails").aminmax(dim=1)
             return self._result.videos[video].duration * float((brightest - darkest > _BLANK).float().mean())
 
-        self._leads |= {
-            couple: matches for couple, matches in self._matches.items() if needs_inspecting(matches, shown_seconds)
-        }
+        for couple, matches in self._matches.items():
+            if needs_inspecting(matches, shown_seconds):
+                query = matches[0].query_id
+                hunches = [one if one.query_id == query else one.swapped() for one in self._leads.get(couple, [])]
+                self._leads[couple] = matches + hunches
         groups: list[Group] = []
         while pairs := next_pairs(self._leads, self._verdicts, [] if self._against else groups):
             while pairs:

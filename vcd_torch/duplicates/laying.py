@@ -12,7 +12,7 @@ from vcd_torch.methods.geometric.comparison import Pair
 from vcd_torch.methods.geometric.lines import Run
 from vcd_torch.methods.geometric.registration import register
 from vcd_torch.methods.geometric.thumbnails import shrink
-from vcd_torch.methods.geometric.warps import Warp, is_plausible, pixel_centres, project
+from vcd_torch.methods.geometric.warps import Warp, is_plausible, pixel_centres, project, whole_frame_near
 from vcd_torch.results import Match
 
 # Pictures a second: each of the reference's is compared with the best of the query's around it.
@@ -50,29 +50,32 @@ class Tape:
         held = self._wind(math.floor(start) - 2 * reach, math.ceil(start + slope * count) + 2 * reach)
         start -= self._first
 
-        warp = Warp(torch.tensor(match.transform, device=device).view(1, 3, 3))
-        if inside := [at for at in range(count) if match.ref_start <= (first + at) / REFERENCE_RATE < match.ref_end]:
-            pair = Pair(held[:, 0], shrink(pictures[:, 0], (shape[0] // 3 + 2, shape[1] // 3 + 2)))
-            refined, _, _ = register(pair, Run(start, slope, inside[0], inside[-1]), warp, None, 2)
-            warp = refined if is_plausible(refined.typical) else warp
-        grid = project(warp.typical, pixel_centres(*shape, device)).view(1, *shape, 2)
-
-        def seen(planes: Tensor, step: int = 1) -> Tensor:
-            channels = planes.float().reshape(1, -1, *planes.shape[-2:])
-            laid = F.grid_sample(channels, grid[:, ::step, ::step], padding_mode="border", align_corners=False)
-            return laid.view(*planes.shape[:-2], *laid.shape[2:])
-
         def around(numbers: Tensor, steps: Sequence[int]) -> Tensor:
             return (numbers[:, None] + torch.tensor(steps, device=device)).clamp(0, len(held) - 1)
 
         near = around((start + slope * torch.arange(count, device=device)).round().long(), range(-reach, reach + 1))
-        alike = _normalised(pictures[:, 0, ::3, ::3]) @ _normalised(seen(held[:, 0], 3)).T
-        best = near.gather(1, alike.gather(1, near).argmax(1, keepdim=True))[:, 0]
+        wanted = _normalised(pictures[:, 0, ::3, ::3])
+
+        def pick(matrix: Tensor) -> tuple[float, Tensor, Tensor]:
+            alike, at = (wanted @ _normalised(_seen(held[:, 0], matrix, shape, 3)).T).gather(1, near).max(1)
+            return float(alike.sum()), near.gather(1, at[:, None])[:, 0], matrix
+
+        # Frames are paired before the warp is refined, or a pan would pass a wrong moment off as a shift.
+        given = torch.tensor(match.transform, device=device).view(3, 3)
+        guesses = [pick(matrix) for matrix in (given, whole_frame_near(given, least_change=0)) if matrix is not None]
+        _, best, matrix = guess = max(guesses, key=lambda guess: guess[0])
+        if inside := [at for at in range(count) if match.ref_start <= (first + at) / REFERENCE_RATE < match.ref_end]:
+            small = shrink(pictures[:, 0], (shape[0] // 3 + 2, shape[1] // 3 + 2))
+            pair = Pair(held[:, 0][best].repeat_interleave(2, 0), small)  # twice each, so that time has no say
+            refined, _, _ = register(pair, Run(0, 2, inside[0], inside[-1]), Warp(matrix[None]), None, 3)
+            if is_plausible(refined.typical):
+                _, best, matrix = max(guess, pick(refined.typical), key=lambda guess: guess[0])
+
         chosen, nearby = held.index_select(0, best), held[:, 0][around(best, _MOTION_STEPS)]
         motion = torch.maximum(nearby, chosen[:, :1]).amax(1) - torch.minimum(nearby, chosen[:, :1]).amin(1)
         step = math.ceil(slope)
         shown = [range(max(0, at - step), at + step + 1) for at in (self._first + best).tolist()]
-        return Laid(seen(chosen), seen(motion[:, None]), chosen, shown, warp.typical)
+        return Laid(_seen(chosen, matrix, shape), _seen(motion[:, None], matrix, shape), chosen, shown, matrix)
 
     def run_out(self) -> None:
         for _ in self._blocks:
@@ -93,6 +96,14 @@ def shared_pixels(matrix: Tensor, shape: Sequence[int], rim: int) -> Tensor:
     inside = (project(matrix, pixel_centres(*shape, matrix.device)).abs().amax(1).view(1, *shape) < 1).float()
     share = F.avg_pool2d(inside, 1 + 2 * abs(rim), 1, abs(rim))[0]
     return share > (0.999 if rim > 0 else 0)
+
+
+def _seen(planes: Tensor, matrix: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
+    """(..., h, w) planes of the query at each `step`th pixel of the reference."""
+    grid = project(matrix, pixel_centres(*shape, matrix.device)).view(1, *shape, 2)[:, ::step, ::step]
+    channels = planes.float().reshape(1, -1, *planes.shape[-2:])
+    laid = F.grid_sample(channels, grid, padding_mode="border", align_corners=False)
+    return laid.view(*planes.shape[:-2], *laid.shape[2:])
 
 
 def _normalised(pictures: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from vcd_torch.results import Region
 
 _SEAM_REACH, _SEAM_STRENGTH = 12, 1.7
-_INTERIOR = 0.02
+_INTERIOR, _RIM = 0.02, 0.03
 
 
 class Quality:
@@ -53,7 +53,10 @@ class Quality:
         return sum(seams) / max(len(seams), 1)
 
     def _box(self, height: int, width: int) -> tuple[slice, slice]:
+        """A little inside the region, whose rim may be the edge of a border."""
         left, top, right, bottom = self._region
+        across, down = _RIM * (right - left), _RIM * (bottom - top)
+        left, top, right, bottom = left + across, top + down, right - across, bottom - down
         return (
             slice(min(round(top * height), height - 1), round(bottom * height) + 1),
             slice(min(round(left * width), width - 1), round(right * width) + 1),

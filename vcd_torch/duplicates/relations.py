@@ -7,7 +7,7 @@ from statistics import median
 from typing import Literal
 
 from vcd_torch.duplicates.grouping import connected
-from vcd_torch.duplicates.verdict import Side, Verdict, covers, is_host
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Side, Verdict, covers, is_host
 from vcd_torch.results import Appearance, Match, Relation, SharedPart, Video, summarise
 
 Kind = Literal["contained", "derived"]
@@ -26,7 +26,7 @@ def needs_inspecting(matches: Sequence[Match], shown_seconds: Callable[[str], fl
         # Songs share a cover picture. Only the same length as well makes them the same video.
         return (
             least > _WHOLE
-            and abs(pair.query_seconds / pair.query_coverage - pair.ref_seconds / pair.ref_coverage) < 0.15
+            and abs(pair.query_seconds / pair.query_coverage - pair.ref_seconds / pair.ref_coverage) < SAME_STILL_LENGTH
         )
     smaller, larger = sorted((matches[0].query_region.area, matches[0].ref_region.area))
     return (least > 0.4 and most > 0.7) or (most > 0.3 and smaller < 0.7 * larger)

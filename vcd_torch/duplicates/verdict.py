@@ -5,12 +5,12 @@ from typing import NamedTuple
 from vcd_torch.results import Match, Video
 
 # In seconds: encoders and containers add or lose a few frames at the ends.
-SAME_LENGTH = 0.25
+SAME_LENGTH, SAME_STILL_LENGTH = 0.25, 0.15
 # A file with more than this share to itself is another video that contains the clip.
 _MOST_EXTRA_SHARE = 0.2
 _LEAST_CROP = 0.3
 # Ratios of detail.
-_CLEARLY_SHARPER, _SHARPER, _SLIGHTLY_SHARPER = 1.6, 1.25, 1.01
+_CLEARLY_SHARPER, _SHARPER, _SLIGHTLY_SHARPER = 1.6, 1.25, 1.05
 
 
 class Side(NamedTuple):
@@ -42,8 +42,8 @@ class Verdict(NamedTuple):
     reference: Side
     query: Side
     matches: list[Match]
-    same_moment: bool
-    """Whether the two change alike from picture to picture, or not at all."""
+    same_moment: bool | None
+    """Whether the two change alike from picture to picture; `None` if neither changes."""
 
     def seen_from(self, video: str) -> tuple[Side, Side]:
         """That video's side, then the other's."""
@@ -70,21 +70,22 @@ def is_same_video(kept: Side, other: Side) -> bool:
     return covers(kept, other) and not is_larger
 
 
+def can_replace(kept: Side, other: Side) -> bool:
+    """Whether nothing that matters is lost with `other`."""
+    is_better = other.detail > _CLEARLY_SHARPER * kept.detail or (other.has_sound and not kept.has_sound)
+    return is_same_video(kept, other) and not (is_better or kept.video.damage)
+
+
 def why_keep(kept: Side, other: Side) -> str | None:
     """What makes `other` a worse copy of `kept`; `None` if it is not. At most one direction has a reason."""
     if not is_same_video(kept, other):
         return None
     if not is_same_video(other, kept):
-        loses = other.detail > _CLEARLY_SHARPER * kept.detail or _loses_sound(kept, other) or kept.video.damage
-        return None if loses else _lack(kept, other)
+        return _lack(kept, other) if can_replace(kept, other) else None
     for better, worse, reason in _merits(kept, other):
         if better != worse:
             return reason if better > worse else None
     return None
-
-
-def _loses_sound(kept: Side, other: Side) -> bool:
-    return other.has_sound and not kept.has_sound
 
 
 def _lack(kept: Side, other: Side) -> str:

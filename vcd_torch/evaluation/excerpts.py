@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import av
-import numpy as np
-from av.container import InputContainer
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.video.decoding.container import open_stream
+from vcd_torch.video.decoding.length import container_of
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.frames import Pixels, View
@@ -41,16 +40,11 @@ class _LateView(View, frozen=True):
 
 class _RgbScaler(Scaler):
     def __call__(self, frame: av.VideoFrame, height: int, width: int) -> Pixels:
-        small = self._reformatter.reformat(
-            frame, width, height, "rgb24", interpolation="AREA", src_color_range=frame.color_range, threads=1
-        )
-        return small.to_ndarray().astype(np.uint8, copy=False).transpose(2, 0, 1)
+        return self.convert(frame, height, width, "rgb24").transpose(2, 0, 1)
 
 
 class _RgbSource(PyAVSource):
-    def __init__(self, stream: av.VideoStream, view: View) -> None:
-        super().__init__(stream, {"": view}, 1, lambda: None)
-        self._scalers[view] = _RgbScaler(colour=True)
+    scaler_type = _RgbScaler
 
 
 def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple[int, int]) -> Iterator[Pixels]:
@@ -61,8 +55,8 @@ def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple
         view = _LateView(rate, shape[0] * shape[1], True, start - (shortcut.seconds if shortcut else 0), shape)
         with open_stream(path) as stream:
             if shortcut:
-                _container(stream).seek(shortcut.target, stream=stream)
-            source = _RgbSource(stream, view)
+                container_of(stream).seek(shortcut.target, stream=stream)
+            source = _RgbSource(stream, {"": view}, 1, lambda: None)
             for frame, until in source.spans():
                 if (due := min(count, view.ticks_before(until)) - taken) > 0:
                     yield from [source.picture(frame, view).transpose(1, 2, 0)] * due
@@ -77,7 +71,7 @@ def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple
 def _find_shortcut(path: Path, start: float) -> _Shortcut | None:
     """A seek that was seen to land on a key frame before `start`. Without one, the file is read from its beginning."""
     with open_stream(path) as stream, suppress(av.FFmpegError):
-        container = _container(stream)
+        container = container_of(stream)
         if not (start and stream.time_base and _INDEXED_FORMATS & set(container.format.name.split(","))):
             return None
         first = next(container.decode(stream), None)
@@ -89,7 +83,3 @@ def _find_shortcut(path: Path, start: float) -> _Shortcut | None:
         if landed and landed.key_frame and landed.pts is not None and first.pts < landed.pts <= target:
             return _Shortcut(target, float((landed.pts - first.pts) * stream.time_base))
     return None
-
-
-def _container(stream: av.VideoStream) -> InputContainer:
-    return cast(InputContainer, stream.container)

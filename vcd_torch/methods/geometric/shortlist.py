@@ -3,10 +3,9 @@
 Linking each of them to a few others finds the same clusters as verifying every pair.
 """
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import torch
 from torch import Tensor
@@ -15,13 +14,9 @@ from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.candidates import Candidate
-from vcd_torch.methods.geometric.comparison import Comparison, Pair
-from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run
-from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
+from vcd_torch.methods.geometric.hunches import hunch
 from vcd_torch.methods.geometric.votes import LEAST_STRENGTH
-from vcd_torch.methods.geometric.warps import Warp, placement
 from vcd_torch.methods.geometric.window import Window
-from vcd_torch.results import Segment
 
 ENOUGH_REFERENCES = 3
 """A stretch of the query that this many references explain is not verified against more."""
@@ -30,7 +25,7 @@ MOST_POSTINGS = 2048
 _CELL_SECONDS = 2
 _BEHIND = 0.3
 _STRONGEST, _BEST_RANKED = 8, 2
-_HUNCHES, _HUNCH_STRENGTH, _HUNCH_LIKENESS = 2, 12.0, 0.6
+_HUNCHES = 3
 
 
 @dataclass(frozen=True)
@@ -63,30 +58,16 @@ class Shortlist:
         return kept
 
     def hunches(self, candidates: list[Candidate], window: Window, library: Library) -> Found:
-        """Whole videos that look like the query and last as long, as matches with a score of 0.
+        """Videos of about the query's length that look like it throughout, as matches with a score of 0.
 
         A short clip with little motion gives thumbnails too little to go on.
         """
-        found: dict[int, Segment] = {}
-        tried = set(self.always)
+        strongest: dict[int, Candidate] = {}
         for candidate in sorted(candidates, key=lambda candidate: -candidate.strength):
-            reference, duration = library.videos[candidate.video], self.query_duration
-            if len(found) == _HUNCHES or candidate.strength < _HUNCH_STRENGTH:
-                break
-            if abs(reference.duration - duration) < 0.15 and candidate.video not in tried:
-                tried.add(candidate.video)
-                if not _alike_throughout(candidate, window, library):
-                    continue
-                box = candidate.warp.new_tensor([[-1, -1], [1, 1]])
-                found[candidate.video] = Segment(
-                    score=0.0,
-                    query_start=0.0,
-                    query_end=duration,
-                    ref_start=0.0,
-                    ref_end=duration,
-                    **placement(Warp(candidate.warp[None]), box, reference.aspect, window.aspect),
-                )
-        return list(found.items())
+            if candidate.video not in self.always:
+                strongest.setdefault(candidate.video, candidate)
+        guesses = ((video, hunch(one, window, library, self.query_duration)) for video, one in strongest.items())
+        return [(video, guess) for video, guess in islice(guesses, _HUNCHES) if guess]
 
     def choose(self, votes: Tensors, known: Collection[int]) -> tuple[Tensors, list[int]]:
         """The votes for the chosen references, and those references in the order in which to verify them."""
@@ -112,10 +93,3 @@ class Shortlist:
         kept = chosen.to(voter.device)[voter]
         order = list(dict.fromkeys(chain(known, *zip(*orders, strict=True))))
         return {name: column[kept] for name, column in votes.items()}, order
-
-
-def _alike_throughout(candidate: Candidate, window: Window, library: Library) -> bool:
-    pair = Pair(window.pictures, stored_thumbnails(library, candidate.video))
-    count = min(len(pair.thumbnails), math.ceil(len(pair.pictures) / UNIT_SLOPE))
-    comparison = Comparison(pair, range(len(pair.pictures)), range(count), Warp(candidate.warp[None]))
-    return bool(Run(0, UNIT_SLOPE, 0, count - 1).read(comparison).likeness.min() > _HUNCH_LIKENESS)

@@ -87,13 +87,13 @@ def is_plausible(matrix: Tensor) -> bool:
     return abs(g) + abs(h) < 0.7 * one and 0.005 < area < 100 and a * a + b * b + c * c + d * d < 14 * area
 
 
-def whole_frame_near(matrix: Tensor, most_scaling: float = 0.3) -> Tensor | None:
+def whole_frame_near(matrix: Tensor, most_scaling: float = 0.3, least_change: float = 0.04) -> Tensor | None:
     """The map that lays frame on frame, mirrored or turned as this one is, if it is close but not the same."""
     whole = torch.block_diag(matrix[:2, :2].round(), matrix.new_ones(1, 1))
     scaled, shifted, size = torch.stack(
         [(matrix - whole)[:2, :2].abs().max(), matrix[:2, 2].abs().max(), whole.abs().sum()]
     ).tolist()
-    return whole if scaled < most_scaling and size == 3 and max(scaled, shifted) > 0.04 else None
+    return whole if scaled < most_scaling and size == 3 and max(scaled, shifted) > least_change else None
 
 
 def placement(warp: Warp, box: Tensor, ref_aspect: float, query_aspect: float) -> dict[str, Any]:

@@ -26,12 +26,14 @@ _CUT_SHORT = "the file ends too soon"
 
 
 class PyAVSource:
+    scaler_type = Scaler
+
     def __init__(self, stream: av.VideoStream, views: Views, threads: int, alive: Callable[[], None]) -> None:
         """`alive` is called at every packet, so that a watchdog can tell slow from stuck."""
         self.width = self.height = 0
         self.damage: str | None = None
         self._stream, self._alive = stream, alive
-        self._scalers = {view: Scaler(view.colour) for view in views.values()}
+        self._scalers = {view: self.scaler_type(view.colour) for view in views.values()}
         self._stored_stamps: list[int] = []
         self._transposed, self._right, self._down = False, 1, 1
 

@@ -16,11 +16,14 @@ class Scaler:
 
     def __call__(self, frame: av.VideoFrame, height: int, width: int) -> Pixels:
         """(H, W) grey or (3, H, W) YCbCr, at full range whatever the frame's."""
+        return self.convert(frame, height, width, self._format)
+
+    def convert(self, frame: av.VideoFrame, height: int, width: int, pixel_format: str) -> Pixels:
         small = self._reformatter.reformat(
             frame,
             width,
             height,
-            self._format,
+            pixel_format,
             interpolation="AREA",
             src_color_range=frame.color_range,
             dst_color_range="JPEG",

@@ -7,11 +7,11 @@ and decodes the first frame, and only ordinary, undamaged files pass.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
 import av
 
 from vcd_torch.video.decoding.container import open_stream
+from vcd_torch.video.decoding.length import container_of, size_of
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.frames import Chunk, Views
 
@@ -43,8 +43,8 @@ def _is_ordinary(stream: av.VideoStream) -> bool:
 
 def _sound_packets(stream: av.VideoStream, alive: Callable[[], None]) -> int:
     """How many there are, or 0 if any is damaged or changes the stream's parameters."""
-    count, container = 0, cast(av.container.InputContainer, stream.container)
-    most = container.size or 0  # a damaged table can list more packets than there are bytes, and go on for days
+    count, container = 0, container_of(stream)
+    most = size_of(stream)  # a damaged table can list more packets than there are bytes, and go on for days
     with suppress(av.FFmpegError, OSError):
         for number, packet in enumerate(container.demux(stream)):
             alive()
