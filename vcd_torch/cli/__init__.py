@@ -1,5 +1,7 @@
 """The `vcd` command: a thin layer over the public functions."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -35,6 +37,9 @@ def main() -> None:
 
 
 def _run() -> None:
+    # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from vcd_torch.cli.app import app
     from vcd_torch.cli.options import spelled_out
     from vcd_torch.cli.terminal import say

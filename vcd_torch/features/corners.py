@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from kornia.filters import get_gaussian_kernel1d
 from torch import Tensor
+
+from vcd_torch.features.gaussian import gaussian
 
 # The response of a right-angled corner about three grey levels deep: anything weaker is coding noise.
 _FAINTEST = 0.1
 _CELL = 6
 _SENSITIVITY = 0.04
-_GAUSSIAN: list[float] = get_gaussian_kernel1d(7, 1.0).flatten().tolist()
+_GAUSSIAN: list[float] = gaussian(7, 1.0).tolist()
 # Sobel and Gaussian filters use up four pixels at each edge, and the test for a peak one more.
 _MARGIN = 5
 

@@ -4,10 +4,10 @@ import math
 
 import torch
 import torch.nn.functional as F
-from kornia.filters import get_gaussian_kernel1d, get_gaussian_kernel2d
 from torch import Tensor
 
 from vcd_torch.features.constants import constant
+from vcd_torch.features.gaussian import gaussian, gaussian_square
 from vcd_torch.features.keypoints import parabola_peak
 
 PATCH = 14
@@ -90,7 +90,7 @@ def _patch_grid(size: int, height: int, width: int) -> Tensor:
 def _pooling(size: int) -> Tensor:
     """(size * size, 16): how much each pixel gives to each cell."""
     cells = (torch.arange(size) + 0.5) * (4 / size) - 0.5
-    window = get_gaussian_kernel1d(size, size / math.sqrt(2), force_even=True)[0]
+    window = gaussian(size, size / math.sqrt(2))
     along = (1 - (cells[:, None] - torch.arange(4)).abs()).clamp_min(0) * window[:, None]
     return torch.kron(along, along)
 
@@ -98,7 +98,7 @@ def _pooling(size: int) -> Tensor:
 @constant
 def _compass_window() -> Tensor:
     size = _COMPASS_PATCH - 2
-    return get_gaussian_kernel2d((size, size), (size / 3.5, size / 3.5)).flatten()
+    return gaussian_square(size, size / 3.5).flatten()
 
 
 @constant

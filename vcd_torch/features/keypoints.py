@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
-from kornia.filters import get_gaussian_kernel2d
 from torch import Tensor
 
 from vcd_torch.features.constants import constant
+from vcd_torch.features.gaussian import gaussian_square
 
 LEVEL_STEP = math.sqrt(2)
 # Blurring by this much after each step settles at about 1.4 pixels on every level.
@@ -97,4 +97,4 @@ def _cell_maxima(values: Tensor, axis: int) -> Tensor:
 
 @constant
 def _blur_kernel() -> Tensor:
-    return get_gaussian_kernel2d((5, 5), (_BLUR, _BLUR))
+    return gaussian_square(5, _BLUR)[None]

@@ -4,6 +4,7 @@ Lanes share one interpreter lock, which many small tensor operations fight over,
 each, but takes seconds to import torch: it is started once the pass proves long, and joins in when it is ready.
 """
 
+import os
 import sys
 import tempfile
 import threading
@@ -29,6 +30,7 @@ from vcd_torch.video.decoding.process import start_python
 
 # Each process must have this many CPU seconds of tensor work ahead of it, to earn back its start.
 WORTH_A_PROCESS = 8.0
+_CLOSING_SECONDS = 0.5
 
 
 class Helpers:
@@ -90,6 +92,7 @@ class _Helper:
         self._process = start_python(__name__)
         self._numbers, self._lock = count(), threading.Lock()
         self._awaited: dict[int, Future[str]] | None = {}  # None once the process is gone
+        self._is_ready = False
         self._listener = threading.Thread(target=self._listen, args=(assignment, runtime, free), daemon=True)
         self._listener.start()
 
@@ -99,11 +102,17 @@ class _Helper:
             if self._awaited is None:
                 return ""
             self._awaited[number := next(self._numbers)] = reply
-            with suppress(OSError):
+            with suppress(OSError, ValueError):
                 self._send(f"{number} {write_input(source)}")
         return reply.result()
 
     def close(self) -> None:
+        """Given a moment, it ends its own decoders, whose time then counts towards this process."""
+        assert self._process.stdin
+        if self._is_ready:
+            with suppress(OSError), self._lock:
+                self._process.stdin.close()
+            self._listener.join(_CLOSING_SECONDS)
         self._process.kill()
         self._listener.join()
 
@@ -117,6 +126,7 @@ class _Helper:
         with suppress(OSError), self._process:
             self._send(f"{encode(runtime)}\n{assignment}")
             if self._process.stdout.readline():
+                self._is_ready = True
                 for _ in range(runtime.workers or 1):
                     free.put(self)
             for line in self._process.stdout:
@@ -148,3 +158,4 @@ def main() -> None:
         number, _, request = line.partition(" ")
         worker.submit(read_input(request)).add_done_callback(partial(reply, number))
     worker.close()
+    os._exit(0)  # unloading torch would only keep the parent waiting

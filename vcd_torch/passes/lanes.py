@@ -22,6 +22,8 @@ from vcd_torch.passes.reader import Reader
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Items queued for each lane: enough short clips to keep it busy while their caller waits for a disk.
+_AHEAD = 32
 _thread_setup = threading.Lock()
 
 
@@ -67,7 +69,7 @@ class Lanes:
         waiting = iter(items)
         running: dict[Future[Result], Item] = {}
         while True:
-            running |= {self.submit(run, item): item for item in islice(waiting, 4 * self.count - len(running))}
+            running |= {self.submit(run, item): item for item in islice(waiting, _AHEAD * self.count - len(running))}
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
