@@ -59,7 +59,7 @@ def form_groups(verdicts: Verdicts, why_keep: Reason) -> tuple[list[Group], list
                 if keeper in better.get(copy, ()):
                     reasons[copy] = better[copy][keeper][1]
                 # Slight preferences can run in a circle, which must not split a group.
-                elif (verdict := verdicts[Couple((keeper, copy))]) and _are_alike(verdict, keeper, why_keep):
+                elif (direct := verdicts[Couple((keeper, copy))]) and _are_alike(direct, keeper, why_keep):
                     reasons[copy] = "the same quality"
             remaining -= reasons.keys()
             if reasons:
