@@ -1,12 +1,16 @@
 """Results as plain records, from which each format is written."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Duplicates, Match, Matches, PairSummary, Region, summarise
+
+if TYPE_CHECKING:
+    import pyarrow
 
 _VSC = ("query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end")
 _MATCH = (
@@ -63,6 +67,20 @@ def as_vsc_rows(result: Matches | Duplicates) -> Rows:
     return Rows({name: get_type_hints(Match)[name] for name in _VSC}, _plain(rows))
 
 
+def as_arrow(table: Rows) -> "pyarrow.Table":
+    import pyarrow as pa
+
+    def valid(cell: Any) -> Any:
+        """Arrow refuses file names that are no valid text."""
+        return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+
+    kinds = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+    columns = enumerate(table.columns.items())
+    return pa.table(
+        {name: pa.array([valid(row[at]) for row in table.rows], kinds[kind]) for at, (name, kind) in columns}
+    )
+
+
 def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
     found: dict[str, Any]
     if summary:
@@ -77,12 +95,13 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
 
 
 def _findings(result: Duplicates) -> Iterator[_Finding]:
+    spans: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for match in result.matches:
+        spans[match.query_id, match.ref_id] += match.ref_start, match.ref_end
     for group in result.groups:
         for duplicate in group.duplicates:
-            span = 0.0, result.videos[group.keep].duration
-            for match in result.matches:
-                if (match.query_id, match.ref_id) == (duplicate, group.keep):
-                    span = match.ref_start, match.ref_end
+            ends = spans.get((duplicate, group.keep), [0.0, result.videos[group.keep].duration])
+            span = min(ends), max(ends)
             yield _Finding("duplicate", duplicate, group.keep, True, *span, group.reasons[duplicate])
     for kind in ("contained", "derived"):
         for relation in getattr(result, kind):

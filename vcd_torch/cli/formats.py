@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from vcd_torch.api.records import Rows, as_document, as_rows, as_vsc_rows
+from vcd_torch.api.records import Rows, as_arrow, as_document, as_rows, as_vsc_rows
 from vcd_torch.cli.tables import as_tables
 from vcd_torch.files import reads_as_formula, whole_or_absent
 from vcd_torch.results import Duplicates, Matches
@@ -31,17 +31,10 @@ def write_text(result: Matches | Duplicates, form: Format, summary: bool, to_ter
 
 
 def write_parquet(result: Matches | Duplicates, summary: bool, path: Path) -> None:
-    import pyarrow as pa
     import pyarrow.parquet
 
-    def valid(cell: Any) -> Any:
-        return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
-
-    columns, rows = as_rows(result, summary)
-    kinds = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
-    arrays = [pa.array([valid(row[at]) for row in rows], kinds[kind]) for at, kind in enumerate(columns.values())]
     with whole_or_absent(path) as partial, partial.open("wb") as file:
-        pyarrow.parquet.write_table(pa.table(arrays, list(columns)), file)
+        pyarrow.parquet.write_table(as_arrow(as_rows(result, summary)), file)
 
 
 def _csv(table: Rows, guard: str) -> str:
