@@ -118,7 +118,7 @@ def test_a_lost_shard_row_is_named_and_deletes_no_file(store):
         ("UPDATE recipe SET codebook = x'00'", "codebook have changed"),
         ("PRAGMA user_version = 99", "newer format 99"),
         ("PRAGMA user_version = 1", "damaged"),
-        ("PRAGMA application_id = 1", "another program"),
+        ("PRAGMA application_id = 1", "another program; choose"),
     ],
 )
 def test_a_catalogue_that_cannot_be_trusted_is_named(store, statement, message):

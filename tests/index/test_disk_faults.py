@@ -41,7 +41,7 @@ def room_for_files_of(size):
 
 @pytest.mark.parametrize(("room", "numbers"), [(60_000, range(3, 9)), (17_000, [3])], ids=["shard", "catalogue"])
 def test_a_full_disk_costs_the_addition_alone(store, room, numbers):
-    with room_for_files_of(room), pytest.raises(VcdError, match=r"cannot (write to|use) the index"):
+    with room_for_files_of(room), pytest.raises(VcdError, match=r"cannot (write to|use) the index.*; check"):
         add(store, *numbers)
     assert contents(store.library()) == {"v1": 1, "v2": 2}
     add(store, 9)
@@ -60,7 +60,7 @@ def test_no_room_for_merging_or_rewriting_does_not_undo_a_change(store):
 def test_a_read_only_index_is_searched_but_not_changed(store):
     with read_only(store.folder) as folder:
         assert contents(FolderStore(folder).library()) == {"v1": 1, "v2": 2}
-        with pytest.raises(VcdError, match=r"cannot (write to|use) the index"):
+        with pytest.raises(VcdError, match=r"cannot (write to|use) the index.*; check"):
             add(FolderStore(folder), 3)
 
 

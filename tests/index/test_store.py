@@ -26,7 +26,7 @@ def test_many_additions_leave_few_shards(store):
     for number in range(30):
         add(store, number)
     assert contents(store.library()) == {f"v{number}": number for number in range(30)}
-    assert len(store.library().shards) == len(store._saved()) < 4
+    assert len(store.library().shards) == len(store.saved()) < 4
 
 
 def test_removing_one_video_frees_its_space_and_spares_open_readers(store):
@@ -35,7 +35,7 @@ def test_removing_one_video_frees_its_space_and_spares_open_readers(store):
     store.remove(["v1"])
     assert contents(store.library()) == {f"v{number}": number for number in range(20) if number != 1}
     assert size - store.size_bytes() >= 16_000
-    assert (len(contents(earlier)), len(store._saved())) == (20, 1)
+    assert (len(contents(earlier)), len(store.saved())) == (20, 1)
 
 
 def test_removal_shrinks_the_catalogue(store):
@@ -85,6 +85,21 @@ def test_an_addition_leaves_earlier_postings_on_the_device(store, device):
     assert postings[KEY].equal(torch.arange(9, device=device))
 
 
+def test_many_locations_are_looked_up_in_one_scan(store):
+    places = ["/a", "/a/x", "/a/y/z", "/a.mp4", "/a0", "/ab/x", "/a/\udcff"]
+    form = {"data": torch.ones(1)}
+    store.add([(Video(str(number), 1.0, 16, 9, location=place), form) for number, place in enumerate(places)])
+    with store.catalogue(write=True) as catalogue:
+        catalogue._connection.set_trace_callback((statements := []).append)
+        assert catalogue.ids_at("/a", "/a/") == ["0", "1", "2", "6"]
+        assert (catalogue.ids_at("/a.mp4", "/a.mp4/"), catalogue.ids_at("/b", "/b/")) == (["3"], [])
+        assert len(catalogue.ids_at("/", "/")) == len(places)
+        assert sum("WHERE id =" not in statement for statement in statements) == 1
+        entry = catalogue.entry("3")
+        catalogue.amend(entry, entry._replace(video=entry.video._replace(location="/b")))
+        assert catalogue.ids_at("/b", "/b/") == ["3"]
+
+
 def test_what_is_stored_is_a_copy(store):
     store.add([(Video("v", 1.0, 16, 9, location="s3://bucket/v"), {"data": (data := torch.ones(1, 2))})])
     data.zero_()
@@ -113,7 +128,7 @@ def test_merging_twice_is_merging_once(store, tmp_path):
 )
 def test_another_recipe_is_refused_by_name(store, change, message):
     (other := MemoryStore()).create(RECIPE._replace(**change))
-    with pytest.raises(VcdError, match=f"cannot merge the index in memory with {store}: .*{message}"):
+    with pytest.raises(VcdError, match=f"cannot merge the index in memory with {store}: .*{message}; index"):
         common_recipe([store, other])
 
 

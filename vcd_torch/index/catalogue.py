@@ -3,22 +3,15 @@
 import json
 import os
 import sqlite3
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 
-from vcd_torch.errors import VcdError
+from vcd_torch.index.faults import DamagedRows
 from vcd_torch.index.schema import checksum, create_tables
 from vcd_torch.results import Video
-
-
-class DamagedIndex(VcdError):
-    """What is stored is not what was written."""
-
-
-class DamagedRows(sqlite3.DatabaseError):
-    """Rows fail their checksums, though SQLite can read them."""
 
 
 class Recipe(NamedTuple):
@@ -56,6 +49,8 @@ class Catalogue:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._execute = connection, connection.execute
+        self._locations: list[tuple[bytes, bytes]] | None = None
+        """Sorted, each with its id. The format has no index of them, and a scan for each lookup would be slow."""
 
     def create(self, recipe: Recipe) -> None:
         create_tables(self._connection)
@@ -101,11 +96,17 @@ class Catalogue:
         return list(map(_entry, rows))
 
     def ids_at(self, location: str, prefix: str) -> list[str]:
-        """Of the videos that were read from this location, or from one that begins with the prefix."""
-        query = "SELECT * FROM videos WHERE coalesce(location, id) = ? OR instr(coalesce(location, id), ?) = 1"
-        rows = self._execute(query, [os.fsencode(location), os.fsencode(prefix)]).fetchall()
-        _check_rows(rows)
-        return [os.fsdecode(row[0]) for row in rows]
+        """Of the videos that were read from this location, or from below the prefix, which ends in a separator."""
+        if self._locations is None:
+            query = "SELECT CAST(coalesce(location, id, '') AS BLOB), CAST(coalesce(id, '') AS BLOB) FROM videos"
+            self._locations = sorted(self._execute(query))
+        locations, exact, start = self._locations, os.fsencode(location), os.fsencode(prefix)
+
+        def span(first: bytes, beyond: bytes) -> list[tuple[bytes, bytes]]:
+            return locations[bisect_left(locations, (first,)) : bisect_left(locations, (beyond,))]
+
+        found = span(exact, exact + b"\0") + span(start, start[:-1] + bytes([start[-1] + 1]))
+        return [name for name in dict.fromkeys(os.fsdecode(name) for _, name in found) if self._row(name)]
 
     def place_of(self, video_id: str) -> tuple[str, int] | None:
         """Its shard and slot."""
@@ -167,7 +168,7 @@ class Catalogue:
         return sorted(lost)
 
     def _put(self, entry: Entry, shard: str, slot: int) -> None:
-        video = entry.video
+        video, self._locations = entry.video, None
         self.drop_video(video.id)
         location = None if video.location == video.id else os.fsencode(video.location)
         # In the types that SQLite gives back, since the checksum depends on them.

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from vcd_torch.errors import VcdError
+from vcd_torch.index.faults import result_code
 
 CATALOGUE_NAME = "catalogue.sqlite"
 _LOCK_WAIT_SECONDS = 600
@@ -65,6 +66,6 @@ def _patiently(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor
         try:
             return connection.execute(statement)
         except sqlite3.OperationalError as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
+            if result_code(error) != sqlite3.SQLITE_BUSY:
                 raise
     raise VcdError(f"another program has kept the index locked for {_LOCK_WAIT_SECONDS} s; end it and try again")

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Catalogue, DamagedIndex, Recipe, ShardFile
+from vcd_torch.index.catalogue import Catalogue, Recipe, ShardFile
 from vcd_torch.index.database import CATALOGUE_NAME, is_blank, shrink, transaction
+from vcd_torch.index.faults import CannotWrite, DamagedIndex, damaged_shard, named_errors
 from vcd_torch.index.schema import APPLICATION_ID, FORMAT_VERSION, migrate_format_1, view_format_1
-from vcd_torch.index.store import CannotWrite, Store
+from vcd_torch.index.store import Store
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,9 +37,9 @@ class FolderStore(Store):
 
     def exists(self) -> bool:
         """False also where creating it was interrupted."""
-        had_shards = bool(self._saved())
+        had_shards = bool(self.saved())
         if (self.folder / CATALOGUE_NAME).is_file():
-            with self._named_errors(), transaction(self.folder, write=False) as connection:
+            with named_errors(str(self)), transaction(self.folder, write=False) as connection:
                 if not is_blank(connection):
                     return True
         if had_shards:
@@ -57,7 +58,7 @@ class FolderStore(Store):
             raise VcdError(f"{self.folder} exists and is not an index; choose a new or empty folder")
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
-        with self._named_errors(), transaction(self.folder, write=True) as connection:
+        with named_errors(str(self)), transaction(self.folder, write=True) as connection:
             if is_blank(connection):
                 Catalogue(connection).create(recipe)
         _sync_folder(self.folder.absolute().parent)
@@ -70,7 +71,9 @@ class FolderStore(Store):
             )
         with transaction(self.folder, write) as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                raise VcdError(f"{self.folder} is not an index: its {CATALOGUE_NAME} belongs to another program")
+                raise VcdError(
+                    f"the {CATALOGUE_NAME} in {self.folder} belongs to another program; choose a new folder"
+                )
             if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise VcdError(f"{self} has the newer format {version}; upgrade vcd-torch to open it")
             if version < FORMAT_VERSION:
@@ -108,17 +111,17 @@ class FolderStore(Store):
         with self._reading(file):
             status = self._path(file.name).stat()
         if status.st_size != file.size:
-            raise self.damaged(file, f"has {status.st_size:,} bytes in place of {file.size:,}")
+            raise damaged_shard(str(self), file.name, f"has {status.st_size:,} bytes in place of {file.size:,}")
         return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
-    def _saved(self) -> Collection[str]:
+    def saved(self) -> Collection[str]:
         return [path.stem for path in (self.folder / "shards").glob(_SHARD_NAMES)]
 
     def _delete(self, name: str) -> None:
         with suppress(OSError):  # some systems refuse while a reader maps it; a later writer tries again
             self._path(name).unlink()
 
-    def _shrink_catalogue(self) -> None:
+    def shrink_catalogue(self) -> None:
         shrink(self.folder)
 
     def _path(self, name: str) -> Path:
@@ -129,12 +132,13 @@ class FolderStore(Store):
         try:
             yield
         except (FileNotFoundError, ValueError):
-            raise self.damaged(file, "is missing") from None
+            raise damaged_shard(str(self), file.name, "is missing") from None
         except OSError as error:
             if error.errno == errno.EIO:
-                raise self.damaged(file, f"cannot be read ({error.strerror})") from None
+                raise damaged_shard(str(self), file.name, f"cannot be read ({error.strerror})") from None
             # No damage, so a repair must not drop it.
-            raise VcdError(f"cannot read the shard {file.name} of {self}: {error.strerror}") from None
+            advice = "check its permissions and its disk"
+            raise VcdError(f"cannot read the shard {file.name} of {self}: {error.strerror}; {advice}") from None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -53,13 +53,13 @@ class MemoryStore(Store):
     def _stamp(self, file: ShardFile) -> Hashable:
         return file.name
 
-    def _saved(self) -> Collection[str]:
+    def saved(self) -> Collection[str]:
         return self._files
 
     def _delete(self, name: str) -> None:
         del self._files[name]
 
-    def _shrink_catalogue(self) -> None:
+    def shrink_catalogue(self) -> None:
         with self._lock:
             if self._connection and self._connection.execute("PRAGMA freelist_count").fetchone()[0]:
                 self._connection.execute("VACUUM")

@@ -14,7 +14,10 @@ def common_recipe(stores: Sequence[Store]) -> Recipe:
     recipe = first.recipe()
     for other in others:
         if difference := _difference(other.recipe(), recipe):
-            raise VcdError(f"cannot merge {other} with {first}: it was built with {difference}")
+            raise VcdError(
+                f"cannot merge {other} with {first}: it was built with {difference}; "
+                "index its videos into the other instead"
+            )
     return recipe
 
 

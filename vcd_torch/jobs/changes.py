@@ -10,7 +10,8 @@ from pathlib import Path
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Entry
 from vcd_torch.index.disks import Disks, is_same_file
-from vcd_torch.index.store import CannotWrite, Store
+from vcd_torch.index.faults import CannotWrite
+from vcd_torch.index.store import Store
 from vcd_torch.jobs.stamps import SAMPLED_BYTES, Stamp, take_stamps
 from vcd_torch.results import Additions
 from vcd_torch.sources.inputs import Input
