@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vcd_torch.duplicates.differences import local_range
-from vcd_torch.duplicates.grouping import Couple, form_groups, next_pairs
+from vcd_torch.duplicates.grouping import form_groups, next_pairs
+from vcd_torch.duplicates.pairs import Couple, Lead
 from vcd_torch.duplicates.verdict import Side, Verdict, why_keep
 from vcd_torch.results import Match, Video
 
@@ -30,7 +31,7 @@ def test_a_file_is_removable_only_for_a_kept_one_that_covers_it(stretches, chanc
     spans = {f"v{at}": span for at, span in enumerate(stretches)}
     names = list(spans)
     links = [(name, chance.choice(names[:at])) for at, name in enumerate(names) if at]
-    leads = {Couple(link): [Match.of_whole(*(side(name).video for name in link))] for link in links}
+    leads = {Couple(link): Lead([Match.of_whole(*(side(name).video for name in link))], []) for link in links}
     verdicts, groups = {}, []
     while pairs := next_pairs(leads, verdicts, groups):
         while pairs:

@@ -32,7 +32,7 @@ def dedup(
     if index is None and setup.runtime.ray not in (None, "local"):
         raise VcdError("on a cluster, dedup needs an index in a folder that all machines see; give one")
     with tempfile.TemporaryDirectory(prefix="vcd-") as scratch:
-        store = FolderStore(Path(index or scratch))
+        store = FolderStore(Path(index or Path(scratch, "index")))
         if (method := store.recipe().method if store.exists() else setup.config.method) not in (None, "geometric"):
             raise VcdError(
                 f"dedup needs the method geometric, since {method} does not say where in the frame a copy is"
@@ -43,7 +43,7 @@ def dedup(
         if index is None:
             own, others = ([replace(source, named=True) for source in side] for side in (own, others))
         job = job_for(store, *setup, create=True)
-        return Deduplication(job, own, others, controls).run(store, index_all=index is not None)
+        return Deduplication(job, own, others, controls, Path(scratch)).run(store, index_all=index is not None)
 
 
 def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input]]:

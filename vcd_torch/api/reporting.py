@@ -24,12 +24,11 @@ def write_report(
     from vcd_torch.report.page import write_page
 
     library = index.store.library() if index and index.store.recipe().method == "geometric" else Library([])
-    numbers = {video.id: number for number, video in enumerate(library.videos)}
 
     def thumbnails(name: str) -> Any:
         # A query may lie where a stored video did and have changed since; its size tells.
         video = result.videos[name]
-        number = numbers.get(name, numbers.get(video.location))
+        number = library.numbers.get(name, library.numbers.get(video.location))
         is_stored = number is not None and library.videos[number].size == video.size
         return stored_thumbnails(library, number) if number is not None and is_stored else None
 

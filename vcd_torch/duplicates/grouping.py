@@ -4,22 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeVar
 
+from vcd_torch.duplicates.pairs import Couple, Lead
 from vcd_torch.duplicates.verdict import Side, Verdict, can_replace
-from vcd_torch.results import Group, Match
+from vcd_torch.results import Group
 
 Node = TypeVar("Node", bound=Hashable)
-Couple = frozenset[str]
 Verdicts = Mapping[Couple, Verdict | None]
 Reason = Callable[[Side, Side], str | None]
 
 
-def next_pairs(leads: Mapping[Couple, list[Match]], verdicts: Verdicts, groups: list[Group]) -> list[tuple[str, str]]:
+def next_pairs(leads: Mapping[Couple, Lead], verdicts: Verdicts, groups: list[Group]) -> list[tuple[str, str]]:
     """The queries and references to inspect next. Few at a time, since each verdict may make others needless."""
     keeper, pairs, taken = keepers(groups), {}, set()
     for couple in sorted(
-        leads, key=lambda couple: (not leads[couple][0].score, len(couple & keeper.keys()), sorted(couple))
+        leads, key=lambda couple: (not leads[couple].matches, len(couple & keeper.keys()), sorted(couple))
     ):
-        query, reference = leads[couple][0].query_id, leads[couple][0].ref_id
+        query, reference = leads[couple].ids
         ends = keeper.get(query, query), keeper.get(reference, reference)
         if ends[0] == ends[1] or Couple(ends) in verdicts or Couple(ends) in taken:
             continue

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,17 @@ from vcd_torch.sources.inputs import Input
 _HEAD_BYTES = 1 << 16
 
 
-def identical_sets(inputs: Iterable[Input]) -> list[list[Input]]:
+def find_twins(inputs: Iterable[Input], against: Collection[str]) -> dict[str, str]:
+    """Each file that has the bytes of another, with the one that stands for it: one of `against`, if any are given."""
+    twins: dict[str, str] = {}
+    for files in _identical_sets(inputs):
+        ids = [source.id for source in files]
+        if original := next((name for name in ids if name in against or not against), None):
+            twins |= {name: original for name in ids if name != original and name not in against}
+    return twins
+
+
+def _identical_sets(inputs: Iterable[Input]) -> list[list[Input]]:
     """Each set has two files or more, with the likeliest original first."""
     sets = [[source for source in inputs if source.is_file and Path(source.location).is_file()]]
     for mark in (_size, _head, _whole):

@@ -1,17 +1,17 @@
 """The pass that inspects pairs of videos."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 
 from vcd_torch.duplicates.inspection import Inspection
+from vcd_torch.duplicates.pairs import Lead
+from vcd_torch.duplicates.spool import Spool, use_query_form
 from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict, covers
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.library import Library
-from vcd_torch.jobs.forms import Describe, with_query_form
 from vcd_torch.jobs.searching import name_matches
 from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.shortlist import Shortlist
@@ -19,34 +19,41 @@ from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Match, Video
 from vcd_torch.sources.inputs import Input
 
-_HUNCH_SCORE = 0.5
-
 
 class Partner(NamedTuple):
     source: Input
     video: Video
-    matches: list[Match]
-    """With the partner as the query; a hunch has a score of 0. Empty if the two have not been compared yet."""
+    lead: Lead | None
+    """With the partner as the query; `None` if the two have not been compared yet."""
 
 
 class Inspect(Task):
     """Gives a verdict for each partner of the input, or `None` where the two cannot be played side by side."""
 
     value_type: ClassVar[Any] = list[Verdict | None]
-
     plan: dict[str, tuple[Video, list[Partner]]]
+    library: Library
+    spool: Spool | None
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, list[Verdict | None]]:
         video, partners = self.plan[source.id]
-        described = cache(lambda: Library.in_memory([Describe().run(source, tools)]))
+        alone = cache(lambda: self.library.only(self.library.numbers[source.stored_id], video))
         verdicts = []
         for partner in partners:
             try:
-                matches = partner.matches or _compare(partner, described(), tools)
-                verdicts.append(_judge(source, video, partner, matches, tools))
+                lead = partner.lead or self._compare(partner, alone(), tools)
+                verdicts.append(_judge(source, video, partner, lead, tools))
             except UnreadableVideo:  # it was readable a moment ago; without a verdict, neither is called removable
                 verdicts.append(None)
         return video, verdicts
+
+    def _compare(self, partner: Partner, library: Library, tools: Tools) -> Lead:
+        durations, settings = torch.tensor([library.videos[0].duration]), tools.method.searching
+        shortlist = Shortlist(durations > 0, torch.zeros(1), durations, partner.video.duration, 1, range(1, 1))
+        findings = use_query_form(
+            partner.source, self.spool, tools, lambda pieces: search_query(pieces, library, settings, shortlist)
+        )
+        return Lead(*(name_matches(found, partner.video, library) for found in findings))
 
 
 class InspectHere(Inspect):
@@ -68,22 +75,12 @@ def _precedes(one: Match, other: Match) -> bool:
     return one.ref_end < other.ref_start + 0.5 and one.query_end < other.query_start + 0.5
 
 
-def _compare(partner: Partner, library: Library, tools: Tools) -> list[Match]:
-    durations = torch.tensor([library.videos[0].duration])
-    shortlist = Shortlist(durations > 0, torch.zeros(1), durations, partner.video.duration, 1, range(1, 1))
-    query, found = with_query_form(
-        partner.source, tools, lambda pieces: search_query(pieces, library, tools.method.searching, shortlist)
-    )
-    return name_matches(found, query, library)
-
-
-def _judge(source: Input, video: Video, partner: Partner, matches: list[Match], tools: Tools) -> Verdict | None:
+def _judge(source: Input, video: Video, partner: Partner, lead: Lead, tools: Tools) -> Verdict | None:
     """Along the matches and, unless one video then covers the other, along a hunch."""
-    verdict = _inspect(source, video, partner, in_step([match for match in matches if match.score]), tools)
+    verdict = _inspect(source, video, partner, in_step(lead.matches), tools)
     if verdict and _one_covers(verdict):
         return verdict
-    hunches = [replace(match, score=_HUNCH_SCORE) for match in matches if not match.score]
-    if (guessed := _inspect(source, video, partner, hunches, tools)) and _one_covers(guessed):
+    if (guessed := _inspect(source, video, partner, lead.hunches, tools)) and _one_covers(guessed):
         # Songs share a cover picture: where nothing moves, only the same length makes them the same video.
         is_as_long = abs(video.duration - partner.video.duration) < SAME_STILL_LENGTH
         if is_as_long if guessed.same_moment is None else guessed.same_moment:

@@ -1,5 +1,6 @@
 """Searches a collection with one of its own videos."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -7,8 +8,10 @@ import msgspec
 import torch
 from torch import Tensor
 
-from vcd_torch.jobs.forms import with_query_form
+from vcd_torch.duplicates.spool import Spool, use_query_form
+from vcd_torch.jobs.controls import outside_of
 from vcd_torch.jobs.searching import Search, name_matches
+from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.shortlist import Shortlist
 from vcd_torch.passes.tasks import Tools
@@ -19,50 +22,56 @@ from vcd_torch.sources.inputs import Input
 class Neighbours(NamedTuple):
     matches: list[Match]
     not_ignored: list[Match]
-    """Both may hold hunches, which have a score of 0."""
+    hunches: list[Match]
 
 
 class Member(NamedTuple):
-    stored_id: str
+    id: str
+    """The one that results show."""
     side: int
     """Videos of the same side are not compared, unless it is 0."""
 
 
 class FindNeighbours(Search):
     value_type: ClassVar[Any] = Neighbours
-
     members: dict[str, Member] = msgspec.field(default_factory=dict)
-    """By the id that results show. The library may hold other videos too."""
+    """By stored id. The library may hold other videos too."""
+    spool: Spool | None = None
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:  # type: ignore[override]
-        stored_id, side = self.members[source.id]
-        number = self._numbers[stored_id]
-        sides, rank, durations = self._columns
-        allowed = (sides >= 0) & ((sides != side) | (sides == 0))
-        allowed[number] = False
-        ignored = range(len(self.library.videos), len(self.both.videos))
-        shortlist = Shortlist(allowed, rank, durations, float(durations[number]), int(rank[number]), ignored)
-        query, found = with_query_form(
-            source, tools, lambda pieces: search_query(pieces, self.both, tools.method.searching, shortlist)
-        )
-        whole = [(video, segment) for video, segment in found if video not in ignored]
-        return query, Neighbours(
-            *(name_matches(part, query, self.both) for part in (whole, self.without_ignored(found)))
+        number = self.library.numbers[source.stored_id]
+        query, shortlist = self.library.videos[number]._replace(id=source.id), self._shortlist(number)
+        copies, hunches = use_query_form(
+            source, self.spool, tools, lambda pieces: search_query(pieces, self.both, tools.method.searching, shortlist)
         )
 
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {video.id: number for number, video in enumerate(self.library.videos)}
+        def named(found: Found) -> list[Match]:
+            matches = name_matches(found, query, self.library)
+            return [replace(match, ref_id=self.members[match.ref_id].id) for match in matches]
+
+        ignored = [segment for video, segment in copies if video in shortlist.always]
+        return query, Neighbours(
+            named([(video, segment) for video, segment in copies if video not in shortlist.always]),
+            named(self.without_ignored(copies)),
+            named([(video, hunch) for video, hunch in hunches if outside_of(hunch, ignored)]),
+        )
+
+    def _shortlist(self, number: int) -> Shortlist:
+        sides, rank, durations = self._columns
+        allowed = (sides >= 0) & ((sides != sides[number]) | (sides == 0))
+        allowed[number] = False
+        ignored = range(len(self.library.videos), len(self.both.videos))
+        return Shortlist(allowed, rank, durations, float(durations[number]), int(rank[number]), ignored)
 
     @cached_property
     def _columns(self) -> tuple[Tensor, Tensor, Tensor]:
         """(V,) each video's side (-1 for no member), rank and duration."""
-        videos, sides = self.both.videos, dict(self.members.values())
+        videos, stranger = self.both.videos, Member("", -1)
         order = sorted(
             range(len(videos)), key=lambda at: (-round(videos[at].duration, 1), -videos[at].size, videos[at].id)
         )
         return (
-            torch.tensor([sides.get(video.id, -1) for video in videos]),
+            torch.tensor([self.members.get(video.id, stranger).side for video in videos]),
             torch.tensor(order).argsort(),
             torch.tensor([video.duration for video in videos]),
         )

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,6 +57,16 @@ class Library:
             return cls([])
         shard = Shard.of_videos(fingerprint for _, fingerprint in entries)
         return cls([(shard, dict(enumerate(video for video, _ in entries)))])
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each video's number, by its id."""
+        return {video.id: number for number, video in enumerate(self.videos)}
+
+    def only(self, number: int, video: Video) -> "Library":
+        """A library of one fingerprint, which it calls `video`."""
+        shard, slot = self._places[number]
+        return Library([(shard.keep([slot]), {0: video})])
 
     def tensor(self, video: int, name: str) -> Tensor:
         """One video's tensor, on the CPU. Slice it before moving it: only what is touched is read from disk."""

@@ -29,13 +29,14 @@ def job_for(
     return Job(recipe, config, runtime, progress)
 
 
-def index_files(job: Job, store: Store, inputs: Sequence[Input]) -> Additions:
+def index_files(job: Job, store: Store, inputs: Sequence[Input], describe: Describe | None = None) -> Additions:
     """Each video is stored under its `stored_id`."""
     store.check(fully=False)
     additions = Additions()
     new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
     sources = index_on_cluster(job, store, new, additions)
-    with closing(Batches(store)) as batches, closing(job.run("Indexing", Describe(), sources, additions)) as done:
+    describing = job.run("Indexing", describe or Describe(), sources, additions)
+    with closing(Batches(store)) as batches, closing(describing) as done:
         for video, form in done:
             source, stamp = new.pop(video.id)
             entry = stamp.entry(video, source)

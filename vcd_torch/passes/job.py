@@ -42,15 +42,23 @@ class Job:
         """Yield each readable input's value as it is finished, and note the others in `outcome`."""
         if not inputs:
             return
+        noted = {*outcome.skipped, *outcome.damaged}
+
+        def note(problem: Problem, problems: list[Problem], tell: Callable[[Problem], None]) -> None:
+            """Once, though a job may pass over a file several times."""
+            if problem not in noted:
+                problems.append(problem)
+                tell(problem)
+
         self.progress.started(stage, len(inputs))
         with closing(self._anywhere(task, inputs)) as passing:
             for source, finished in passing:
                 if finished.video is not None:
                     if finished.video.damage:
-                        self._note(outcome.damaged, Problem(source.id, finished.video.damage), self.progress.damaged)
+                        note(Problem(source.id, finished.video.damage), outcome.damaged, self.progress.damaged)
                     yield finished.video, finished.value
                 elif source.certain or finished.is_video:
-                    self._note(outcome.skipped, Problem(source.id, str(finished.error)), self.progress.skipped)
+                    note(Problem(source.id, str(finished.error)), outcome.skipped, self.progress.skipped)
                 self.progress.finished_file()
 
     def map(
@@ -100,13 +108,6 @@ class Job:
                 remaining -= source.held is None
                 helpers.review(remaining)
                 yield source, finished
-
-    @staticmethod
-    def _note(problems: list[Problem], problem: Problem, tell: Callable[[Problem], None]) -> None:
-        """Once, though a job may pass over a file several times."""
-        if problem not in problems:
-            problems.append(problem)
-            tell(problem)
 
 
 def nothing_readable(outcome: Outcome) -> UnreadableVideo:

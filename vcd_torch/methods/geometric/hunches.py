@@ -14,6 +14,7 @@ from vcd_torch.methods.geometric.warps import Warp, placement
 from vcd_torch.methods.geometric.window import Window
 from vcd_torch.results import Segment
 
+_EVEN_ODDS = 0.5
 _LEAST_LIKENESS = 0.6
 _MOST_TRIMMED = 0.2
 
@@ -36,7 +37,7 @@ def hunch(candidate: Candidate, window: Window, library: Library, duration: floa
     query_start, ref_start = max(0.0, -float(leads[best])), max(0.0, float(leads[best]))
     shared = min(reference.duration, duration)
     return Segment(
-        score=0.0,
+        score=_EVEN_ODDS,
         query_start=query_start,
         query_end=query_start + shared,
         ref_start=ref_start,

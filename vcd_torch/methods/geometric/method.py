@@ -66,7 +66,7 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
         return self.describe(passing()), pieces
 
     def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
-        return search_query(pieces, library, self.searching)
+        return search_query(pieces, library, self.searching).copies
 
     def training_samples(self, chunks: Iterable[Chunk], settings: TrainSettings) -> Iterator[Tensors]:
         generator = torch.Generator().manual_seed(0)

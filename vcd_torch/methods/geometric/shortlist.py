@@ -58,7 +58,7 @@ class Shortlist:
         return kept
 
     def hunches(self, candidates: list[Candidate], window: Window, library: Library) -> Found:
-        """Videos of about the query's length that look like it throughout, as matches with a score of 0.
+        """Videos of about the query's length that look like it throughout.
 
         A short clip with little motion gives thumbnails too little to go on.
         """

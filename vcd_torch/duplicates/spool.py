@@ -1,0 +1,91 @@
+"""Keeps query forms on disk from the pass that indexes to those that search, which then need not decode again."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import safetensors.torch
+
+from vcd_torch.index.shard import Tensors
+from vcd_torch.jobs.forms import Describe, with_query_form
+from vcd_torch.methods.base import Method
+from vcd_torch.passes.tasks import Tools
+from vcd_torch.results import Video
+from vcd_torch.sources.inputs import Input
+from vcd_torch.video.frames import Chunk
+
+Value = TypeVar("Value")
+# Some three hours of video.
+MOST_BYTES = 2 << 30
+
+
+class Spool(msgspec.Struct):
+    """Several processes fill it, so the disk's free space is what keeps count."""
+
+    folder: str
+    least_free: int
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Spool":
+        folder.mkdir()
+        free = shutil.disk_usage(folder).free
+        return cls(str(folder), free - min(MOST_BYTES, free // 4))
+
+    def has_room(self) -> bool:
+        return shutil.disk_usage(self.folder).free > self.least_free
+
+    def filling(self, source: Input, chunks: Iterable[Chunk], method: Method) -> Iterator[Chunk]:
+        """Takes the query's views out of the chunks. Their form is kept only if all of it fits."""
+        partial, is_whole = Path(self.folder, uuid.uuid4().hex), True
+        try:
+            for number, chunk in enumerate(chunks):
+                is_whole = is_whole and self.has_room() and _save(method, chunk, partial / f"{number:06}")
+                yield replace(chunk, pictures={name: chunk.pictures[name] for name in method.stored_views})
+            if is_whole:
+                with suppress(OSError):
+                    partial.rename(self._place_of(source))
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def pieces(self, source: Input) -> list[Path]:
+        return sorted(self._place_of(source).glob("*"))
+
+    def _place_of(self, source: Input) -> Path:
+        return Path(self.folder, hashlib.sha256(os.fsencode(source.stored_id)).hexdigest())
+
+
+class DescribeAndSpool(Describe):
+    spool: Spool
+
+    def run(self, source: Input, tools: Tools) -> tuple[Video, Tensors]:
+        if source.held is not None or not self.spool.has_room():
+            return super().run(source, tools)
+        method = tools.method
+        with tools.reader.open(source, {**method.stored_views, **method.query_views}) as reading:
+            form = method.describe(self.spool.filling(source, reading, method))
+        return reading.video, form
+
+
+def use_query_form(
+    source: Input, spool: Spool | None, tools: Tools, use: Callable[[Iterator[Tensors]], Value]
+) -> Value:
+    """From the spool if it is there, and otherwise from the video."""
+    if spool and (files := spool.pieces(source)):
+        return use(safetensors.torch.load_file(file, str(tools.method.device)) for file in files)
+    return with_query_form(source, tools, use)[1]
+
+
+def _save(method: Method, chunk: Chunk, path: Path) -> bool:
+    (piece,) = method.describe_query([chunk])
+    with suppress(OSError):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(safetensors.torch.save({name: part.cpu().contiguous() for name, part in piece.items()}))
+        return True
+    return False
