@@ -112,20 +112,20 @@ class HoadZobel(Method[DescribeSettings, SearchSettings]):
         order = least.argsort(stable=True)
         order = order[scores[order] >= self.searching.min_score]
         spans = torch.stack([starts[ends] - 1, ends + 1], dim=1) - offsets[:-1, None]
-        seconds = (query.shape[1] + 1) / RATE
+        columns = order.tolist(), scores[order].tolist(), spans[order].tolist()
         return [
-            (
-                video,
-                Segment(
-                    score=score,
-                    query_start=0.0,
-                    query_end=seconds,
-                    ref_start=max(0, first) / RATE,
-                    ref_end=end / RATE,
-                    speed=(end - first) / RATE / seconds,
-                ),
-            )
-            for video, score, (first, end) in zip(
-                order.tolist(), scores[order].tolist(), spans[order].tolist(), strict=True
-            )
+            (video, _segment(score, query.shape[1] + 1, *span)) for video, score, span in zip(*columns, strict=True)
         ]
+
+
+def _segment(score: float, query_frames: int, first: int, end: int) -> Segment:
+    """The whole query shows the frames of a reference from `first`, which may be -1, up to `end`."""
+    seconds = query_frames / RATE
+    return Segment(
+        score=score,
+        query_start=0.0,
+        query_end=seconds,
+        ref_start=max(0, first) / RATE,
+        ref_end=end / RATE,
+        speed=(end - first) / RATE / seconds,
+    )

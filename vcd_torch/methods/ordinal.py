@@ -12,6 +12,7 @@ from vcd_torch.config import Settings
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, Method, concatenate
+from vcd_torch.methods.totals import least_total, score_of
 from vcd_torch.results import Segment
 from vcd_torch.video.frames import Chunk, View, Views
 
@@ -23,6 +24,8 @@ _WARP_COST = 0.5
 # The total, in seconds of perfect pairs, that scores 0.5.
 _EVEN_SECONDS = 4.0
 _PATHS_PER_PIECE = 256
+# The share of the best reference's total that another must reach at the same moment of the query.
+_RIVAL_ODDS = 0.9
 
 
 class DescribeSettings(Settings, frozen=True):
@@ -35,7 +38,7 @@ class SearchSettings(Settings, frozen=True):
     min_score: Annotated[float, Meta(ge=0, le=1)] = 0.5
 
 
-class Path(NamedTuple):
+class WarpPath(NamedTuple):
     """An alignment between pictures, both ends included. References are numbered through the whole library."""
 
     total: float
@@ -58,7 +61,7 @@ def rank_distances(query: Tensor, references: Tensor) -> Tensor:
     return distances.where(query.bool().any(1)[:, None] & references.bool().any(1), 1)
 
 
-def warp_paths(pieces: Iterable[Tensor], position: Tensor, least: float) -> list[Path]:
+def warp_paths(pieces: Iterable[Tensor], position: Tensor, least: float) -> list[WarpPath]:
     """Local time warping over (Q, R) pieces of a matrix of gains: the best path from each start that exceeds `least`.
 
     A path steps by one picture in both videos, or by two in one of them. `position` (R,) numbers the pictures within
@@ -69,7 +72,7 @@ def warp_paths(pieces: Iterable[Tensor], position: Tensor, least: float) -> list
     # Each of the last two rows holds the best total that ends in a cell, and the cell where that path began.
     last = older = (torch.zeros(width, device=position.device), columns)
     last_gain, row = last[0], 0
-    paths: dict[int, Path] = {}
+    paths: dict[int, WarpPath] = {}
     for gains in pieces:
         best, best_origin, best_row = torch.zeros_like(last_gain), columns, columns
         for gain in gains:
@@ -91,13 +94,13 @@ def warp_paths(pieces: Iterable[Tensor], position: Tensor, least: float) -> list
         for value, start, *end in zip(
             *(part[ends].tolist() for part in (best, best_origin, best_row, columns)), strict=True
         ):
-            path = Path(value, *divmod(start, width), *end)
+            path = WarpPath(value, *divmod(start, width), *end)
             paths[start] = max(path, paths.get(start, path))
     return list(paths.values())
 
 
 def _best_ends(totals: Tensor, origins: Tensor, least: float) -> Tensor:
-    """The columns in which the best few paths reach their highest totals."""
+    """The columns in which the best few paths reach their highest totals, from each column's (R,) total and origin."""
     ends = (totals > least).nonzero()[:, 0]
     starts, path = origins[ends].unique(return_inverse=True)
     highest = totals.new_zeros(len(starts)).scatter_reduce_(0, path, totals[ends], "amax")
@@ -117,6 +120,7 @@ class Ordinal(Method[DescribeSettings, SearchSettings]):
         return concatenate(self.describe_query(chunks))
 
     def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        """`ranks` (N, grid ** 2) for each chunk."""
         for chunk in chunks:
             yield {"ranks": ordinal_measure(self.pictures(chunk, "grey"), self.describing.grid)}
 
@@ -125,29 +129,33 @@ class Ordinal(Method[DescribeSettings, SearchSettings]):
         videos = torch.repeat_interleave(offsets.diff())
         position = torch.arange(len(ranks), device=self.device) - offsets[videos]
         gains = (1 - rank_distances(piece["ranks"], ranks) / self.searching.max_distance for piece in pieces)
-        rate, min_score = self.describing.rate, self.searching.min_score
-        even = _EVEN_SECONDS * rate
-        paths = sorted(warp_paths(gains, position, even * min_score / max(1 - min_score, 1e-9)), reverse=True)
+        least = least_total(self.searching.min_score, _EVEN_SECONDS * self.describing.rate)
+        paths = sorted(warp_paths(gains, position, least), reverse=True)
 
         found: Found = []
         firsts = [path.ref_first for path in paths]
         for path, video, first in zip(paths, videos[firsts].tolist(), position[firsts].tolist(), strict=True):
-            query_length, ref_length = path.query_last + 1 - path.query_first, path.ref_last + 1 - path.ref_first
-            segment = Segment(
-                score=path.total / (path.total + even),
-                query_start=path.query_first / rate,
-                query_end=(path.query_last + 1) / rate,
-                ref_start=first / rate,
-                ref_end=(first + ref_length) / rate,
-                speed=ref_length / query_length,
-            )
+            segment = _segment(path, first, self.describing.rate)
             if not any(_hides(stronger, segment, other == video) for other, stronger in found):
                 found.append((video, segment))
         return found
+
+
+def _segment(path: WarpPath, ref_first: int, rate: int) -> Segment:
+    """`ref_first` is the path's first picture, counted within its own reference."""
+    query_length, ref_length = path.query_last + 1 - path.query_first, path.ref_last + 1 - path.ref_first
+    return Segment(
+        score=score_of(path.total, _EVEN_SECONDS * rate),
+        query_start=path.query_first / rate,
+        query_end=(path.query_last + 1) / rate,
+        ref_start=ref_first / rate,
+        ref_end=(ref_first + ref_length) / rate,
+        speed=ref_length / query_length,
+    )
 
 
 def _hides(stronger: Segment, segment: Segment, same_video: bool) -> bool:
     """Many scenes share a layout, so another reference is reported only where it fits nearly as well."""
     shared = min(stronger.query_end, segment.query_end) - max(stronger.query_start, segment.query_start)
     odds = segment.score / (1 - segment.score) * (1 - stronger.score) / stronger.score
-    return 2 * shared > segment.query_end - segment.query_start and (same_video or odds < 0.9)
+    return 2 * shared > segment.query_end - segment.query_start and (same_video or odds < _RIVAL_ODDS)

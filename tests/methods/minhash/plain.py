@@ -59,3 +59,7 @@ def candidate_lengths(query, query_distances, frames, distances, settings):
         fits = len(window) >= len(query) / settings.max_speed
         lengths.append(len(window) if fits and similarity >= settings.slack * threshold - 1e-6 else 0)
     return lengths
+
+
+def as_sets(bits):
+    return [{word for word in range(32 * len(lanes)) if lanes[word // 32] >> word % 32 & 1} for lanes in bits.tolist()]

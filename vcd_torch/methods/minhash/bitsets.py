@@ -48,7 +48,7 @@ def smallest(sets: Tensor, count: int) -> Tensor:
 
 
 class Ranges:
-    """P >= 1 ranges of sets, each of at least one.
+    """P >= 1 ranges of sets, from their (P,) starts and lengths of at least 1.
 
     Unions over 1, 2, 4... sets come from doubling, and any range is two of those that overlap.
     """

@@ -51,7 +51,8 @@ def find_lines(
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """The peaks of the Hough transform over (F,) rising frames of the target, F >= 1, some at a time.
 
-    Each (P,): the video, the frame of the target at which the query's first would lie, and the row of `shifts`.
+    Each (P,): the video, the frame of the target at which the query's first would lie, and the row of `shifts`,
+    which is (S, N) as in `hough_votes`.
     """
     reach = int(shifts.max())
     # Runs of frames are laid out further apart than a line reaches, so that none joins two runs or two videos.

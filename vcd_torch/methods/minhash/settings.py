@@ -7,6 +7,7 @@ from msgspec import Meta
 from vcd_torch.config import Settings
 
 RATE = 2
+"""Frames a second."""
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 

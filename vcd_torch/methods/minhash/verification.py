@@ -58,7 +58,11 @@ def _follow(query: QueryHistograms, target: Target, videos: Tensor, paths: Tenso
 
 
 def _distinct_copies(lines: Tensors, target: Target, step: int, count: int, moves: bool) -> Found:
-    """Of lines that share frames of the target, only the best."""
+    """Of lines that share frames of the target, only the best.
+
+    `lines` has (P,) `score`, `slope` and `video`, and (P, 2) `rows` and `ends` as `_follow` gives them. Row r is frame
+    `r * step` of the query's `count`.
+    """
     order = lines["score"].argsort(descending=True, stable=True)
     columns = [*(lines[name] for name in ("score", "slope", "rows", "ends", "video")), target.starts[lines["video"]]]
     taken = bytearray(len(target))

@@ -108,7 +108,10 @@ def _reach_thresholds(
     settings: SearchSettings,
     exactly: bool,
 ) -> Tensor:
-    """(P,) whether each window's similarity reaches its threshold or, unless `exactly`, may do so."""
+    """(P,) whether each similarity reaches its threshold or, unless `exactly`, may do so.
+
+    `windows` are the (P,) starts and lengths, and `query_size` is the number of the query's distinct words.
+    """
     if not settings.adaptive_threshold:
         return similarities >= settings.slack * settings.threshold - _MARGIN
 

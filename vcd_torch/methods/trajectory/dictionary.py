@@ -35,7 +35,7 @@ def count_words(subshots: Tensors, dictionary: Tensors) -> Tensor:
 
 
 def stored_form(subshots: Tensors, dictionary: Tensors, first_row: int) -> Tensors:
-    """The sub-shots' `frames`, and a posting of the inverted index for each word in each of them."""
+    """The sub-shots' `frames` (S, 2), and (P,) postings of the inverted index: one for each word in each sub-shot."""
     counts = count_words(subshots, dictionary)
     row, word = counts.nonzero(as_tuple=True)
     form = {

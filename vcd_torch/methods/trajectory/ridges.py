@@ -1,6 +1,7 @@
 """Follows each crest across the gaps that an edit tears in a ridge, and keeps the segments of largest total."""
 
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -36,8 +37,9 @@ class Ridge(NamedTuple):
 def line_gains(similarity: Tensor, frames: Tensor, has_words: Tensor, shelf: Shelf, offsets: Tensor) -> Tensor:
     """(L, Q) what each query sub-shot adds to the line at each of (L,) offsets on the shelf's timeline.
 
-    It is paired with the reference sub-shot at its middle. Their similarity counts by the share of time that they
-    have in common, since bags of other moments are alike only by chance. No line runs past the end of a reference.
+    `similarity` is (Q, R) against the shelf; `frames` (Q, 2) and `has_words` (Q,) are the query's, as on a shelf.
+    A sub-shot is paired with the reference sub-shot at its middle. Their similarity counts by the share of time that
+    they have in common, since bags of other moments are alike only by chance. No line runs past the end of a reference.
     """
     moved = frames + offsets[:, None, None]
     middle = moved.sum(2) // 2
@@ -61,7 +63,7 @@ def _surrounding_mean(similarity: Tensor, column: Tensor) -> Tensor:
 def follow_crests(
     similarity: Tensor, frames: Tensor, has_words: Tensor, shelf: Shelf, offsets: Tensor, least: float
 ) -> list[Ridge]:
-    """The stretch of largest total along each offset, where that exceeds `least`."""
+    """The stretch of largest total along each offset, where that exceeds `least`. Shapes are as in `line_gains`."""
     totals, first, last = best_stretches(line_gains(similarity, frames, has_words, shelf, offsets))
     video = (offsets + VIDEO_STRIDE // 2) // VIDEO_STRIDE
     facts = torch.stack([video, offsets - video * VIDEO_STRIDE, frames[first, 0], frames[last, 1]], dim=1)
@@ -74,25 +76,36 @@ def strongest_ridges(ridges: list[Ridge], least: float) -> list[Ridge]:
 
     A joined ridge keeps the total of its best part, which must reach `least`.
     """
-    lines: dict[int, list[Ridge]] = {}
+    by_video: dict[int, list[Ridge]] = defaultdict(list)
+    for ridge in ridges:
+        by_video[ridge.video].append(ridge)
+    strongest = []
+    for parts in by_video.values():
+        strongest += _without_hidden(ridge for ridge in _joined(parts) if ridge.total >= least)
+    return sorted(strongest, reverse=True)
+
+
+def _joined(parts: list[Ridge]) -> list[Ridge]:
+    """Of one reference."""
     ended: list[Ridge] = []
-    for ridge in sorted(ridges, key=lambda ridge: ridge.start):
-        mine = lines.setdefault(ridge.video, [])
-        ended += [other for other in mine if other.end < ridge.start]
-        mine[:] = [other for other in mine if other.end >= ridge.start]
-        for place, other in enumerate(mine):
-            if abs(other.offset - ridge.offset) <= _SLACK:
-                mine[place] = max(ridge, other)._replace(start=other.start, end=max(ridge.end, other.end))
+    running: list[Ridge] = []
+    for part in sorted(parts, key=lambda part: part.start):
+        ended += [ridge for ridge in running if ridge.end < part.start]
+        running = [ridge for ridge in running if ridge.end >= part.start]
+        for place, ridge in enumerate(running):
+            if abs(ridge.offset - part.offset) <= _SLACK:
+                running[place] = max(part, ridge)._replace(start=ridge.start, end=max(part.end, ridge.end))
                 break
         else:
-            mine.append(ridge)
+            running.append(part)
+    return ended + running
+
+
+def _without_hidden(ridges: Iterable[Ridge]) -> list[Ridge]:
+    """Of one reference: a ridge is hidden where a stronger one covers more than half of it."""
     kept: list[Ridge] = []
-    for ridge in sorted((ridge for ridge in chain(ended, *lines.values()) if ridge.total >= least), reverse=True):
-        if not any(_hides(stronger, ridge) for stronger in kept):
+    for ridge in sorted(ridges, reverse=True):
+        shared = (min(stronger.end, ridge.end) - max(stronger.start, ridge.start) for stronger in kept)
+        if 2 * max(shared, default=0) <= ridge.end - ridge.start:
             kept.append(ridge)
     return kept
-
-
-def _hides(stronger: Ridge, ridge: Ridge) -> bool:
-    shared = min(stronger.end, ridge.end) - max(stronger.start, ridge.start)
-    return stronger.video == ridge.video and 2 * shared > ridge.end - ridge.start

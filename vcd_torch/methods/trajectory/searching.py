@@ -8,6 +8,7 @@ from torch import Tensor
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found
+from vcd_torch.methods.totals import least_total, score_of
 from vcd_torch.methods.trajectory.dictionary import count_words
 from vcd_torch.methods.trajectory.ridges import Ridge, follow_crests, strongest_ridges
 from vcd_torch.methods.trajectory.settings import SearchSettings
@@ -41,7 +42,7 @@ def search_query(
             similarity = shelf.similarities(vectors)
             offsets = crest_offsets(similarity, frames, shelf.frames, settings.level, _CRESTS)
             ridges += follow_crests(similarity, frames, vectors.any(1), shelf, offsets, _LEAST_PART)
-    least = _EVEN_TOTAL * settings.min_score / max(1 - settings.min_score, 1e-9)
+    least = least_total(settings.min_score, _EVEN_TOTAL)
     return [(ridge.video, _segment(ridge, rate)) for ridge in strongest_ridges(ridges, least)]
 
 
@@ -62,7 +63,7 @@ def _windows(bags: Iterable[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Te
 def _segment(ridge: Ridge, rate: float) -> Segment:
     start = max(ridge.start, -ridge.offset)
     return Segment(
-        score=ridge.total / (ridge.total + _EVEN_TOTAL),
+        score=score_of(ridge.total, _EVEN_TOTAL),
         query_start=start / rate,
         query_end=ridge.end / rate,
         ref_start=(start + ridge.offset) / rate,

@@ -26,7 +26,7 @@ class Shelf:
     postings: Tensor
     """Sparse (R, K), in the order of words: the tf-idf vectors at unit length."""
     has_words: Tensor
-    """(R,)"""
+    """(R,) false for a still sub-shot, whose words are all stopped."""
 
     def similarities(self, vectors: Tensor) -> Tensor:
         """Eq. 3: (Q, R) cosines with (Q, K) unit vectors."""
@@ -59,14 +59,23 @@ def weigh_library(library: Library, dictionary: Tensors) -> tuple[Tensor, list[S
     length = weight.new_zeros(len(frames)).index_add_(0, subshot, weight.square()).sqrt_()
     weight /= length[subshot].clamp_min(1e-12)
 
-    _, shelf, sizes = (offsets[video] // _SHELF_SUBSHOTS).unique_consecutive(return_inverse=True, return_counts=True)
-    members = shelf[subshot].argsort(stable=True).split(shelf[subshot].bincount(minlength=len(sizes)).tolist())
+    # A reference goes whole onto the shelf where it begins.
+    sizes = (offsets[video] // _SHELF_SUBSHOTS).unique_consecutive(return_counts=True)[1]
     shelves, first = [], 0
-    for size, mine in zip(sizes.tolist(), members, strict=False):
-        places = torch.stack([subshot[mine] - first, word[mine]])
-        postings = torch.sparse_coo_tensor(places, weight[mine], (size, words), check_invariants=True)
-        if not postings.is_cpu:
-            postings = postings.coalesce()  # or CUDA would sort them again for each product
+    for size, mine in zip(sizes.tolist(), _by_shelf(subshot, sizes), strict=False):
+        postings = _sparse(subshot[mine] - first, word[mine], weight[mine], (size, words))
         shelves.append(Shelf(frames[first : first + size], postings, length[first : first + size] > 0))
         first += size
     return idf, shelves
+
+
+def _by_shelf(subshot: Tensor, sizes: Tensor) -> tuple[Tensor, ...]:
+    """For shelves of (H,) consecutive sub-shots each: which of the postings of (M,) sub-shots lie on each, in order."""
+    shelf = torch.repeat_interleave(sizes)[subshot]
+    return shelf.argsort(stable=True).split(shelf.bincount(minlength=len(sizes)).tolist())
+
+
+def _sparse(rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    """A matrix from its (M,) entries."""
+    matrix = torch.sparse_coo_tensor(torch.stack([rows, columns]), values, shape, check_invariants=True)
+    return matrix if matrix.is_cpu else matrix.coalesce()  # or CUDA would sort them again for each product

@@ -35,10 +35,10 @@ def label_islands(row: Tensor, column: Tensor) -> Tensor:
 
 
 def crest_offsets(similarity: Tensor, query_frames: Tensor, ref_frames: Tensor, level: float, count: int) -> Tensor:
-    """The time offsets, reference minus query, along which the `count` highest crests run; fewer if they coincide.
+    """(L,) the time offsets, reference minus query, of the `count` highest crests; fewer if they coincide.
 
     The crest of a ridge or plateau is the offset at which most of its similarity lies. Solo peaks are discarded.
-    `query_frames` (Q, 2) and `ref_frames` (R, 2) are the ends of the sub-shots.
+    `similarity` is (Q, R); `query_frames` (Q, 2) and `ref_frames` (R, 2) are the ends of the sub-shots.
     """
     row, column = dry_cells(similarity, level)
     island = label_islands(row, column)

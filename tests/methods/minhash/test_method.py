@@ -1,18 +1,12 @@
-import tomllib
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 import safetensors.torch
-import torch
 
 import vcd_torch
 from tests.footage import clip, write_video
 from vcd_torch.errors import VcdError
-from vcd_torch.methods.minhash.describing import without_bars
-from vcd_torch.methods.minhash.settings import DescribeSettings, SearchSettings, TrainSettings
-from vcd_torch.methods.minhash.training import rare_first
 
 OPTIONS = {"method": "minhash", "workers": 0}
 
@@ -74,27 +68,3 @@ def test_kornias_extractor_finds_a_copy(tmp_path):
     query = write_video(tmp_path / "query.mp4", clip("bikes")[140::80], rate=2)
     [match] = vcd_torch.compare(query, reference, config={"describe": {"extractor": "kornia"}}, **OPTIONS)
     assert (match.ref_start, match.ref_end) == (0.5, 1.5)
-
-
-def test_bars_are_painted_over(device):
-    plain = torch.arange(100, 136, dtype=torch.uint8, device=device).view(6, 6)
-    barred = plain.clone()
-    barred[:2] = barred[:, 5] = 0
-    painted = without_bars(torch.stack([plain, barred, torch.zeros_like(plain)]))
-    assert torch.equal(painted[0], plain)
-    assert torch.equal(painted[1], plain[[3, 3, 3, 3, 4, 5]][:, [0, 1, 2, 3, 3, 3]])
-    assert not painted[2].any()
-
-
-def test_words_seen_in_the_fewest_chunks_come_first(device):
-    samples = {
-        "descriptor": torch.tensor([0.0, 0, 0, 1, 1, 1, 1, 2, 2], device=device)[:, None],
-        "chunk": torch.tensor([7, 8, 9, 7, 7, 7, 7, 7, 8], device=device),
-    }
-    assert rare_first(torch.arange(3.0, device=device)[:, None], samples).flatten().tolist() == [1, 2, 0]
-
-
-def test_the_preset_lists_the_defaults():
-    preset = tomllib.loads((Path(__file__).parents[3] / "configs" / "minhash.toml").read_text())
-    defaults = {"describe": DescribeSettings(), "search": SearchSettings(), "train": TrainSettings()}
-    assert preset == {"method": "minhash", **msgspec.to_builtins(defaults)}

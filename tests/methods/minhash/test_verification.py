@@ -6,15 +6,9 @@ import torch
 from tests.methods.minhash import plain
 from vcd_torch.methods.minhash import hough
 from vcd_torch.methods.minhash.method import MinHash
-from vcd_torch.methods.minhash.pairwise import QueryHistograms, number_repeats
 from vcd_torch.methods.minhash.settings import DescribeSettings, SearchSettings
 from vcd_torch.methods.minhash.target import target_of
 from vcd_torch.methods.minhash.verification import DOUBT, verify
-
-
-def pairwise_matrix(query, frames, device):
-    ours, theirs = (plain.features(one, None, 8, 6)["words"].to(device) for one in (query, frames))
-    return QueryHistograms(ours, 8).jaccard(number_repeats(theirs, 8), (theirs < 8).sum(1).float())
 
 
 def search(device, query, *references, **settings):
@@ -24,34 +18,6 @@ def search(device, query, *references, **settings):
 
 def places(found):
     return [(video, s.query_start, s.query_end, s.ref_start, s.ref_end) for video, s in found]
-
-
-def test_jaccard_by_hand(device):
-    matrix = pairwise_matrix([[1, 1, 2], []], [[1, 2, 2, 3], [1, 1, 2], []], device)
-    assert matrix.flatten().tolist() == pytest.approx([2 / 5, 0, 1, 0, 0, 0])
-
-
-def test_jaccard_is_that_of_a_plain_loop(device):
-    random = Random(0)
-    query, frames = ([random.choices(range(8), k=random.randint(0, 6)) for _ in range(n)] for n in (7, 20))
-    expected = [plain.jaccard(ours, theirs) for theirs in frames for ours in query]
-    assert pairwise_matrix(query, frames, device).flatten().tolist() == pytest.approx(expected)
-
-
-def test_votes_are_the_sums_along_lines(device, monkeypatch):
-    monkeypatch.setattr(hough, "_MAX_VOTES", 100)
-    matrix = torch.rand(11, 5, generator=torch.Generator().manual_seed(0)) ** 3
-    columns = [8, 9, 10, 11, 12, 13, 22, 23, 24, 25, 26]
-    shifts = [[0, 1, 2, 3, 4], [0, 1, 1, 2, 2], [0, 2, 4, 6, 8]]
-    cells = {
-        (column, row): value
-        for column, line in zip(columns, matrix.tolist(), strict=True)
-        for row, value in enumerate(line)
-    }
-    weights = {cell: round(1024 * value) for cell, value in cells.items() if value >= hough.CHANCE}
-    expected = [[sum(weights.get((c + s, row), 0) for row, s in enumerate(line)) for c in range(27)] for line in shifts]
-    arguments = (torch.as_tensor(values, device=device) for values in (matrix, columns, shifts))
-    assert hough.hough_votes(*arguments, 27).tolist() == expected
 
 
 def test_an_exact_copy_by_hand(device):

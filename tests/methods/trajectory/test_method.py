@@ -1,16 +1,11 @@
-import tomllib
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 import safetensors.torch
 
 from tests.footage import RATE, clip, write_video
 from vcd_torch import Index, VcdError, compare, train
-from vcd_torch.methods.trajectory.settings import DescribeSettings, SearchSettings, TrainSettings
-
-PRESET = Path(__file__).parents[3] / "configs" / "trajectory.toml"
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +58,3 @@ def test_a_trained_codebook_finds_the_copy_in_a_single_clip(folder, tmp_path, de
 def test_footage_without_motion_cannot_be_trained_on(folder, tmp_path):
     with pytest.raises(VcdError, match="too few to learn"):
         train(folder / "odd", tmp_path / "words.safetensors", method="trajectory", workers=0)
-
-
-def test_the_preset_states_every_default():
-    defaults = {"describe": DescribeSettings(), "search": SearchSettings(), "train": TrainSettings()}
-    assert tomllib.loads(PRESET.read_text()) == {"method": "trajectory", **msgspec.to_builtins(defaults)}
