@@ -19,9 +19,9 @@ import numpy as np
 import torch
 
 from vcd_torch.config import Config
-from vcd_torch.evaluation.bench import Bench
-from vcd_torch.evaluation.chiu_wang import COST_EDIT, SECONDS
-from vcd_torch.evaluation.planning import plan_whole_copies
+from vcd_torch.evaluation.experiments.bench import Bench
+from vcd_torch.evaluation.experiments.chiu_wang import COST_EDIT, SECONDS
+from vcd_torch.evaluation.queries.planning import plan_whole_copies
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.minhash.method import MinHash
@@ -105,8 +105,8 @@ def main() -> None:
         find_videos(options.footage), [], options.output, Config(method="minhash"), Runtime(options.device, workers=0)
     )
     footage, forms = bench.footage(needs_unrelated=False), bench.forms()
-    files = bench.render(plan_whole_copies(footage, [COST_EDIT], options.queries, SECONDS, bench.seed))
-    queries = [form.pieces[0] for form in forms.queries([Path(file.id) for file in files])]
+    rendered = bench.render(plan_whole_copies(footage, [COST_EDIT], options.queries, SECONDS, bench.seed))
+    queries = [form.pieces[0] for form in forms.queries([query.path for query in rendered])]
     entries, frames = [], 0
     for form in cycle(forms.stored(footage.references)):
         entries.append((form.video, form.pieces[0]))

@@ -10,8 +10,8 @@ from vcd_torch import evaluation
 from vcd_torch.cli import options as o
 from vcd_torch.cli.output import finish
 from vcd_torch.cli.terminal import TerminalProgress, say
-from vcd_torch.evaluation.edits import EDITS
-from vcd_torch.evaluation.presets import PRESETS
+from vcd_torch.evaluation.experiments.presets import PRESETS
+from vcd_torch.evaluation.queries.edits import EDITS
 
 _MEASURING, _SCORING = "Measuring on videos", "Scoring a file"
 
@@ -22,13 +22,13 @@ def _option(names: str, metavar: str, text: str, panel: str = _MEASURING) -> Any
 
 def evaluate(
     videos: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH...]", help="Video files, or folders.", readable=False)
+        list[str] | None, typer.Argument(metavar="[PATH...]", help="Video files, folders or manifests.")
     ] = None,
     output: Annotated[
         Path | None, _option("--output -o", "DIR", "For the tables, plots and queries. A later run reuses its work.")
     ] = None,
     unrelated: Annotated[
-        list[Path] | None,
+        list[str] | None,
         _option(
             "--unrelated", "PATH", "Footage to put around copies. The default is to hold out a fifth of the videos."
         ),

@@ -12,11 +12,12 @@ from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import Options, resolve_options
 from vcd_torch.config import Config
 from vcd_torch.errors import VcdError
-from vcd_torch.evaluation.edits import EDITS, check_edit_names
-from vcd_torch.evaluation.presets import find_preset
-from vcd_torch.evaluation.scoring import Scores, score_files
+from vcd_torch.evaluation.benchmarks.scoring import score_files
+from vcd_torch.evaluation.experiments.presets import find_preset
+from vcd_torch.evaluation.queries.edits import choose_edits
+from vcd_torch.evaluation.scores import Scores
 from vcd_torch.evaluation.tables import Table, as_markdown
-from vcd_torch.evaluation.workspace import check_workspace, claim_workspace, find_footage
+from vcd_torch.evaluation.workspace import check_workspace, find_footage
 from vcd_torch.files import whole_or_absent
 from vcd_torch.results import Outcome
 from vcd_torch.sources.inputs import PathLike, Videos
@@ -53,28 +54,26 @@ def evaluate(
     config, runtime, progress = resolve_options(**options)
     if preset is not None:
         config = _preset_config(preset, config, edits)
-    names = list(EDITS if edits is None else [edits] if isinstance(edits, str) else dict.fromkeys(edits))
-    check_edit_names(names)
-    if not names or (queries is not None and queries < 1):
-        raise VcdError("an evaluation needs at least one edit and one query")
+    names = choose_edits(edits)
+    if queries is not None and queries < 1:
+        raise VcdError(f"queries must be 1 or more, not {queries}")
     references, others = find_footage(videos, unrelated)
     if missing := [package for package in _EXTRA if find_spec(package) is None]:
         raise VcdError(f"evaluating on videos needs {' and '.join(missing)}; install the extra `eval`")
     folder = Path(output).absolute()
     try:
         check_workspace(folder)
-        from vcd_torch.evaluation import general
-        from vcd_torch.evaluation.bench import Bench
+        from vcd_torch.evaluation.experiments import general
+        from vcd_torch.evaluation.experiments.bench import Bench
 
         bench = Bench(references, others, folder, config, runtime, progress, seed, queries)
-        claim_workspace(folder)
         tables = general.run(bench, names) if preset is None else find_preset(preset).load()(bench)
         for table in tables:
             table.write_csv(folder)
         with whole_or_absent(folder / "report.md") as partial:
             partial.write_text(as_markdown(tables), encoding="utf-8")
     except OSError as error:
-        raise VcdError(f"cannot write the evaluation to {folder}: {error}") from None
+        raise VcdError(f"cannot write the evaluation to {folder} ({error}); choose another with --output") from None
     return Evaluation(folder=folder, tables={table.name: table for table in tables}, **vars(bench.outcome))
 
 

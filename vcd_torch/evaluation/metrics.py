@@ -1,13 +1,15 @@
 """Measures of predicted copies against true ones. A measure is `None` where it would divide by zero."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import filterfalse, groupby
 from statistics import fmean, median
 from typing import NamedTuple
 
 from vcd_torch.evaluation.copies import Copy, Pair, Span
+from vcd_torch.evaluation.timeline import Timeline
 
 _AXES = QUERY, REFERENCE = 0, 1
 
@@ -47,7 +49,7 @@ class Detections:
 
 
 def count_detections(truth: Sequence[Copy], predictions: Sequence[Copy]) -> Detections:
-    true, predicted = by_pair(truth), by_pair(predictions)
+    true, predicted = _by_pair(truth), _by_pair(predictions)
     errors, located = [], 0.0
     for copy in truth:
         if hits := [guess for guess in predicted.get(copy.pair, []) if guess.overlaps(copy)]:
@@ -55,7 +57,7 @@ def count_detections(truth: Sequence[Copy], predictions: Sequence[Copy]) -> Dete
             errors.append(
                 max(abs(a - b) for axis in _AXES for a, b in zip(best.spans[axis], copy.spans[axis], strict=True))
             )
-            located += _shared_length([copy], hits, QUERY)
+            located += _covered_length(copy, hits, QUERY)
     correct = sum(any(map(guess.overlaps, true.get(guess.pair, []))) for guess in predictions)
     accuracy = _share(located, sum(copy.query_end - copy.query_start for copy in truth))
     return Detections(len(truth), len(errors), len(predictions), correct, accuracy, median(errors) if errors else None)
@@ -63,23 +65,20 @@ def count_detections(truth: Sequence[Copy], predictions: Sequence[Copy]) -> Dete
 
 def segment_curve(truth: Sequence[Copy], predictions: Sequence[Copy]) -> list[CurvePoint]:
     """Precision and recall over copied seconds as VSC 2022 defines them, at each score from the highest down."""
-    true = by_pair(truth)
-    wanted = math.prod(sum(_length(copies, axis) for copies in true.values()) for axis in _AXES)
-    admitted: dict[Pair, list[Copy]] = {}
-    touched: dict[Pair, set[Copy]] = {}
-    right, claimed = (_Tally(), _Tally()), (_Tally(), _Tally())
+    true = _by_pair(truth)
+    wanted = math.prod(sum(_timeline(copies, axis).length for copies in true.values()) for axis in _AXES)
+    untouched = defaultdict(list, true)
+    in_query, in_reference = tallies = _Tally(), _Tally()
     curve = []
     for score, tied in groupby(sorted(predictions, key=lambda guess: -guess.score), key=lambda guess: guess.score):
-        for pair, guesses in by_pair(tied).items():
-            admitted.setdefault(pair, []).extend(guesses)
-            touched.setdefault(pair, set()).update(
-                copy for copy in true.get(pair, []) if any(map(copy.overlaps, guesses))
-            )
-            for axis in _AXES:
-                claimed[axis].set(pair, _length(admitted[pair], axis))
-                right[axis].set(pair, _shared_length(admitted[pair], touched[pair], axis))
-        shared = right[QUERY].total * right[REFERENCE].total
-        precision, recall = _share(shared, claimed[QUERY].total * claimed[REFERENCE].total), _share(shared, wanted)
+        for guess in tied:
+            # A true copy counts from when a prediction first overlaps it in both videos.
+            touched = list(filter(guess.overlaps, untouched[guess.pair]))
+            untouched[guess.pair] = list(filterfalse(guess.overlaps, untouched[guess.pair]))
+            for axis, tally in zip(_AXES, tallies, strict=True):
+                tally.add(guess.pair, guess.spans[axis], [copy.spans[axis] for copy in touched])
+        shared = in_query.shared * in_reference.shared
+        precision, recall = _share(shared, in_query.claimed * in_reference.claimed), _share(shared, wanted)
         curve.append(CurvePoint(score, math.sqrt(precision or 0), math.sqrt(recall or 0)))
     return curve
 
@@ -90,7 +89,7 @@ def pair_curve(truth: Sequence[Copy], predictions: Sequence[Copy]) -> list[Curve
     ranked = sorted(
         (
             (max(0.0, *(guess.score for guess in guesses)), pair in true)
-            for pair, guesses in by_pair(predictions).items()
+            for pair, guesses in _by_pair(predictions).items()
         ),
         reverse=True,
     )
@@ -110,12 +109,12 @@ def average_precision(curve: Sequence[CurvePoint]) -> float:
 
 def vcsl_overlap(truth: Sequence[Copy], predictions: Sequence[Copy]) -> tuple[float | None, float | None, float]:
     """VCSL's precision, recall and F. Scores play no part."""
-    true, predicted = by_pair(truth), by_pair(predictions)
+    true, predicted = _by_pair(truth), _by_pair(predictions)
     precision, recall = _mean_cover(predicted, true), _mean_cover(true, predicted)
     return precision, recall, 2 * precision * recall / (precision + recall) if precision and recall else 0.0
 
 
-def by_pair(copies: Iterable[Copy]) -> dict[Pair, list[Copy]]:
+def _by_pair(copies: Iterable[Copy]) -> dict[Pair, list[Copy]]:
     groups: dict[Pair, list[Copy]] = {}
     for copy in copies:
         groups.setdefault(copy.pair, []).append(copy)
@@ -123,42 +122,35 @@ def by_pair(copies: Iterable[Copy]) -> dict[Pair, list[Copy]]:
 
 
 class _Tally:
-    """A sum over pairs whose terms are replaced one at a time."""
+    """On one axis, over all pairs: the seconds that predictions claim, and how many of those true copies share."""
 
     def __init__(self) -> None:
-        self.total = 0.0
-        self._terms: dict[Pair, float] = {}
+        self.claimed = self.shared = 0.0
+        self._timelines: dict[Pair, tuple[Timeline, Timeline]] = defaultdict(lambda: (Timeline(), Timeline()))
 
-    def set(self, pair: Pair, term: float) -> None:
-        self.total += term - self._terms.get(pair, 0.0)
-        self._terms[pair] = term
+    def add(self, pair: Pair, predicted_span: Span, true_spans: Iterable[Span]) -> None:
+        predicted, true = self._timelines[pair]
+        for start, end in predicted.add(predicted_span):
+            self.claimed += end - start
+            self.shared += true.length_within((start, end))
+        for span in true_spans:
+            self.shared += sum(map(predicted.length_within, true.add(span)))
 
 
 def _mean_cover(boxes: Mapping[Pair, list[Copy]], others: Mapping[Pair, list[Copy]]) -> float | None:
     def cover(pair: Pair, axis: int) -> float:
-        inside = sum(_shared_length([box], filter(box.overlaps, others.get(pair, [])), axis) for box in boxes[pair])
-        return _share(inside, sum(_length([box], axis) for box in boxes[pair])) or 0.0
+        inside = sum(_covered_length(box, filter(box.overlaps, others.get(pair, [])), axis) for box in boxes[pair])
+        return _share(inside, sum(box.spans[axis][1] - box.spans[axis][0] for box in boxes[pair])) or 0.0
 
     return fmean(cover(pair, QUERY) * cover(pair, REFERENCE) for pair in boxes) if boxes else None
 
 
-def _union(copies: Iterable[Copy], axis: int) -> list[Span]:
-    merged: list[Span] = []
-    for start, end in sorted(copy.spans[axis] for copy in copies):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end)
-        else:
-            merged.append((start, end))
-    return merged
+def _timeline(copies: Iterable[Copy], axis: int) -> Timeline:
+    return Timeline(copy.spans[axis] for copy in copies)
 
 
-def _length(copies: Iterable[Copy], axis: int) -> float:
-    return sum(end - start for start, end in _union(copies, axis))
-
-
-def _shared_length(some: Iterable[Copy], others: Iterable[Copy], axis: int) -> float:
-    theirs = _union(others, axis)
-    return sum(max(0.0, min(a[1], b[1]) - max(a[0], b[0])) for a in _union(some, axis) for b in theirs)
+def _covered_length(copy: Copy, others: Iterable[Copy], axis: int) -> float:
+    return _timeline(others, axis).length_within(copy.spans[axis])
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -29,18 +29,11 @@ class Table:
         """Aligned, so that it also reads well in a terminal."""
         lines = [list(self.columns), *([_shown(cell) for cell in row] for row in self.rows)]
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-        textual = [any(isinstance(cell, str) for cell in self.column(name)) for name in self.columns]
-        lines.insert(
-            1, ["-" * (width - 1) + ("-" if text else ":") for width, text in zip(widths, textual, strict=True)]
-        )
-        padded = (
-            [
-                cell.ljust(width) if text else cell.rjust(width)
-                for cell, width, text in zip(line, widths, textual, strict=True)
-            ]
-            for line in lines
-        )
-        return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+        is_text = [any(isinstance(cell, str) for cell in self.column(name)) for name in self.columns]
+        layout = list(zip(widths, is_text, strict=True))
+        lines.insert(1, ["-" * (width - 1) + ("-" if text else ":") for width, text in layout])
+        template = " | ".join(f"{{:{'<' if text else '>'}{width}}}" for width, text in layout)
+        return "\n".join(f"| {template.format(*line)} |" for line in lines)
 
     def write_csv(self, folder: Path) -> None:
         with (

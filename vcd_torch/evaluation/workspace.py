@@ -1,14 +1,13 @@
 """Keeps the folder that an evaluation writes apart from the user's own files."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from vcd_torch.errors import VcdError
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import Input, Videos
 
-QUERIES = "queries"
+QUERIES, CACHE = "queries", "cache"
 _MARKER = ".vcd-eval"
 
 
@@ -19,24 +18,30 @@ def check_workspace(folder: Path) -> None:
 
 
 def claim_workspace(folder: Path) -> None:
+    check_workspace(folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
 
 
 def find_footage(videos: Videos, unrelated: Videos | None) -> tuple[list[Input], list[Input]]:
     """The references and the unrelated videos. A file that is given as both is unrelated."""
-    others = _without_queries(find_videos(unrelated)) if unrelated else []
+    others = _own_files(unrelated) if unrelated else []
     taken = {file.location for file in others}
-    references = [file for file in _without_queries(find_videos(videos)) if file.location not in taken]
+    references = [file for file in _own_files(videos) if file.location not in taken]
     if not references:
-        raise VcdError("no video is left to search in: each is also under --unrelated, or a query of an earlier run")
+        raise VcdError(
+            "no video is left to search in: each is also under --unrelated, or a query of an earlier run; add others"
+        )
     return references, others
 
 
-def _without_queries(files: Iterable[Input]) -> list[Input]:
-    """An earlier run may have written inside the folder of videos."""
-    return [
-        file
-        for file in files
-        if Path(file.location).parent.name != QUERIES or not (Path(file.location).parent.parent / _MARKER).exists()
-    ]
+def _own_files(videos: Videos) -> list[Input]:
+    """Without the queries of an earlier run, which may have written inside the folder of videos."""
+    found = find_videos(videos)
+    if elsewhere := [video.id for video in found if not video.is_file]:
+        raise VcdError(f"an evaluation reads each video many times, so save {elsewhere[0]} as a local file first")
+    return [file for file in found if not _is_query(Path(file.location))]
+
+
+def _is_query(path: Path) -> bool:
+    return path.parent.name == QUERIES and (path.parent.parent / _MARKER).exists()

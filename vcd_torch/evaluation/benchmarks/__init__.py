@@ -1,0 +1,1 @@
+"""Reads and scores the files of the public benchmarks. Nothing here imports torch."""

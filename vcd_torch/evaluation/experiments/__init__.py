@@ -1,0 +1,1 @@
+"""Searches for the edited copies, and turns what was found into tables and plots."""

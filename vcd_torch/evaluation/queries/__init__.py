@@ -1,0 +1,1 @@
+"""Makes edited copies of videos, with exact truth."""

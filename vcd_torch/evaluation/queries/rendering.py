@@ -1,0 +1,89 @@
+"""Turns plans into video files, and reuses those that an earlier run made."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from av.video.reformatter import VideoReformatter
+
+from vcd_torch.evaluation.cache_keys import digest, file_facts
+from vcd_torch.evaluation.copies import Copy
+from vcd_torch.evaluation.queries.edits import EDITS
+from vcd_torch.evaluation.queries.effects import Effects
+from vcd_torch.evaluation.queries.excerpts import read_excerpt
+from vcd_torch.evaluation.queries.planning import RATE, Plan, Stretch
+from vcd_torch.files import whole_or_absent
+from vcd_torch.options import Runtime
+from vcd_torch.passes.lanes import Lanes
+from vcd_torch.passes.progress import Progress
+from vcd_torch.video.frames import Pixels, View
+
+AREA = 368 * 208
+"""Pixels in a frame of a query: about the papers' 320x240, in the shape of the video that is copied."""
+_BATCH = 8
+# Raise it when an effect changes, so that the files of older versions are not reused.
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Query:
+    path: Path
+    edit: str
+    seconds: float
+    truth: list[Copy]
+    """In order of time, and empty for a negative. Its ids are those that a search gives: `str(path)` and `Video.id`."""
+
+    @property
+    def copied_seconds(self) -> float:
+        return sum(copy.query_end - copy.query_start for copy in self.truth)
+
+
+def render_queries(plans: Sequence[Plan], folder: Path, runtime: Runtime, progress: Progress) -> list[Query]:
+    """A query for each plan, in the same order."""
+    paths = [folder / f"{plan.edit}-{_identity(plan)}.mp4" for plan in plans]
+    missing = {path: plan for path, plan in zip(paths, plans, strict=True) if not path.exists()}
+    if missing:
+        progress.started("Making queries", len(missing))
+        with closing(Lanes(runtime, torch.device("cpu"), len(missing), progress)) as lanes:
+            for path, _ in lanes.map(lambda path, _: _render(missing[path], path), missing):
+                progress.advanced(missing[path].seconds)
+                progress.finished_file()
+    return [
+        Query(path, plan.edit, plan.seconds, plan.truth(str(path))) for path, plan in zip(paths, plans, strict=True)
+    ]
+
+
+def _identity(plan: Plan) -> str:
+    shown = [(file_facts(video.id), *rest) for video, *rest in (*plan.stretches, *plan.backdrop)]
+    return digest(_VERSION, AREA, RATE, tuple(EDITS[plan.edit]), plan.seed, shown)
+
+
+def _render(plan: Plan, path: Path) -> None:
+    edit = EDITS[plan.edit]
+    model = max(plan.stretches, key=lambda stretch: (stretch.copied, stretch.frames)).video
+    # Twice the sides of a quarter of the area, since the encoder needs even ones.
+    height, width = (2 * side for side in View(RATE, AREA // 4).size(model.aspect))
+    frames = _frames(plan.stretches, edit.speed, (height, width))
+    effects = Effects(edit, plan.seed, _frames(plan.backdrop, 1, (height, width)))
+    converter = VideoReformatter()
+    with whole_or_absent(path) as partial, partial.open("wb") as file, av.open(file, "w", format="mp4") as video:
+        stream = video.add_stream("libx264", RATE, options={"preset": "ultrafast", "crf": str(edit.crf)})
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.thread_count = height, width, 1
+        while batch := list(islice(frames, _BATCH)):
+            edited = effects(torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2))
+            for pixels in edited.permute(0, 2, 3, 1).contiguous().numpy():
+                frame = av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
+                video.mux(stream.encode(converter.reformat(frame, format="yuv420p", dst_color_range="MPEG", threads=1)))
+        video.mux(stream.encode())
+
+
+def _frames(stretches: Sequence[Stretch], speed: float, shape: tuple[int, int]) -> Iterator[Pixels]:
+    for stretch in stretches:
+        for frame in read_excerpt(Path(stretch.video.id), stretch.start, RATE / speed, stretch.frames, shape):
+            yield np.ascontiguousarray(frame)
