@@ -31,9 +31,9 @@ def test_links_and_loops_count_once_under_the_real_name(tmp_path):
 
 
 def test_nothing_to_read_is_an_error(tmp_path):
-    with pytest.raises(VcdError, match="no video files"):
+    with pytest.raises(VcdError, match=r"no video files.*; name"):
         find_videos(tmp_path)
-    with pytest.raises(VcdError, match=r"no such file.*typo"):
+    with pytest.raises(VcdError, match=r"no such file.*typo; check the spelling$"):
         find_videos(tmp_path / "typo")
 
 
@@ -60,7 +60,8 @@ def test_file_urls_are_paths(tmp_path):
         ({"a": "."}, "'a' must name one video"),
         ({"a": "memory://clips/"}, "'a' must name one video"),
         ({"": b"x"}, "cannot be empty"),
-        ({1: b"x", "1": b"y"}, "two videos have the id '1'"),
+        ({1: b"x", "1": b"y"}, "two videos have the id '1'; give"),
+        ({"a": "typo.mp4"}, "typo.mp4; check the spelling and the working directory"),
         ({}, "no video files"),
         (Path("https://host/a.mp4"), "as a string"),
         ("nonsense://a.mp4", "no protocol 'nonsense'"),

@@ -38,15 +38,15 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
     [
         ("a.mp4,1\nb.mp4,2\n", "needs a header"),
         ("", "needs a header"),
-        ("path,id\na.mp4,1\n\nb.mp4,1\n", "line 2 and line 4 have the same id, '1'"),
-        ("path,id\na.mp4,\n", "line 2 has no id"),
+        ("path,id\na.mp4,1\n\nb.mp4,1\n", "line 2 and line 4 have the same id, '1'; give"),
+        ("path,id\na.mp4,\n", "line 2 has no id; fill"),
         ("path,id\n,1\n", "line 2 has no path"),
         ("path\na, b.mp4\n", "line 2 has more cells"),
-        ('path,id\na.mp4,1\n"b.mp4,2\nc.mp4,3\n', "line 3 has a stray quote"),
+        ('path,id\na.mp4,1\n"b.mp4,2\nc.mp4,3\n', "line 3 has a stray quote.*; close"),
         ("file,url\na,b\n", "file and url could each be meant"),
         (CLEAN.encode("utf-16"), "line 1 is not in UTF-8"),
         (CLEAN.encode("cp1252"), "line 3 is not in UTF-8"),
-        ("path,id\n.,all\n", "line 2 gives one id to the folder"),
+        ("path,id\n.,all\n", "line 2 gives one id to the folder.*; list"),
     ],
 )
 def test_a_csv_that_cannot_be_trusted_is_refused(tmp_path, content, cause):

@@ -46,7 +46,8 @@ def as_file(video: Any) -> Iterator[Path]:
                 else:
                     _copy_whole(video, copy)
         except OSError as error:
-            raise UnreadableVideo(f"cannot copy it to a temporary file: {error.strerror or error}") from None
+            reason = f"cannot copy it to a temporary file: {error.strerror or error}"
+            raise UnreadableVideo(f"{reason}; if that disk is full, set TMPDIR to a folder on another") from None
         yield path
 
 

@@ -35,9 +35,9 @@ def read_manifest(file: Path, suffix: str, name: str) -> list[Entry]:
         places: dict[str | None, str] = {}
         for place, path, video_id in entries:
             if not path or video_id == "":
-                raise ValueError(f"{place} has no {'id' if path else 'path'}")
+                raise ValueError(f"{place} has no {'id' if path else 'path'}; fill it in, or delete that entry")
             if video_id and (first := places.setdefault(video_id, place)) != place:
-                raise ValueError(f"{first} and {place} have the same id, {video_id!r}")
+                raise ValueError(f"{first} and {place} have the same id, {video_id!r}; give each its own")
     except (OSError, ValueError) as error:
         raise VcdError(f"cannot use the manifest {name}: {getattr(error, 'strerror', None) or error}") from None
     return entries
@@ -80,14 +80,16 @@ def _table(text: str) -> Iterator[Entry]:
                 yield _entry(place, [row[at] if at < len(row) else "" for at in columns])
             place = f"line {start + 2 + rows.line_num}"
     except csv.Error as error:
-        raise ValueError(f"{place} has a stray quote ({error})") from None
+        raise ValueError(
+            f"{place} has a stray quote ({error}); close it, or double one that is part of a name"
+        ) from None
 
 
 def _parquet(file: Path) -> Iterator[Entry]:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise ValueError("reading Parquet needs the extra `parquet`") from None
+        raise ValueError("reading Parquet needs pyarrow; install the extra `parquet`") from None
     with file.open("rb") as opened:
         table = pyarrow.parquet.ParquetFile(opened)
         names = [table.schema_arrow.names[at] for at in _columns(table.schema_arrow.names)]

@@ -48,7 +48,7 @@ def check_protocol(url: Url) -> None:
             ours = protocol.lower() in ("s3", "s3a", "http", "https") or error.name == "fsspec"
             raise VcdError(f"cannot read {url}: {'install the extra `remote`' if ours else error}") from None
         except ValueError:
-            raise VcdError(f"cannot read {url}: fsspec knows no protocol {protocol!r}") from None
+            raise VcdError(f"cannot read {url}: fsspec knows no protocol {protocol!r}; check its spelling") from None
 
 
 def list_files(url: Url) -> list[tuple[Url, str]]:
@@ -60,7 +60,7 @@ def list_files(url: Url) -> list[tuple[Url, str]]:
             for name, facts in system.glob(path, detail=True).items():
                 found |= system.find(name, detail=True) if facts["type"] == "directory" else {name: facts}
     except Exception as error:  # each file system has errors of its own
-        raise VcdError(f"cannot list {url}: {_reason(url, error)}") from None
+        raise VcdError(f"cannot list {url}: {_reason(url, error)}; check the URL and your credentials") from None
     # Listed names lack the protocol, the host and the outer links of a chain.
     outer = re.search(r"::\w+://.*", url.full[url.full.index("://") :])
     after = outer[0] if outer else ""

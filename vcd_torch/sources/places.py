@@ -1,0 +1,57 @@
+"""A place is a local path as a string, or a `Url`."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from vcd_torch.errors import VcdError
+from vcd_torch.sources.inputs import Input, PathLike
+from vcd_torch.sources.remote import check_protocol
+from vcd_torch.sources.urls import Url, is_url
+
+_SUFFIXES = """
+    264 265 3g2 3gp asf av1 avi dav divx dv dvr-ms f4v flv gif h264 h265 hevc insv ivf lrv m1v m2t m2ts m2v m4v mjpeg
+    mjpg mk3d mkv mod mov mp4 mpe mpeg mpg mpv mts mxf nut obu ogg ogm ogv qt rm rmvb tod ts vob webm wmv wtv xvid y4m
+"""
+VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+
+
+def as_place(entry: PathLike) -> str:
+    if "\0" in (text := os.fsdecode(entry)):
+        raise VcdError("a path cannot hold a zero byte; give the content of a video as bytes")
+    if os.path.lexists(text):
+        return str(text)
+    if local := re.match(r"(?:file|local)://(?:localhost(?=/))?(.*)", text, re.IGNORECASE):
+        # fsspec takes the path as it stands, while browsers and `Path.as_uri` quote it.
+        return local[1] if os.path.lexists(local[1]) else unquote(local[1], errors="surrogateescape")
+    if is_url(text):
+        check_protocol(url := Url(text))
+        return url
+    if not isinstance(entry, str) and re.match(r"\w\w+:/", text):
+        raise VcdError("give a URL as a string, not as a Path, which drops one of its slashes")
+    return str(text)
+
+
+def beside(manifest: str, path: str) -> str:
+    if is_url(path) or Path(path).is_absolute():
+        return path
+    return manifest.beside(path) if isinstance(manifest, Url) else str(Path(manifest).parent / path)
+
+
+def file_at(place: str, certain: bool = True) -> Input:
+    return Input(str(place), place, certain=certain) if isinstance(place, Url) else Input.of_file(Path(place), certain)
+
+
+def is_folder(place: str) -> bool:
+    # Unlike `Path.is_dir`, this never raises.
+    return place.path.endswith("/") if isinstance(place, Url) else os.path.isdir(place)  # noqa: PTH112
+
+
+def suffix_of(place: str) -> str:
+    return PurePosixPath(place.path if isinstance(place, Url) else place).suffix.lower()
+
+
+def missing(place: str) -> VcdError:
+    where = "" if isinstance(place, Url) or Path(place).is_absolute() else " and the working directory"
+    return VcdError(f"no such file or folder: {place}; check the spelling{where}")
