@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from vcd_torch.api.options import FiltersAndOptions, resolve_both
-from vcd_torch.api.records import as_rows
+from vcd_torch.api.records import Rows, as_arrow, as_rows
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.indexing import job_for
 from vcd_torch.jobs.searching import Search, describe_ignored
@@ -22,9 +22,7 @@ from vcd_torch.sources.urls import Url, is_url
 
 __all__ = ["FindCopies"]
 
-_KINDS = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
 _COLUMNS = as_rows(Matches(), summary=False).columns | {"error": str, "damage": str}
-_SCHEMA = pa.schema({name: _KINDS[kind] for name, kind in _COLUMNS.items()})
 
 
 class FindCopies:
@@ -65,7 +63,7 @@ class FindCopies:
         ids = [str(Url(name) if is_url(name) else name) for name in map(str, ids)]
         started = list(map(self._start, videos, ids))
         rows = [row for name, done in zip(ids, started, strict=True) for row in self._rows(name, done.result())]
-        return pa.Table.from_pylist([{name: _valid(cell) for name, cell in row.items()} for row in rows], _SCHEMA)
+        return as_arrow(Rows(_COLUMNS, [list(map(row.get, _COLUMNS)) for row in rows]))
 
     def _start(self, video: Any, video_id: str) -> Future[Finished]:
         try:
@@ -88,8 +86,3 @@ def _cells(batch: Any, wanted: list[str], option: str) -> list[Any]:
     if (name := next((name for name in wanted if name in names), None)) is None:
         raise VcdError(f"the rows have no column {wanted[0]!r}, only {', '.join(names)}; name one as `{option}`")
     return batch[name].to_pylist() if isinstance(batch, pa.Table) else batch[name].tolist()
-
-
-def _valid(cell: Any) -> Any:
-    """Arrow refuses file names that are no valid text."""
-    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell

@@ -20,7 +20,7 @@ from vcd_torch.options import Runtime
 from vcd_torch.passes.cluster import connection as connecting
 from vcd_torch.passes.cluster import dispatcher
 from vcd_torch.passes.cluster.actor import Actor
-from vcd_torch.passes.cluster.dispatcher import Pool, plan_pool, shrinking_batches
+from vcd_torch.passes.cluster.planning import Pool, plan_pool, shrinking_batches
 from vcd_torch.passes.job import Job
 from vcd_torch.passes.worker import write_assignment, write_input
 from vcd_torch.ray import FindCopies
@@ -109,6 +109,13 @@ def test_what_workers_left_for_a_killed_driver_is_not_read_again(videos, tmp_pat
     assert not list(tmp_path.glob("index/staging/*"))
 
 
+def test_an_index_with_no_room_for_staging_is_named(videos, tmp_path):
+    Index(tmp_path, device="cpu").store.create(Index(videos / "local").store.recipe())
+    (tmp_path / "staging").touch()
+    with pytest.raises(VcdError, match=r"cannot write to the index.*; check"):
+        Index(tmp_path, ray=True).add(videos / "originals")
+
+
 def test_a_file_that_kills_its_worker_is_skipped_alone(monkeypatch):
     def deadly(runtime, pool, assignment, batches, queued):
         for batch in map(dict, batches):
@@ -140,7 +147,7 @@ def test_mistakes_are_named(videos, monkeypatch):
 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(VcdError, match=r"cannot join Ray at 127\.0\.0\.1:\d+: Connection refused"):
+        with pytest.raises(VcdError, match=r"cannot join Ray at 127\.0\.0\.1:\d+: Connection refused; check"):
             search(ray=f"127.0.0.1:{closed.getsockname()[1]}")
     with pytest.raises(VcdError, match="HOST:PORT"):
         search(ray="nonsense")
@@ -175,6 +182,7 @@ def test_find_copies_shows_what_it_could_not_read(videos):
     expected = Index(videos / "local", device="cpu").search(paths[0])
     assert [row["ref_id"] for row in rows[:2]] == [match.ref_id for match in expected]
 
+    assert find({"path": np.array(["\udcff.mp4"], object)})["query_id"].to_pylist() == ["\\udcff.mp4"]
     nothing = find({"url": np.array(paths[1:2])})
     assert nothing.num_rows == 0 and nothing.column_names == list(rows[0])
     with pytest.raises(VcdError, match="`id_column`"):

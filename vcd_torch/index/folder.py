@@ -71,9 +71,7 @@ class FolderStore(Store):
             )
         with transaction(self.folder, write) as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                raise VcdError(
-                    f"the {CATALOGUE_NAME} in {self.folder} belongs to another program; choose a new folder"
-                )
+                raise VcdError(f"the {CATALOGUE_NAME} in {self.folder} belongs to another program; choose a new folder")
             if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise VcdError(f"{self} has the newer format {version}; upgrade vcd-torch to open it")
             if version < FORMAT_VERSION:

@@ -11,12 +11,13 @@ import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Entry, Recipe
+from vcd_torch.index.faults import CannotWrite
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.shard import Shard
 from vcd_torch.index.store import Store
@@ -78,16 +79,29 @@ def index_on_cluster(job: Job, store: Store, new: dict[str, tuple[Input, Stamp]]
     for part, stamps in _leftovers(staging):
         absorb(part, stamps)
     if inputs := [source for name, (source, _) in new.items() if name in ours]:
-        (run := staging / uuid.uuid4().hex).mkdir(parents=True)
-        with _locked(run):
-            (run / "stamps").write_text(encode(ours))
-            with closing(job.run("Indexing", Stage(str(staging.parent), run.name), inputs, additions)) as done:
-                for video, name in done:
-                    if video.id in new:
-                        absorb(FolderStore(run / name).contents(), ours)
-                        shutil.rmtree(run / name, ignore_errors=True)
-            shutil.rmtree(run, ignore_errors=True)
+        with (
+            _new_run(store, staging, ours) as run,
+            closing(job.run("Indexing", Stage(str(staging.parent), run.name), inputs, additions)) as done,
+        ):
+            for video, name in done:
+                if video.id in new:
+                    absorb(FolderStore(run / name).contents(), ours)
+                    shutil.rmtree(run / name, ignore_errors=True)
     return [source for name, (source, _) in new.items() if name not in ours]
+
+
+@contextmanager
+def _new_run(store: Store, staging: Path, stamps: Stamps) -> Iterator[Path]:
+    """Its folder, which stays for the next run unless the block ends well."""
+    with ExitStack() as stack:
+        try:
+            (run := staging / uuid.uuid4().hex).mkdir(parents=True)
+            stack.enter_context(_locked(run))
+            (run / "stamps").write_text(encode(stamps))
+        except OSError as error:
+            raise CannotWrite(f"cannot write to {store}: {error.strerror}") from None
+        yield run
+        shutil.rmtree(run, ignore_errors=True)
 
 
 def _leftovers(staging: Path) -> Iterator[tuple[Contents, Stamps]]:
@@ -107,10 +121,10 @@ def _leftovers(staging: Path) -> Iterator[tuple[Contents, Stamps]]:
 @contextmanager
 def _locked(run: Path) -> Iterator[None]:
     """SQLite's lock works wherever the catalogue's does, and ends with its process."""
-    try:
-        connection = sqlite3.connect(run / "lock", timeout=0, isolation_level=None)
-        connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        raise VcdError(f"cannot lock {run}: {error}") from None
-    with closing(connection):
+    with ExitStack() as stack:
+        try:
+            connection = stack.enter_context(closing(sqlite3.connect(run / "lock", timeout=0, isolation_level=None)))
+            connection.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            raise VcdError(f"cannot lock {run}: {error}; keep the index on storage that has file locks") from None
         yield

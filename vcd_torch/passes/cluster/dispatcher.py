@@ -2,113 +2,25 @@
 
 import json
 import os
-import socket
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
-from unittest.mock import patch
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from vcd_torch.errors import VcdError
 from vcd_torch.options import Runtime, core_count
 from vcd_torch.passes.cluster.actor import Actor
+from vcd_torch.passes.cluster.joining import Send, gist, join, start_here
+from vcd_torch.passes.cluster.planning import Pool, plan_pool, shrinking_batches
 from vcd_torch.video.decoding.messages import private_output
 
-CONNECT_SECONDS = 30
 # Enough to hide the cost of a block and of its shard, and little enough to lose with a node.
 _BATCH_BYTES = 32 << 20
 _MOST_BLOCKS = 50_000
 _FRUITLESS_ROUNDS = 2
 _CRASHED = "the decoder crashed"
-_DIED = json.dumps({"error": "its Ray worker died each time, perhaps for lack of memory"})
-
-Send = Callable[..., None]
-
-
-class Pool(NamedTuple):
-    actors: int
-    lanes: int
-    """Files in progress in each actor."""
-    gpus: int
-    cpus: float
-    """These two are what each actor reserves."""
-
-    @property
-    def total(self) -> int:
-        return self.actors * self.lanes
-
-
-def plan_pool(nodes: Sequence[Mapping[str, float]], runtime: Runtime, files: int) -> Pool:
-    """An actor for each GPU, with its share of the node's cores for decoding; without GPUs, one for each core."""
-    with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1 and runtime.device != "cpu"]
-    if with_gpus:
-        actors = min(sum(int(node["GPU"]) for node in with_gpus), runtime.workers or files, files)
-        cores = min(node.get("CPU", 0) // int(node["GPU"]) for node in with_gpus)
-        lanes = max(1, runtime.workers // actors if runtime.workers else int(cores))
-        return Pool(actors, lanes, 1, min(cores, lanes))
-    if runtime.device == "cuda":
-        raise VcdError("the Ray cluster has no GPU; use the device auto")
-    if not (actors := runtime.workers or sum(int(node.get("CPU", 0)) for node in nodes)):
-        raise VcdError("the Ray cluster has no CPUs; if it starts nodes on demand, give a number of workers")
-    return Pool(min(actors, files), 1, 0, 1)
-
-
-def shrinking_batches(sizes: Mapping[int, int], lanes: int, largest: int) -> Iterator[list[int]]:
-    """Of up to `largest` bytes, and down to single files at the end, so that all lanes finish together."""
-    left, room = sum(sizes.values()), 0
-    batch: list[int] = []
-    for number, size in sizes.items():
-        if size > room:
-            if batch:
-                yield batch
-            batch, room = [], min(largest, left // (3 * lanes))
-        batch.append(number)
-        left, room = left - size, room - size
-    yield batch
-
-
-def start_here(cpus: int, **options: Any) -> None:
-    """Start a Ray that is reachable from this machine only, and calls nobody. Ray must not be imported yet."""
-    os.environ |= {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, what keeps Ray on loopback on every system
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
-    import ray
-
-    # With the dashboard and the statistics off, this server would still start, only to probe for cloud metadata.
-    # So would the detection of TPUs.
-    with patch("ray._private.node.Node.start_api_server"):
-        ray.init("local", num_cpus=cpus, resources={"TPU": 0}, include_dashboard=False, log_to_driver=False, **options)
-
-
-def _join(address: str, environment: dict[str, Any] | None, send: Send) -> None:
-    def give_up() -> None:
-        send(error=f"cannot join Ray at {address}: no cluster answered in {CONNECT_SECONDS} s")
-        os._exit(1)
-
-    if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or address
-    if "://" in address:
-        raise VcdError(f"Ray Data cannot work through {address}; run on a node of the cluster, and give HOST:PORT")
-    if environment is not None:
-        os.environ.pop("RAY_JOB_CONFIG_JSON_ENV_VAR", None)  # it is merged into that already
-    # Ray itself would keep trying for many minutes.
-    (patience := threading.Timer(CONNECT_SECONDS, give_up)).start()
-    try:
-        if address != "auto":
-            host, _, port = address.rpartition(":")
-            if not (host and port.isdecimal()):
-                raise ValueError("an address is HOST:PORT, or auto")
-            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS / 3).close()
-        import ray
-
-        ray.init(address, runtime_env=environment or None, log_to_driver=False)
-    except Exception as error:
-        raise VcdError(f"cannot join Ray at {address}: {_gist(error)}") from None
-    finally:
-        patience.cancel()
+_DIED = json.dumps({"error": "its Ray worker died each time, perhaps for lack of memory; try fewer workers"})
 
 
 def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], sizes: list[int], send: Send) -> None:
@@ -140,7 +52,7 @@ def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], sizes: list[
             failure = error
         fruitless = 0 if len(waiting) < before else fruitless + 1
         if failure and fruitless == _FRUITLESS_ROUNDS:
-            raise VcdError(f"Ray's workers do not start; is vcd-torch installed on every node? {_gist(failure)}")
+            raise VcdError(f"Ray's workers do not start; is vcd-torch installed on every node? {gist(failure)}")
     for number in waiting:
         send(number=number, finished=_DIED)
 
@@ -181,11 +93,6 @@ def _round(
         yield from map(json.loads, block["reply"])
 
 
-def _gist(error: BaseException) -> str:
-    lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
-    return lines[-1] if lines else type(error).__name__
-
-
 def main() -> None:
     output = private_output()
 
@@ -197,7 +104,7 @@ def main() -> None:
         try:
             work(*arguments, send)
         except Exception as error:
-            send(error=str(error) if isinstance(error, VcdError) else f"Ray failed: {_gist(error)}")
+            send(error=str(error) if isinstance(error, VcdError) else f"Ray failed: {gist(error)}; see Ray's logs")
 
     def connect(send: Send) -> None:
         if runtime.ray == "local":
@@ -205,7 +112,7 @@ def main() -> None:
             os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": uuid.uuid4().hex}
             start_here(max(core_count(), runtime.workers or 0))
         else:
-            _join(str(runtime.ray), opening["environment"], send)
+            join(str(runtime.ray), opening["environment"], send)
         send()
 
     opening = json.loads(sys.stdin.readline())
