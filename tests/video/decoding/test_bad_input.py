@@ -1,9 +1,11 @@
 import os
 import select
 import signal
+import socket
 import struct
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from fractions import Fraction
 
@@ -12,9 +14,10 @@ import numpy as np
 import pytest
 
 from tests.footage import clip, write_video
-from vcd_torch.errors import UnreadableVideo
-from vcd_torch.video.decoding import process
+from vcd_torch.errors import NotAVideo, UnreadableVideo
+from vcd_torch.video.decoding import decord, process
 from vcd_torch.video.decoding.clock import Clock
+from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import View
 
@@ -87,6 +90,60 @@ def test_a_header_that_states_huge_frames_is_refused(tmp_path):
     (tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W16000 H16000 F25:1 C420\nFRAME\n" + bytes(999))
     with pytest.raises(UnreadableVideo, match="16000x16000"):
         last_chunk(tmp_path / "a.y4m")
+
+
+def visits_while_refusing(path, dismiss):
+    """`dismiss` sends a waiting visitor away with nothing, so that reading ends, and raises if none waits."""
+    visits = 0
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(last_chunk, path)
+        while not wait([reading], 0.01).done:
+            with suppress(OSError):
+                dismiss()
+                visits += 1
+    assert isinstance(reading.exception(), NotAVideo)
+    return visits
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
+def test_a_script_cannot_open_other_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("other.mp4")
+    (script := tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    assert visits_while_refusing(script, lambda: os.close(os.open("other.mp4", os.O_WRONLY | os.O_NONBLOCK))) == 0
+
+
+def test_a_playlist_cannot_open_the_network(tmp_path, monkeypatch):
+    monkeypatch.delenv("http_proxy", raising=False)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        address = f"http://127.0.0.1:{server.getsockname()[1]}/a.ts"
+        (tmp_path / "a.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n{address}\n#EXT-X-ENDLIST\n")
+        assert visits_while_refusing(tmp_path / "a.m3u8", lambda: server.accept()[0].close()) == 0
+
+
+def test_an_unknown_codec_is_named(tmp_path):
+    content = (path := write(tmp_path / "a.mkv", [0, 1])).read_bytes()
+    path.write_bytes(content.replace(b"V_MPEG4/ISO/AVC", b"V_MPEG4/ISO/XYZ"))
+    with pytest.raises(UnreadableVideo, match="no decoder for its video codec; convert"):
+        last_chunk(path)
+
+
+@pytest.mark.parametrize(("longest", "trusted"), [(20, True), (19, False)])
+def test_decord_gets_no_file_whose_keyframes_are_far_apart(tmp_path, monkeypatch, longest, trusted):
+    monkeypatch.setattr(decord, "_LONGEST_GROUP", longest)
+    path = write_video(tmp_path / "a.mp4", clip("bikes", 48, 32)[:50], options={"g": "20", "sc_threshold": "0"})
+    with open_stream(path) as stream:
+        assert (decord.plain_frame_times(stream) is not None) == trusted
+
+
+def test_decord_reads_in_a_program_that_has_it_give_tensors(tmp_path):
+    bridge = pytest.importorskip("decord.bridge")
+    path = write_video(tmp_path / "a.mp4", clip("bikes", 48, 32)[:50])
+    (expected,) = read_video(path, VIEWS, "decord")
+    with bridge.use_torch():
+        (chunk,) = read_video(path, VIEWS, "decord")
+    assert np.array_equal(chunk.pictures["only"], expected.pictures["only"])
 
 
 def test_a_leap_beyond_the_stated_end_is_not_believed():

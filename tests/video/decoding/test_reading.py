@@ -1,5 +1,4 @@
 import os
-import socket
 from fractions import Fraction
 
 import av
@@ -195,25 +194,6 @@ def test_a_pipe_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "stuck.mp4")
     with pytest.raises(UnreadableVideo, match="regular"):
         read(tmp_path / "stuck.mp4")
-
-
-def test_a_script_cannot_open_other_files(tmp_path, clean, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "other.mp4").write_bytes(clean.read_bytes())
-    (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
-    with pytest.raises(NotAVideo):
-        read(tmp_path / "a.mp4")
-
-
-def test_a_playlist_cannot_open_the_network(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        address = f"http://127.0.0.1:{server.getsockname()[1]}/a.ts"
-        (tmp_path / "a.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n{address}\n#EXT-X-ENDLIST\n")
-        with pytest.raises(NotAVideo):
-            read(tmp_path / "a.m3u8")
-        with pytest.raises(BlockingIOError):
-            server.accept()
 
 
 @pytest.mark.parametrize(("limit", "value", "reason"), [("MAX_PIXELS", 1000, "160x90"), ("MAX_HOURS", 0.0005, "hours")])

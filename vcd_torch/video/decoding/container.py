@@ -67,7 +67,7 @@ def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream
             best = video.streams.best("video")
             stream = next((stream for stream in streams if stream is best), streams[0])
             if stream.codec_context is None:
-                raise UnreadableVideo("no decoder for its video codec")
+                raise UnreadableVideo("no decoder for its video codec; convert it to H.264")
             check_size(stream.codec_context.width, stream.codec_context.height)
             allow_for(stream.codec_context.width * stream.codec_context.height)
             yield stream

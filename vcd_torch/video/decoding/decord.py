@@ -12,14 +12,17 @@ import av
 import numpy as np
 
 from vcd_torch.errors import UnreadableVideo
+from vcd_torch.video.decoding.length import container_of
 from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.frames import Pixels, View, Views
+
+# Each batch is decoded from the keyframe before it, so the work grows with the square of the gap between two.
+_LONGEST_GROUP = 1000
 
 
 def plain_frame_times(stream: av.VideoStream, alive: Callable[[], None] = lambda: None) -> np.ndarray | None:
     """(N + 1,) when each frame starts and the last one ends; `None` unless Decord can be trusted with the stream."""
-    container = stream.container
-    assert isinstance(container, av.container.InputContainer)
+    container = container_of(stream)
     if not (
         "mp4" in container.format.name
         and len(container.streams.video) == 1
@@ -28,12 +31,13 @@ def plain_frame_times(stream: av.VideoStream, alive: Callable[[], None] = lambda
         and (stream.sample_aspect_ratio or 1) == 1
     ):
         return None
-    stamps, first = [], None
+    stamps, first, group = [], None, 0
     for packet in container.demux(stream):
         if not packet.size:
             continue
         alive()
-        if packet.is_discard or packet.is_corrupt or packet.pts is None:
+        group = 1 if packet.is_keyframe else group + 1
+        if packet.is_discard or packet.is_corrupt or packet.pts is None or group > _LONGEST_GROUP:
             return None
         stamps.append(packet.pts)
         first = first or next(iter(stream.decode(packet)), None)
@@ -78,7 +82,9 @@ class DecordSource:
                 str(self._path.absolute()), width=width, height=height, num_threads=self._threads
             )
             for first in range(0, len(wanted), self._BATCH):
-                frames = reader.get_batch(wanted[first : first + self._BATCH].tolist()).asnumpy()
+                batch = reader.get_batch(wanted[first : first + self._BATCH].tolist())
+                # The caller's program may have told Decord to give tensors.
+                frames = batch.asnumpy() if isinstance(batch, decord.nd.NDArray) else np.asarray(batch)
                 reader.seek(0)  # stops the read-ahead while the frames are being used
                 self._alive()
                 yield from frames
