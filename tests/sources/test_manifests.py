@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -52,6 +55,20 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_a_csv_that_cannot_be_trusted_is_refused(tmp_path, content, cause):
     with pytest.raises(VcdError, match=rf"list\.csv: .*{cause}"):
         listed(tmp_path, content)
+
+
+def test_a_manifest_without_entries_is_named(tmp_path):
+    with pytest.raises(VcdError, match=r"no video files in .*list\.csv; list at least one"):
+        listed(tmp_path, "path,id\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the locale does not govern file names")
+def test_a_path_that_the_locale_cannot_spell_is_named(tmp_path):
+    (tmp_path / "list.csv").write_bytes(CLEAN.encode())
+    program = f"from {find_videos.__module__} import *; find_videos({str(tmp_path / 'list.csv')!r})"
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    errors = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True).stderr
+    assert errors.endswith(b"b, \\xe9.mp4' has letters that this locale lacks; set PYTHONUTF8=1\n")
 
 
 def test_text_has_paths_folders_and_ids(tmp_path):

@@ -76,9 +76,9 @@ def _unique(videos: list[Input], places: list[str]) -> list[Input]:
         if os.path.islink(known.id) and not os.path.islink(video.id):  # noqa: PTH114 - it never raises
             found[key] = video
     if not found:
-        raise VcdError(
-            f"no video files in {', '.join(places) or 'the input'}; name any with unusual suffixes one by one"
-        )
+        searched = any(suffix_of(place) not in MANIFEST_SUFFIXES for place in places)
+        advice = "name any with unusual suffixes one by one" if searched else "list at least one"
+        raise VcdError(f"no video files in {', '.join(places) or 'the input'}; {advice}")
     shown: dict[str, Input] = {}
     for video in found.values():
         if shown.setdefault(video.id, video) is not video:

@@ -20,6 +20,8 @@ VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
 def as_place(entry: PathLike) -> str:
     if "\0" in (text := os.fsdecode(entry)):
         raise VcdError("a path cannot hold a zero byte; give the content of a video as bytes")
+    if not (is_url(text) or _can_be_spelt(text)):
+        raise VcdError(f"the path {text!a} has letters that this locale lacks; set PYTHONUTF8=1")
     if os.path.lexists(text):
         return str(text)
     if local := re.match(r"(?:file|local)://(?:localhost(?=/))?(.*)", text, re.IGNORECASE):
@@ -55,3 +57,11 @@ def suffix_of(place: str) -> str:
 def missing(place: str) -> VcdError:
     where = "" if isinstance(place, Url) or Path(place).is_absolute() else " and the working directory"
     return VcdError(f"no such file or folder: {place}; check the spelling{where}")
+
+
+def _can_be_spelt(path: str) -> bool:
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        return False
+    return True
