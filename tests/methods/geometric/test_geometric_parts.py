@@ -12,6 +12,7 @@ from vcd_torch.methods.geometric.copies import Copy, settle_copies
 from vcd_torch.methods.geometric.judging import score
 from vcd_torch.methods.geometric.lines import Run
 from vcd_torch.methods.geometric.registration import register
+from vcd_torch.methods.geometric.shortlist import Shortlist
 from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.methods.geometric.warps import Warp, orientation, regions
 from vcd_torch.results import Region
@@ -115,3 +116,18 @@ def test_pieces_are_joined_and_rivals_dropped(pieces, expected):
 @given(st.floats(-10, 1e5), st.floats(0, 100))
 def test_scores_rise_from_0_to_1(evidence, more):
     assert 0 <= score(evidence) <= score(evidence + more) + 1e-12 <= 1 + 1e-12
+
+
+def test_the_shortlist_has_room_for_an_inset_among_many_videos_of_its_surroundings():
+    crowd, corner, middle = 40, [-0.9, -0.9], [0.0, 0.0]
+    votes = {
+        "video": torch.arange(crowd + 1),
+        "weight": torch.tensor([100.0] * crowd + [10.0]),
+        "query_time": torch.zeros(crowd + 1),
+        "query_position": torch.tensor([corner] * crowd + [middle]),
+    }
+    everyone = torch.ones(crowd + 1)
+    shortlist = Shortlist(everyone > 0, torch.arange(crowd + 1), everyone, 1.0, 0, range(crowd + 1, crowd + 1))
+    _, chosen = shortlist.choose(votes, [])
+    assert crowd in chosen
+    assert len(chosen) < crowd / 2

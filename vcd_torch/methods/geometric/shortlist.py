@@ -25,6 +25,7 @@ MOST_POSTINGS = 2048
 _CELL_SECONDS = 2
 _BEHIND = 0.3
 _STRONGEST, _BEST_RANKED = 8, 2
+_PLACES = 3
 _HUNCHES = 3
 
 
@@ -73,11 +74,13 @@ class Shortlist:
         """The votes for the chosen references, and those references in the order in which to verify them."""
         videos, voter = votes["video"].unique(return_inverse=True)
         cell = (votes["query_time"] / _CELL_SECONDS).long()
-        weights = votes["weight"].new_zeros(len(videos), int(cell.max()) + 1)
-        weights.index_put_((voter, cell), votes["weight"], accumulate=True)
-        videos, weights = videos.cpu(), weights.cpu()
+        x, y = ((votes["query_position"] + 1) * (_PLACES / 2)).long().clamp(0, _PLACES - 1).unbind(1)
+        by_place = votes["weight"].new_zeros(len(videos), int(cell.max()) + 1, _PLACES**2)
+        by_place.index_put_((voter, cell, y * _PLACES + x), votes["weight"], accumulate=True)
+        videos, by_place = videos.cpu(), by_place.cpu()
         forced = torch.isin(videos, torch.tensor([*known, *self.always], dtype=torch.long))
-        weights *= (self.allowed[videos] & (videos < self.always.start))[:, None]
+        by_place *= (self.allowed[videos] & (videos < self.always.start))[:, None, None]
+        weights = by_place.sum(2)
 
         durations = self.durations[videos]
         alike_in_length = durations.clamp_max(self.query_duration) / durations.clamp_min(self.query_duration)
@@ -88,6 +91,9 @@ class Shortlist:
             best = merit.topk(min(count, len(videos)), dim=0)
             chosen[best.indices[best.values > 0]] = True
 
+        # An inset has fewer votes than the many videos that show its surroundings, except where it lies.
+        leading = by_place.flatten(1).max(0)
+        chosen[leading.indices[leading.values > 2 * LEAST_STRENGTH]] = True
         totals = merits[0].sum(1), merits[1].amax(1), merits[2].sum(1)
         orders = [videos[chosen][total[chosen].argsort(descending=True, stable=True)].tolist() for total in totals]
         kept = chosen.to(voter.device)[voter]
