@@ -1,5 +1,7 @@
 """The tensor side of the library: the points of frames, and the fingerprints of videos."""
 
+from __future__ import annotations  # or help() spells out every type that a video may have
+
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace

@@ -1,10 +1,13 @@
 """The jobs that need no index."""
 
+from __future__ import annotations  # or help() spells out every type that a video may have
+
 from pathlib import Path
 from typing import Unpack
 
+from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
-from vcd_torch.api.options import FiltersAndOptions, Options, resolve_both, resolve_options
+from vcd_torch.api.options import FiltersAndOptions, Options, check_keywords, resolve_both, resolve_options
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Matches, Outcome
 from vcd_torch.sources.discovery import find_videos
@@ -13,7 +16,16 @@ from vcd_torch.sources.inputs import PathLike, Videos
 
 @plain_modes()
 def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOptions]) -> Matches:
-    """Find the stretches of `queries` that were copied from `references`, without keeping an index."""
+    """Find the stretches of `queries` that were copied from `references`, without keeping an index.
+
+    Each side is a file, folder, pattern, URL, manifest or video in memory; a list of those; or a mapping from ids to
+    videos. A video that cannot be read is left out, and listed in the result's `skipped`.
+
+    Filters: `min_duration` in seconds, `min_coverage` from 0 to 1, and `ignore`, which takes videos such as intros.
+    Options: `method`, `config`, `codebook`, `device`, `decoder`, `workers`, `ray` and `progress`.
+    """
+    if isinstance(references, Index):
+        raise VcdError("compare takes videos, not an Index; call index.search(queries)")
     controls, setup = resolve_both(options)
     query_inputs, reference_inputs = find_videos(queries), find_videos(references)
     from vcd_torch.jobs.searching import describe_library, search_files
@@ -27,6 +39,7 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
 @plain_modes()
 def train(videos: Videos, output: PathLike, **options: Unpack[Options]) -> Outcome:
     """Learn a codebook from videos and write it to `output`, a safetensors file."""
+    check_keywords(options, Options)
     setup = resolve_options(**options)
     inputs, output = find_videos(videos), Path(output)
     if output.suffix != ".safetensors" or not output.parent.is_dir():

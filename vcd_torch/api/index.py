@@ -1,5 +1,7 @@
 """A library of reference videos that is kept between calls."""
 
+from __future__ import annotations  # or help() spells out every type that a video may have
+
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from vcd_torch.api.modes import plain_modes
-from vcd_torch.api.options import Filters, Options, resolve_filters, resolve_options
+from vcd_torch.api.options import Filters, Options, check_keywords, resolve_filters, resolve_options
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue
 from vcd_torch.index.folder import FolderStore
@@ -36,9 +38,15 @@ class IndexInfo:
     def seconds(self) -> float:
         return sum(video.duration for video in self.videos)
 
+    def __repr__(self) -> str:
+        held = f"{len(self.videos):,} videos, {self.seconds:,.0f} s, {self.size_bytes:,} bytes"
+        return f"<IndexInfo: {held}, method {self.method}, settings {self.settings}, format {self.format}>"
+
 
 class Index:
     """A library of reference videos, kept in a folder or, without one, in memory. Several threads may use it.
+
+    Options: `method`, `config`, `codebook`, `device`, `decoder`, `workers`, `ray` and `progress`.
 
     >>> library = Index("library")
     >>> library.add("originals/")
@@ -46,10 +54,14 @@ class Index:
     """
 
     def __init__(self, folder: PathLike | None = None, **options: Unpack[Options]) -> None:
+        check_keywords(options, Options)
         self.folder = None if folder is None else Path(folder)
         self.store: Store = MemoryStore() if self.folder is None else FolderStore(self.folder)
         self._setup = resolve_options(**options)
         self._kept_job: Job | None = None
+
+    def __repr__(self) -> str:
+        return "Index()" if self.folder is None else f"Index({str(self.folder)!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept_job": None}
@@ -67,7 +79,11 @@ class Index:
 
     @plain_modes()
     def search(self, videos: Videos, **filters: Unpack[Filters]) -> Matches:
-        """Find the stretches of these videos that were copied from stored ones."""
+        """Find the stretches of these videos that were copied from stored ones.
+
+        Filters: `min_duration` in seconds, `min_coverage` from 0 to 1, and `ignore`, which takes videos such as intros.
+        """
+        check_keywords(filters, Filters)
         inputs, controls = find_videos(videos), resolve_filters(**filters)
         job = self._job()
         from vcd_torch.jobs.searching import search_files
@@ -94,7 +110,7 @@ class Index:
         return sorted(removed)
 
     @plain_modes()
-    def merge(self, others: "Index | PathLike | Iterable[Index | PathLike]") -> Additions:
+    def merge(self, others: Index | PathLike | Iterable[Index | PathLike]) -> Additions:
         """Copy in the videos of other indexes, without decoding. This index is created if need be.
 
         All must have the same method, settings and codebook. Of videos with one id, the last given is kept.
@@ -122,6 +138,7 @@ class Index:
         return self.store.repair()
 
     def info(self) -> IndexInfo:
+        """The stored videos, their `seconds`, and the method and settings that describe them."""
         if self.folder is None and not self.store.exists():
             fresh = Index()  # this one stays free to take another's recipe in a merge
             fresh._setup = self._setup
@@ -131,7 +148,7 @@ class Index:
             version, recipe, videos = catalogue.format(), catalogue.recipe(), catalogue.videos()
         return IndexInfo(version, recipe.method, recipe.settings, self.store.size_bytes(), videos)
 
-    def _job(self, create: bool = False) -> "Job":
+    def _job(self, create: bool = False) -> Job:
         """Kept, since its method has the codebook on the device."""
         # A wrong folder shows before torch is imported.
         recipe = None if create and not self.store.exists() else self.store.recipe()

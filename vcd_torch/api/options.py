@@ -1,8 +1,11 @@
 """The keyword arguments that the public functions share."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import NamedTuple, TypedDict
 
 from vcd_torch.config import Config, ConfigLike, load_config
+from vcd_torch.errors import VcdError
 from vcd_torch.jobs.controls import Controls
 from vcd_torch.methods import check_method_name
 from vcd_torch.options import DecoderName, Runtime
@@ -45,6 +48,25 @@ class Setup(NamedTuple):
     progress: Progress | None
 
 
+def check_keywords(given: Iterable[str], kind: type) -> None:
+    """Python's own error would name a function in here, and none of the keywords that there are."""
+    known = list(kind.__annotations__)
+    for name in given:
+        if name in known:
+            continue
+        if name in Options.__annotations__:
+            advice = f"give it to the index, as Index(folder, {name}=...)"
+        elif name in Filters.__annotations__:
+            advice = "it is a filter of `compare`, `dedup` and `Index.search`"
+        elif name in ("min_score", "threshold"):
+            advice = 'the least score is a setting, as config={"search": {"min_score": 0.9}}'
+        elif close := get_close_matches(name, known, 1, cutoff=0.7):
+            advice = f"did you mean {close[0]!r}?"
+        else:
+            advice = f"the options here are {', '.join(known)}"
+        raise TypeError(f"unexpected keyword argument {name!r}; {advice}")
+
+
 def resolve_options(
     method: str | None = None,
     config: ConfigLike = None,
@@ -55,6 +77,8 @@ def resolve_options(
     ray: str | bool | None = None,
     progress: Progress | None = None,
 ) -> Setup:
+    if (progress and not hasattr(progress, "started")) or isinstance(progress, type):
+        raise VcdError(f"progress takes an instance of your subclass of vcd_torch.Progress, not {progress!r}")
     chosen = load_config(config, method, codebook)
     if chosen.method is not None:
         check_method_name(chosen.method)
@@ -68,6 +92,7 @@ def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore
 
 
 def resolve_both(given: FiltersAndOptions) -> tuple[Controls, Setup]:
+    check_keywords(given, FiltersAndOptions)
     filters: dict = {name: value for name, value in given.items() if name in Filters.__annotations__}
     options: dict = {name: value for name, value in given.items() if name not in filters}
     return resolve_filters(**filters), resolve_options(**options)

@@ -6,6 +6,8 @@ from typing import NamedTuple, overload
 
 from vcd_torch.results.outcomes import Outcome, Video
 
+_LISTED = 10
+
 
 class Region(NamedTuple):
     """A box in shares of the displayed frame's width and height, from its top left corner."""
@@ -76,6 +78,11 @@ class Match(Segment):
     query_coverage: float
     ref_coverage: float
     """The share of each video's duration that this match spans."""
+
+    def __str__(self) -> str:
+        query = f"{self.query_id!r} {self.query_start:.1f}-{self.query_end:.1f} s"
+        reference = f"{self.ref_id!r} {self.ref_start:.1f}-{self.ref_end:.1f} s"
+        return ", ".join([f"{query} copies {reference}", f"score {self.score:.2f}", *self.edits()])
 
     @classmethod
     def of_whole(cls, query: Video, reference: Video) -> "Match":
@@ -161,6 +168,18 @@ class Matches(Outcome, Sequence[Match]):
 
     def __len__(self) -> int:
         return len(self.matches)
+
+    def __repr__(self) -> str:
+        """Short however many there are, since a notebook shows it unasked."""
+        lines = [f"<Matches: {len(self):,} found, {len(self.skipped):,} skipped, {len(self.damaged):,} damaged>"]
+        for entries in (
+            self.matches,
+            [f"skipped {problem.path!r}: {problem.reason}" for problem in self.skipped],
+        ):
+            lines += map(str, entries[:_LISTED])
+            if len(entries) > _LISTED:
+                lines.append(f"and {len(entries) - _LISTED:,} more")
+        return "\n  ".join(lines)
 
     def summary(self) -> list[PairSummary]:
         """One row for each pair of videos."""

@@ -46,3 +46,7 @@ class Additions(Outcome):
     added: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     moved: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        kinds = ("added", "unchanged", "moved", "skipped", "damaged")
+        return f"<Additions: {', '.join(f'{len(getattr(self, kind)):,} {kind}' for kind in kinds)}>"
