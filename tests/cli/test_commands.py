@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,20 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.footage import clip, write_video
-from vcd_torch.cli import main
 from vcd_torch.config import load_config
 from vcd_torch.methods.recipes import build_method, new_recipe
-
-
-@pytest.fixture
-def vcd(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["vcd", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +50,7 @@ def test_the_main_job(vcd):
 
 def test_a_skipped_file_gets_one_line_and_sets_the_status(vcd):
     Path("originals/bad.mp4").touch()
-    status, output, messages = vcd("compare", "copy.mp4", "originals", "--format", "json")
+    status, output, messages = vcd("compare", "copy.mp4", "originals", "--json")
     assert (status, messages.splitlines()[0]) == (3, "skipped originals/bad.mp4: the file is empty")
     document = json.loads(output)
     assert document["skipped"] == [{"path": "originals/bad.mp4", "reason": "the file is empty"}]
@@ -97,8 +86,47 @@ def test_results_are_never_written_over_a_video(vcd, target):
     assert Path("copy.mp4").read_bytes() == Path("bare").read_bytes() == video
 
 
+def test_duplicates_are_cleared_out_as_the_manual_says(vcd):
+    copies = [Path("originals", name) for name in ('-b "1" 🎉.mp4', "c\\ $HOME .mp4")]
+    for copy in copies:
+        shutil.copy("originals/a.mp4", copy)
+    assert vcd("dedup", "originals", "--format", "paths", "-o", "duplicates.txt", "--workers", "0")[0] == 0
+    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    subprocess.run(["sh", "-c", re.search(r"```sh\n(while.*?)```", manual, re.DOTALL)[1]], check=True)
+    assert (len(list(Path("originals").iterdir())), len(list(Path("aside").rglob("*.mp4")))) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("dedup --against originals copy.mp4", "give the videos first"),
+        ("compare copy.mp4 copy.mp4 originals", "a pattern in quotes"),
+        ("info library", "Example: vcd info --index library"),
+        ("compare copy.mp4 originals -o found.html", "--output writes no .html"),
+        ("compare copy.mp4 originals -o found.XLSX", "--output writes no .xlsx"),
+        ("compare copy.mp4 originals --json -f csv", "contradicts"),
+        ("compare copy.mp4 originals --summary -f paths", "has no summary"),
+    ],
+)
+def test_wrong_usage_says_what_would_be_right(vcd, line, advice):
+    code, output, messages = vcd(*line.split())
+    assert (code, output, advice in messages) == (2, "", True)
+
+
+def test_an_index_in_the_place_of_videos_is_called_one(vcd):
+    vcd("index", "originals", "--index", "library", "--workers", "0")
+    for line in ("search library --index originals", "compare copy.mp4 library"):
+        status, _, messages = vcd(*line.split())
+        assert (status, "`vcd search VIDEOS --index library`" in messages) == (1, True)
+
+
+def test_help_shows_no_value_for_a_flag(vcd):
+    assert re.search(r"--summary +One row", vcd("search", "--help")[1])
+
+
 def test_the_demo_finds_what_it_says_it_made(vcd):
-    status, table, _ = vcd("demo")
+    status, table, messages = vcd("demo", "--keep", "my demo")
+    assert "vcd compare 'my demo/repost.mp4' 'my demo/originals' --report" in messages
     bikes, bunny = table.splitlines()[1:]
     assert status == 0
     assert all(word in bikes for word in ("bikes.mp4", "speed 1.5", "mirrored", "cropped"))

@@ -8,7 +8,7 @@ import sys
 
 from vcd_torch.errors import VcdError
 
-EXIT_INTERRUPTED = 130
+EXIT_USAGE, EXIT_INTERRUPTED = 2, 130
 
 
 def main() -> None:
@@ -40,12 +40,16 @@ def _run() -> None:
     # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    from vcd_torch.cli.app import app
+    from vcd_torch.cli.app import app, usage_advice
     from vcd_torch.cli.options import spelled_out
     from vcd_torch.cli.terminal import say
 
     try:
         app(spelled_out(sys.argv[1:]), prog_name="vcd")
+    except SystemExit as stop:
+        for line in usage_advice(sys.argv[1]) if stop.code == EXIT_USAGE and sys.argv[1:] else []:
+            say(line)
+        raise
     except VcdError as error:
         say(f"error: {error}")
         sys.exit(1)

@@ -32,6 +32,17 @@ _COMMANDS: dict[str, Any] = {
 for _example, _command in _COMMANDS.items():
     app.command(_example.split()[0], epilog=f"Example: vcd {_example}")(with_groups(_command))
 
+_PITFALLS = {
+    "compare": "For several videos on a side, give a folder, or a pattern in quotes.",
+    "dedup": "--against takes all paths up to the next option, so give the videos first.",
+}
+
+
+def usage_advice(name: str) -> list[str]:
+    """What follows Typer's complaint, which says what is wrong but not what would be right."""
+    examples = [f"Example: vcd {example}" for example in _COMMANDS if example.split()[0] == name]
+    return [*examples, _PITFALLS[name]] if name in _PITFALLS else examples
+
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -43,6 +54,8 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _common(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    _: Annotated[
+        bool, typer.Option("--version", metavar="", callback=_show_version, help="Print the version.")
+    ] = False,
 ) -> None:
     pass

@@ -1,5 +1,7 @@
 """The commands that find copies."""
 
+import os
+import shlex
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +14,9 @@ from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
 from vcd_torch.cli.output import Destination
 from vcd_torch.cli.terminal import TerminalProgress, say
+from vcd_torch.errors import VcdError
+from vcd_torch.index.database import CATALOGUE_NAME
+from vcd_torch.sources.discovery import find_videos
 
 
 def search(
@@ -23,6 +28,7 @@ def search(
     ray: o.Ray = None,
 ) -> None:
     """Find the parts of videos that were copied from those in an index."""
+    _refuse_indexes(*videos)
     with TerminalProgress() as progress:
         index = Index(folder, **setup.options(ray=ray, progress=progress))
         result = index.search(videos, **filtering.filters())
@@ -30,14 +36,18 @@ def search(
 
 
 def compare(
-    query: Annotated[str, typer.Argument(help="The suspected copy: a file, folder, URL or manifest.")],
-    reference: Annotated[str, typer.Argument(help="The original, likewise.")],
+    query: Annotated[
+        str,
+        typer.Argument(metavar="QUERY", help="The suspected copy: a file, folder, quoted pattern, URL or manifest."),
+    ],
+    reference: Annotated[str, typer.Argument(metavar="REFERENCE", help="The original, likewise.")],
     destination: Destination,
     filtering: o.Filtering,
     setup: o.Setup,
     codebook: o.Codebook = None,
 ) -> None:
     """Find the parts of QUERY that were copied from REFERENCE, without an index."""
+    _refuse_indexes(query, reference)
     with TerminalProgress() as progress:
         options = setup.options(codebook=codebook, progress=progress)
         result = functions.compare(query, reference, **filtering.filters(), **options)
@@ -82,3 +92,16 @@ def demo(
         replace(match, query_id=Path(match.query_id).name, ref_id=Path(match.ref_id).name) for match in result
     ]
     Destination().deliver(result)
+    if keep:
+        say(f"For pictures, run: vcd compare {shlex.join(map(str, (repost, originals)))} --report found.html")
+
+
+def _refuse_indexes(*paths: str) -> None:
+    """An index in the place of videos would only be called a folder without any."""
+    for path in paths:
+        if os.path.isfile(Path(path, CATALOGUE_NAME)):  # noqa: PTH113 - it never raises
+            try:
+                find_videos(path)
+            except VcdError:
+                search = f"vcd search VIDEOS --index {shlex.quote(path)}"
+                raise VcdError(f"{path} is an index, not a folder of videos; use it as `{search}`") from None

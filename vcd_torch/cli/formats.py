@@ -1,16 +1,18 @@
-"""Writes results as a table, CSV, JSON, Parquet or the predictions file of the Video Similarity Challenge."""
+"""Writes results as a table, CSV, JSON, Parquet, paths or the predictions file of the Video Similarity Challenge."""
 
 import csv
 import io
 import json
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from vcd_torch.api.records import Rows, as_arrow, as_document, as_rows, as_vsc_rows
 from vcd_torch.cli.tables import as_tables
+from vcd_torch.errors import VcdError
 from vcd_torch.files import reads_as_formula, whole_or_absent
-from vcd_torch.results import Duplicates, Matches
+from vcd_torch.results import Duplicates, Matches, Video
 
 
 class Format(StrEnum):
@@ -19,11 +21,15 @@ class Format(StrEnum):
     json = "json"
     vsc = "vsc"
     parquet = "parquet"
+    paths = "paths"
 
 
 def write_text(result: Matches | Duplicates, form: Format, summary: bool, to_terminal: bool = False) -> str:
     if form is Format.table:
         return as_tables(result, summary, to_terminal)
+    if form is Format.paths:
+        ids = result.removable if isinstance(result, Duplicates) else [match.query_id for match in result]
+        return "".join(f"{_path(result.videos[name])}\n" for name in dict.fromkeys(ids))
     if form is Format.json:
         return json.dumps(as_document(result, summary), indent=1) + "\n"
     # With ./ in front, a name is the same path and no formula.
@@ -35,6 +41,14 @@ def write_parquet(result: Matches | Duplicates, summary: bool, path: Path) -> No
 
     with whole_or_absent(path) as partial, partial.open("wb") as file:
         pyarrow.parquet.write_table(as_arrow(as_rows(result, summary)), file)
+
+
+def _path(video: Video) -> str:
+    """Scripts delete by it: so it is absolute, names a link and not its target, and is never an id from a manifest."""
+    path = str(Path(video.id).absolute()) if os.path.realpath(video.id) == video.location else video.location
+    if path.splitlines() != [path]:
+        raise VcdError(f"the name {path} has a line break, and would be read as two; rename it, or use json")
+    return path
 
 
 def _csv(table: Rows, guard: str) -> str:

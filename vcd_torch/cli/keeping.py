@@ -64,7 +64,7 @@ def info(
 
 
 def merge(
-    others: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The indexes to copy from.")],
+    others: Annotated[list[Path], typer.Argument(metavar="DIR", help="The indexes to copy from.")],
     folder: o.IndexFolder,
 ) -> None:
     """Copy the videos of other indexes into one, creating it if need be. The others are not changed."""
@@ -73,7 +73,7 @@ def merge(
 
 
 def remove(
-    videos: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, URLs or your own ids.")],
+    videos: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders, URLs or your own ids.")],
     folder: o.IndexFolder,
 ) -> None:
     """Take videos out of an index. The files themselves are not touched, and need not exist."""

@@ -24,14 +24,15 @@ class DecoderChoice(StrEnum):
 
 
 def option(names: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
-    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel)
+    # Without a metavar, Typer shows a flag as if it took a <bool>.
+    return typer.Option(*names.split(), metavar=metavar or "", help=text, rich_help_panel=panel)
 
 
 _METHOD, _HARDWARE, _FILTERS = "Method", "Hardware", "What counts as a copy"
 _SEVERAL_PATHS = ("--against", "--ignore")
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/]+:\d+")
 
-Videos = Annotated[list[str], typer.Argument(metavar="PATH...", help="Video files, folders, URLs or manifests.")]
+Videos = Annotated[list[str], typer.Argument(metavar="PATH", help="Video files, folders, URLs or manifests.")]
 IndexFolder = Annotated[Path, option("--index -i", "DIR", "The folder that holds the index.")]
 Codebook = Annotated[Path | None, option("--codebook", "FILE", "A codebook made by `vcd train`.", _METHOD)]
 Device = Annotated[str, option("--device", "NAME", "auto, cpu, cuda or cuda:N.", _HARDWARE)]
@@ -51,7 +52,8 @@ class Setup:
     config: Annotated[Path | None, option("--config", "FILE", "Settings, in TOML.", _METHOD)] = None
     device: Device = "auto"
     decoder: Annotated[
-        DecoderChoice, option("--decoder", None, "Files that another would misread go to PyAV.", _HARDWARE)
+        DecoderChoice,
+        option("--decoder", "NAME", f"{', '.join(DecoderChoice)}. Files that one would misread go to PyAV.", _HARDWARE),
     ] = DecoderChoice.auto
     workers: Annotated[
         int | None,

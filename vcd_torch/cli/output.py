@@ -19,15 +19,21 @@ from vcd_torch.results import Duplicates, Matches, Outcome
 
 EXIT_SKIPPED, EXIT_FOUND = 3, 4
 _OUTPUT = "Output"
+_FORMATS = (
+    "table, csv, json, vsc, parquet, or paths: the queries with a copy, or the files that dedup says can go. "
+    "The default is a table, or what --output's name implies."
+)
+_IMPLIED = {".csv": Format.csv, ".json": Format.json, ".parquet": Format.parquet}
+# A table under one of these names would pass for what it is not.
+_NOT_WRITTEN = (".html", ".htm", ".xlsx", ".xls", ".ods", ".tsv", ".jsonl", ".xml", ".pdf")
 
 
 @dataclass
 class Destination:
     """Checked when it is made, so that a mistake does not cost the whole search."""
 
-    form: Annotated[
-        Format | None, option("--format -f", None, "The default is a table, or what --output's name implies.", _OUTPUT)
-    ] = None
+    form: Annotated[Format | None, option("--format -f", "NAME", _FORMATS, _OUTPUT)] = None
+    as_json: Annotated[bool, option("--json", None, "Short for --format json.", _OUTPUT)] = False
     path: Annotated[Path | None, option("--output -o", "FILE", "In place of standard output.", _OUTPUT)] = None
     summary: Annotated[bool, option("--summary", None, "One row for each pair of videos.", _OUTPUT)] = False
     report: Annotated[Path | None, option("--report", "FILE.html", "Also write a page with pictures.", _OUTPUT)] = None
@@ -38,10 +44,16 @@ class Destination:
             check_output(path)
         if self.path and self.report and self.path.resolve() == self.report.resolve():
             raise typer.BadParameter("--output and --report name the same file")
-        implied = {".csv": Format.csv, ".json": Format.json, ".parquet": Format.parquet}
-        self.form = self.form or implied.get(self.path.suffix.lower() if self.path else "")
-        if self.form is Format.vsc and self.summary:
-            raise typer.BadParameter("the vsc format has no summary; use csv")
+        if self.as_json and self.form not in (None, Format.json):
+            raise typer.BadParameter(f"--json contradicts --format {self.form}; give one of them")
+        suffix = self.path.suffix.lower() if self.path else ""
+        self.form = Format.json if self.as_json else self.form or _IMPLIED.get(suffix)
+        if self.form is None and suffix in _NOT_WRITTEN:
+            raise typer.BadParameter(
+                f"--output writes no {suffix}; name a .csv, .json or .parquet file, or for a page use --report"
+            )
+        if self.form in (Format.vsc, Format.paths) and self.summary:
+            raise typer.BadParameter(f"the {self.form} format has no summary; use csv")
         if self.form is Format.parquet and not self.path:
             raise typer.BadParameter("the parquet format needs --output FILE")
         if self.form is Format.parquet and not find_spec("pyarrow"):

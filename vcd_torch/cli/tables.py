@@ -1,11 +1,12 @@
 """Results for people to read in a terminal."""
 
-import io
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 
 from vcd_torch.cli.terminal import count, printable
 from vcd_torch.results import Duplicates, Match, Matches, Relation, summarise
@@ -14,18 +15,43 @@ _LISTED_APPEARANCES = 5
 _NO_SOUND = "Only pictures were compared, not sound."
 
 
+class Table(NamedTuple):
+    titles: Sequence[str]
+    rows: Iterable[Sequence[str]]
+
+
 def as_tables(result: Matches | Duplicates, summary: bool, to_terminal: bool) -> str:
     parts: Iterable[Table | str]
     if isinstance(result, Duplicates):
         parts = [_pairs(result.matches), _NO_SOUND] if summary and result else _findings(result)
     else:
         parts = ["No copies found." if not result else (_pairs if summary else _matches)(result.matches)]
-    # Into a file or a pipe, each row stays on one line.
-    width, text = None if to_terminal else 10_000, io.StringIO()
-    console = Console(file=text, width=width, force_terminal=to_terminal, markup=False, emoji=False, highlight=False)
-    for part in parts:
-        console.print(part)
-    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+    terminal = Console() if to_terminal else None
+    return "".join(
+        f"{line}\n" for part in parts for line in ([part] if isinstance(part, str) else _lines(part, terminal))
+    )
+
+
+def _lines(table: Table, terminal: Console | None) -> list[str]:
+    """Into a file or a pipe, each row is one line. No name is ever split, so that it can be read and copied."""
+    rows = [table.titles, *table.rows]
+    lines, heading = _aligned(rows), 1
+    if terminal and max(map(cell_len, lines)) > terminal.width:
+        # The first column becomes a line above its rows.
+        lines, heading = [], 2
+        for first, below in groupby(zip(rows, _aligned([row[1:] for row in rows]), strict=True), lambda r: r[0][0]):
+            lines += [first] * bool(first) + [f"    {line}" for _, line in below]
+    if terminal:
+        with terminal.capture() as bold:
+            terminal.out(*lines[:heading], sep="\n", end="", style="bold", highlight=False)
+        lines[:heading] = [bold.get()]
+    return lines
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    padded = ((cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)) for row in rows)
+    return ["  ".join(cells).rstrip() for cells in padded]
 
 
 def _matches(matches: Sequence[Match]) -> Table:
@@ -37,7 +63,7 @@ def _matches(matches: Sequence[Match]) -> Table:
         ]
         for match in matches
     )
-    return _table(("Query", "Time", "Reference", "Time", "Score", "Edits"), rows)
+    return Table(("Query", "Time", "Reference", "Time", "Score", "Edits"), rows)
 
 
 def _pairs(matches: Sequence[Match]) -> Table:
@@ -49,7 +75,7 @@ def _pairs(matches: Sequence[Match]) -> Table:
         ]
         for pair in summarise(matches)
     )
-    return _table(("Query", "Time", "Reference", "Time", "Score", "Matches"), rows)
+    return Table(("Query", "Time", "Reference", "Time", "Score", "Matches"), rows)
 
 
 def _findings(result: Duplicates) -> Iterator[Table | str]:
@@ -59,33 +85,32 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
             for group in result.groups
             for at, duplicate in enumerate(group.duplicates)
         )
-        yield from (_table(("Keep", "Duplicate", "Why it can go"), rows), "")
+        yield from (Table(("Keep", "Duplicate", "Why it can go"), rows), "")
     if result.contained:
         yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained), "")
     if result.derived:
         yield from (_relations(("Derived work", "From", "Time", "Difference"), result.derived), "")
     for part in result.shared:
         shown = [[_short(video), _span(start, end)] for video, start, end in part.appearances[:_LISTED_APPEARANCES]]
-        yield _table((f"One {part.kind} in {count(len(part.appearances), 'place')}", "Time"), shown)
+        yield Table((f"One {part.kind} in {count(len(part.appearances), 'place')}", "Time"), shown)
         if more := len(part.appearances) - len(shown):
             yield f"and {more:,} more, which csv and json list"
         yield ""
     freed = sum(result.videos[duplicate].size for duplicate in result.removable) / 1e6
     total = count(len(result.removable), "duplicate") + f" ({freed:,.1f} MB)" if result.groups else "No duplicates"
-    yield f"{total} among {count(len(result.videos), 'video')}. {_NO_SOUND} No file was changed."
+    # These are leaks too, and set the exit status of --fail-on-copy.
+    kinds = {
+        "contained clip": len(result.contained),
+        "derived work": len(result.derived),
+        "shared part": len(result.shared),
+    }
+    others = ", ".join(count(number, kind) for kind, number in kinds.items() if number)
+    among = f"{total} among {count(len(result.videos), 'video')}{others and f'; also found: {others}'}"
+    yield f"{among}. {_NO_SOUND} No file was changed."
 
 
 def _relations(titles: Sequence[str], relations: Sequence[Relation]) -> Table:
-    return _table(titles, ([_short(r.video), _short(r.source), _span(r.start, r.end), r.detail] for r in relations))
-
-
-def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for title in titles:
-        table.add_column(title, overflow="fold", no_wrap=title in ("Time", "Score"))
-    for row in rows:
-        table.add_row(*row)
-    return table
+    return Table(titles, ([_short(r.video), _short(r.source), _span(r.start, r.end), r.detail] for r in relations))
 
 
 def _short(name: str) -> str:

@@ -1,6 +1,7 @@
 """Messages and progress bars, on standard error."""
 
 import time
+import unicodedata
 from datetime import timedelta
 
 from rich import progress as bars
@@ -14,7 +15,12 @@ _console = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 def printable(text: str) -> str:
     """Escapes what a terminal would act on, or cannot show."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if char.isprintable() or _spaces_or_joins(char) else ascii(char)[1:-1] for char in text)
+
+
+def _spaces_or_joins(char: str) -> bool:
+    """macOS names screen recordings with a narrow space, and emoji and Persian are written with joiners."""
+    return unicodedata.category(char) == "Zs" or char in "\u200c\u200d"
 
 
 def say(message: str) -> None:
