@@ -12,7 +12,8 @@ from vcd_torch.video.decoding.clock import Clock
 from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import plain_frame_times
 from vcd_torch.video.decoding.reading import read_video
-from vcd_torch.video.decoding.tails import has_plain_units, without_tails
+from vcd_torch.video.decoding.tails import without_tails
+from vcd_torch.video.decoding.units import has_plain_units
 from vcd_torch.video.frames import View
 
 VIEW = View(5, 64 * 36)
@@ -91,6 +92,32 @@ def test_threads_change_no_pixel(tmp_path, codec, options):
     (pictures, last), (expected, _) = read(path, threads=3), read(path)
     assert np.array_equal(pictures, expected)
     assert (last.end, last.damage) == (pytest.approx(20), None)
+
+
+@pytest.mark.parametrize("repeated", [False, True], ids=["once", "at each keyframe"])
+def test_threads_follow_settings_that_change_where_files_were_joined(tmp_path, repeated):
+    film, parts = clip("bikes", 160, 90), []
+    for number, params in enumerate(("keyint=50:scenecut=0", "keyint=50:scenecut=0:cabac=0")):
+        params += ":repeat-headers=1" * repeated
+        parts.append(av.open(write_video(tmp_path / f"{number}.mp4", film, options={"x264-params": params})))
+    with av.open(tmp_path / "joined.mp4", "w") as joined, parts[0], parts[1]:
+        stream = joined.add_stream_from_template(parts[0].streams.video[0])
+        for number, part in enumerate(parts):
+            settings = settings_as_units(part.streams.video[0].codec_context.extradata)
+            for old in filter(lambda packet: packet.size, part.demux()):
+                packet, shift, settings = av.Packet(settings + bytes(old)), int(10 * number / old.time_base), b""
+                packet.pts, packet.dts, packet.time_base = old.pts + shift, old.dts + shift, old.time_base
+                packet.stream, packet.is_keyframe = stream, old.is_keyframe
+                joined.mux(packet)
+    pictures, last = read(tmp_path / "joined.mp4", threads=3)
+    assert last.damage is None
+    assert np.array_equal(pictures[50:100], read(tmp_path / "1.mp4")[0])
+
+
+def settings_as_units(header):
+    sequence = header[6 : 8 + int.from_bytes(header[6:8])]
+    rest = header[7 + len(sequence) :]
+    return b"\0\0" + sequence + b"\0\0" + rest[: 2 + int.from_bytes(rest[:2])]
 
 
 def test_a_frame_is_held_until_the_next_one(tmp_path):

@@ -6,9 +6,11 @@ FFmpeg's own threads hand over every frame, which for small frames costs more th
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 import av
+
+from vcd_torch.video.decoding.units import share_of_settings
 
 Packets = Iterable[tuple[av.Packet | None, bool]]
 """Each packet and whether its frame is wanted. `None` comes last, and drains the decoder."""
@@ -18,32 +20,33 @@ _SHORTEST, _LONGEST = 50, 400
 _MOST_THREADS = 4
 
 
-def can_split(stream: av.VideoStream) -> bool:
-    """Whether a fresh decoder can start at any keyframe, knowing only the file's header."""
-    container, decoder = stream.container.format.name, stream.codec_context
-    return decoder.name in ("h264", "hevc") and bool(decoder.extradata) and container.startswith(("mov", "matroska"))
-
-
 def decode_groups(
     first_decoder: av.VideoCodecContext,
     packets: Packets,
     decode: Callable[[av.VideoCodecContext, Packets], Iterator[av.VideoFrame]],
     threads: int,
 ) -> Iterator[av.VideoFrame]:
-    """The frames that `decode(first_decoder, packets)` gives."""
+    """The frames that `decode(first_decoder, packets)` gives, for a stream with plain units."""
     threads = min(threads, _MOST_THREADS)
     # Opening a decoder uses up its options.
     options, decoder = dict(first_decoder.options), first_decoder
     pending: deque[Future[list[av.VideoFrame]]] = deque()
     group: list[tuple[av.Packet | None, bool]] = []
     pairs = pairwise(chain(packets, [(None, True)]))
+    header_holds = True  # joined files bring new settings on the way, which a fresh decoder would not know
     with ThreadPoolExecutor(threads) as pool:
         for (packet, wanted), (following, _) in pairs:
-            if len(group) >= _SHORTEST and _opens_group(packet, following):
-                pending.append(pool.submit(list, decode(decoder, [*group, (None, True)])))
-                group, decoder = [], _decoder_like(first_decoder, options)
-                if len(pending) > threads + 1:
-                    yield from pending.popleft().result()
+            if packet is not None and packet.is_keyframe:
+                settings = share_of_settings(packet, first_decoder.name)
+                header_holds = header_holds and not settings
+                if (header_holds or settings == 1) and len(group) >= _SHORTEST and _is_closed(packet, following):
+                    frames = decode(decoder, [*group, (None, True)])
+                    if decoder is first_decoder:  # its first frame starts the clock, without which none is skipped
+                        yield from islice(frames, 1)
+                    pending.append(pool.submit(list, frames))
+                    group, decoder = [], _decoder_like(first_decoder, options)
+                    if len(pending) > threads + 1:
+                        yield from pending.popleft().result()
             group.append((packet, wanted))
             if len(group) > _LONGEST or (packet is not None and packet.has_sidedata("new_extradata")):
                 break  # one decoder does the rest
@@ -52,11 +55,11 @@ def decode_groups(
     yield from decode(decoder, chain(group, (entry for entry, _ in pairs)))
 
 
-def _opens_group(packet: av.Packet | None, following: av.Packet | None) -> bool:
-    """False also for a keyframe whose next frame is shown before it, and so leans on the group before."""
-    if packet is None or following is None or packet.pts is None or following.pts is None:
+def _is_closed(keyframe: av.Packet, following: av.Packet | None) -> bool:
+    """False if the next frame is shown before the keyframe, and so leans on the group before."""
+    if following is None or keyframe.pts is None or following.pts is None:
         return False
-    return packet.is_keyframe and following.pts > packet.pts
+    return following.pts > keyframe.pts
 
 
 def _decoder_like(model: av.VideoCodecContext, options: dict[str, str]) -> av.VideoCodecContext:
