@@ -33,10 +33,11 @@ def write_video(
         options = {"preset": "veryfast", "crf": "23"}
     with path.open("wb") as file, av.open(file, "w", format=format) as video:
         stream = video.add_stream(codec, rate, options=options)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.thread_count = pix_fmt, 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.thread_count = pix_fmt, 1
         if codec not in ("libx264", "libx265", "libsvtav1"):
-            stream.bit_rate = 1_000_000
+            encoder.bit_rate = 1_000_000
         if prepare:
             prepare(stream)
         for pixels in frames:

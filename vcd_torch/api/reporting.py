@@ -9,7 +9,7 @@ from vcd_torch.api.modes import plain_modes
 from vcd_torch.errors import VcdError
 from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Duplicates, Matches
-from vcd_torch.sources.discovery import VIDEO_SUFFIXES
+from vcd_torch.sources.places import VIDEO_SUFFIXES
 from vcd_torch.sources.inputs import PathLike
 
 

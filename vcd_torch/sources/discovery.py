@@ -9,7 +9,6 @@ from vcd_torch.errors import VcdError
 from vcd_torch.sources.held import is_held
 from vcd_torch.sources.inputs import Input, Videos
 from vcd_torch.sources.manifests import MANIFEST_SUFFIXES
-from vcd_torch.sources.places import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from vcd_torch.sources.places import as_place, file_at, is_folder, missing, suffix_of
 from vcd_torch.sources.urls import Url
 from vcd_torch.sources.walking import videos_at

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.copies import Pair
 from vcd_torch.files import reads_as_formula
-from vcd_torch.sources.discovery import VIDEO_SUFFIXES
+from vcd_torch.sources.places import VIDEO_SUFFIXES
 
 
 def common_pairs(pairs: Iterable[Pair], source: Path, *, numbered: bool, joined: bool) -> dict[Pair, Pair]:

@@ -14,12 +14,12 @@ from vcd_torch.passes.cluster.actor import Actor
 from vcd_torch.passes.cluster.joining import Send, gist, join, start_here
 from vcd_torch.passes.cluster.planning import Pool, plan_pool, shrinking_batches
 from vcd_torch.video.decoding.messages import private_output
+from vcd_torch.video.decoding.process import CRASHED
 
 # Enough to hide the cost of a block and of its shard, and little enough to lose with a node.
 _BATCH_BYTES = 32 << 20
 _MOST_BLOCKS = 50_000
 _FRUITLESS_ROUNDS = 2
-_CRASHED = "the decoder crashed"
 _DIED = json.dumps({"error": "its Ray worker died each time, perhaps for lack of memory; try fewer workers"})
 
 
@@ -44,7 +44,7 @@ def _run_pass(runtime: Runtime, assignment: str, inputs: list[str], sizes: list[
                 if "error" in reply:
                     raise VcdError(reply["error"])
                 # A worker that is shut down kills its decoder first, and may still get to reply.
-                if reply["number"] not in crashed and json.loads(reply["finished"]).get("error") == _CRASHED:
+                if reply["number"] not in crashed and json.loads(reply["finished"]).get("error") == CRASHED:
                     crashed.add(reply["number"])
                 elif waiting.pop(reply["number"], None):
                     send(**reply)

@@ -19,6 +19,7 @@ from vcd_torch.video.decoding.messages import ChunkHeader, Finished, Request, re
 from vcd_torch.video.frames import Chunk, Views
 
 STALL_SECONDS = 60
+CRASHED = "the decoder crashed"
 _WORKER = "vcd_torch.video.decoding.worker"
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from {} import main; main()"
 
@@ -47,7 +48,7 @@ class DecodingProcess:
             finished = reply
         except (EOFError, OSError, ValueError):
             stalled = (self._silent_seconds or 0) >= STALL_SECONDS
-            reason = f"reading stalled for {STALL_SECONDS} s" if stalled else "the decoder crashed"
+            reason = f"reading stalled for {STALL_SECONDS} s" if stalled else CRASHED
             raise UnreadableVideo(reason) from None
         finally:
             self._silent_seconds = None

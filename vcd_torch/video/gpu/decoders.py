@@ -76,8 +76,9 @@ def _write_trial_clip(path: Path) -> None:
     """Drifting waves, in a size that the hardware has to pad both ways."""
     with av.open(path, "w") as video:
         stream = video.add_stream("libx264", 24, options={"preset": "veryfast", "bf": "2", "b_strategy": "0"})
-        stream.height, stream.width, stream.thread_count = 180, 328, 1
-        y, x = np.mgrid[: stream.height, : stream.width]
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.thread_count = 180, 328, 1
+        y, x = np.mgrid[: encoder.height, : encoder.width]
         for number in range(24):
             waves = 128 + 120 * np.sin((x + 5 * number) / 17) * np.cos((y - 3 * number) / 13)
             video.mux(stream.encode(av.VideoFrame.from_ndarray(waves.astype(np.uint8), "gray")))
