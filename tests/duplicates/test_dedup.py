@@ -130,9 +130,33 @@ def test_the_file_with_a_sound_track_is_kept():
         stream.container.mux([*sound.encode(silence), *sound.encode()])
 
     write_video(Path("muted.mp4"), footage()[0])
-    write_video(Path("coarse.mp4"), resized(footage()[0], 128, 72), prepare=add_silence)
+    write_video(Path("newer.mp4"), footage()[0], prepare=add_silence)
     (group,) = vcd_torch.dedup(".").groups
     assert group.reasons == {"muted.mp4": "has no sound track"}
+
+
+def test_the_blocks_of_a_coarse_encoding_do_not_pass_for_detail():
+    frames = resized(footage()[0], 480, 270)
+    write_video(Path("original.mp4"), frames, options={"preset": "veryfast", "crf": "18"})
+    write_video(Path("blocky.mp4"), frames, options={"preset": "ultrafast", "crf": "32"})
+    assert vcd_torch.dedup(".", workers=0).removable == ["blocky.mp4"]
+
+
+@pytest.mark.parametrize("trait", ["HDR", "camera"])
+def test_what_only_the_phones_own_file_has_is_never_lost(trait):
+    def mark(stream):
+        if trait == "HDR":
+            stream.codec_context.color_trc = 18
+        else:
+            stream.container.metadata["make"] = "Apple"
+
+    frames = footage()[0]
+    write_video(Path("export.mp4"), frames, options={"crf": "18"})
+    write_video(Path("IMG.mov"), frames, prepare=mark)
+    write_video(Path("IMG_trimmed.mov"), frames[12:], prepare=mark)
+    assert trait in vcd_torch.dedup(["export.mp4", "IMG.mov"], workers=0).groups[0].reasons["export.mp4"]
+    result = vcd_torch.dedup(["export.mp4", "IMG_trimmed.mov"], workers=0)
+    assert (result.removable, trait in result.contained[0].detail) == ([], True)
 
 
 def test_links_count_once_and_identical_files_need_no_pictures():
@@ -163,6 +187,8 @@ def test_against_compares_across_the_sides_only_and_keeps_that_side():
     }
     result = dedup(videos, paths="set", against="set/test", index="kept")
     assert (groups(result), pairs(result.contained)) == ({"set/test/a": ["set/a"]}, [("set/test/c", "set/c")])
+    assert result.leaks == ["set/a", "set/c"]
+    assert repr(result).startswith("<Duplicates: 1 removable, 1 contained, 0 derived, 0 shared, 0 skipped")
     again = vcd_torch.dedup(["set/b", "set/b2"], index="kept", workers=0)
     assert (groups(again), sorted(again.videos)) == ({"set/b": ["set/b2"]}, ["set/b", "set/b2"])
 

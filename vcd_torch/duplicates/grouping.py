@@ -43,7 +43,7 @@ def form_groups(verdicts: Verdicts, why_keep: Reason) -> tuple[list[Group], list
     for verdict in filter(None, verdicts.values()):
         for kept, other in ((verdict.reference, verdict.query), (verdict.query, verdict.reference)):
             if reason := why_keep(kept, other):
-                better[other.video.id][kept.video.id] = kept.detail / max(other.detail, 1e-9), reason
+                better[other.video.id][kept.video.id] = kept.detail.steepness / other.detail.steepness, reason
 
     groups, missing = [], []
     for component in connected((copy, kept) for copy in better for kept in better[copy]):

@@ -16,7 +16,7 @@ from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, 
 from vcd_torch.duplicates.quality import Quality
 from vcd_torch.duplicates.verdict import Side, Verdict
 from vcd_torch.results import Match, Region, Video
-from vcd_torch.video.frames import Chunk, View, Views
+from vcd_torch.video.frames import Chunk, Traits, View, Views
 
 _AREA, _SHARP_AREA = 192 * 108, 1920 * 1080
 _SHARP_SAMPLES = 24
@@ -45,7 +45,7 @@ class Screen:
         self.unexplained = bytearray()
         """For each picture: whether it shows something that has not been seen in the other video."""
         self._with_extra_frame = self._with_additions = 0
-        self._busyness, self._has_sound, self._frame_rate = 0.0, False, 0.0
+        self._busyness, self._traits = 0.0, Traits()
         self._last_spots: Tensor | None = None
 
     def pictures(self, chunks: Iterable[Chunk], device: torch.device) -> Iterator[Tensor]:
@@ -56,7 +56,7 @@ class Screen:
                 max(0, math.ceil((time - chunk.start - 0.05) * self.views["sharp"].rate)) for time in self._span
             )
             self._quality.add(sharp[start:end])
-            self._has_sound, self._frame_rate = chunk.has_sound, chunk.frame_rate
+            self._traits = chunk.traits
             for block in colour.split(_BLOCK):
                 self.unexplained.extend(shows_something(block).tolist())
                 yield block
@@ -86,8 +86,7 @@ class Screen:
             busyness=self._busyness,
             detail=self._quality.detail,
             area=self._region.area,
-            has_sound=self._has_sound,
-            frame_rate=self._frame_rate,
+            traits=self._traits,
             shared_seconds=self._span[1] - self._span[0],
         )
 

@@ -47,6 +47,9 @@ class Deduplication:
         groups = self._group(library)
         add_relations(result, self._pairs, groups, every_pair=bool(self._against))
         add_groups(result, self._pairs, groups, self._twins, self._inputs)
+        if self._against:
+            matched = {name for match in result.matches for name in (match.query_id, match.ref_id)}
+            result.leaks = sorted(matched & (self._inputs.keys() - self._against))
         result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
         return result
 
@@ -117,4 +120,4 @@ class Deduplication:
         if not self._against:
             return why_keep(kept, other)
         is_covered = kept.video.id in self._against and is_same_video(kept, other)
-        return (why_keep(kept, other) or "shows the same") if is_covered else None
+        return (why_keep(kept, other) or "the other side shows all of it") if is_covered else None

@@ -1,10 +1,9 @@
 """How much real detail a video has in the region that it shares with another, and whether that was pasted in."""
 
-import math
-
 import torch
 from torch import Tensor
 
+from vcd_torch.duplicates.detail import Detail, measure
 from vcd_torch.results import Region
 
 _SEAM_REACH, _SEAM_STRENGTH = 12, 1.7
@@ -17,7 +16,7 @@ class Quality:
     def __init__(self, region: Region, pixels: float) -> None:
         """`pixels` is what the coarser of the two videos has in the region."""
         self._region, self._pixels = region, pixels
-        self._logarithms = self._weights = 0.0
+        self._logarithms, self._weights = torch.zeros(3), 0.0
         self._steps: list[Tensor] = []
 
     def add(self, pictures: Tensor) -> None:
@@ -28,15 +27,15 @@ class Quality:
             rows, columns = self._box(*whole.shape)
             steps = [steps[0][rows].mean(0), steps[1][columns].mean(0)]
             self._steps = [new + old for new, old in zip(steps, self._steps or (0, 0), strict=True)]
-            self._measure(whole[rows, columns])
+            part = whole[rows, columns]
+            measures, weight = measure(part, max(1, part.numel() / self._pixels) ** 0.5)
+            self._logarithms += (weight * measures.log()).cpu()
+            self._weights += float(weight)
 
     @property
-    def detail(self) -> float:
-        """Energy above half of the coarser video's resolution, against that of larger shapes.
-
-        Enlarging adds none, and each encoding takes some away.
-        """
-        return math.exp(self._logarithms / max(self._weights, 1e-9))
+    def detail(self) -> Detail:
+        """Geometric means, so that one very sharp shot has no more say than the others."""
+        return Detail(*(self._logarithms / max(self._weights, 1e-9)).exp().tolist())
 
     @property
     def seams(self) -> float:
@@ -61,18 +60,3 @@ class Quality:
             slice(min(round(top * height), height - 1), round(bottom * height) + 1),
             slice(min(round(left * width), width - 1), round(right * width) + 1),
         )
-
-    def _measure(self, part: Tensor) -> None:
-        height, width = part.shape
-        down, across = (torch.hann_window(side, False, device=part.device).sqrt() for side in part.shape)
-        power = torch.fft.rfft2((part - part.mean()) * down[:, None] * across, norm="forward").abs().square()
-        # In cycles for each pixel of the coarser video.
-        scale = (height * width / min(self._pixels, height * width)) ** 0.5
-        y, x = torch.fft.fftfreq(height, device=part.device), torch.fft.rfftfreq(width, device=part.device)
-        frequency = torch.hypot(y[:, None], x) * scale
-        bands = torch.stack([frequency > 0.25, (frequency > 0.03) & (frequency < 0.12)])
-        fine, coarse = (power * bands).sum((1, 2)).tolist()
-        # Blank pictures have no say, and one very sharp shot has no more than the others.
-        weight = coarse / (coarse + 1)
-        self._logarithms += weight * math.log((fine + 1e-3) / (coarse + 1e-3))
-        self._weights += weight

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Literal
 
 from vcd_torch.duplicates.grouping import connected
-from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Side, Verdict, covers, is_host
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict, advantage, covers, is_host
 from vcd_torch.results import Appearance, Match, Relation, SharedPart, Video, summarise
 
 Kind = Literal["contained", "derived"]
@@ -51,7 +51,8 @@ def relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Rel
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):
-            return "contained", _relation(side.video.id, matches, _gain(side, other) or _edits(side.video.id, matches))
+            detail = advantage(side, other) or _edits(side.video.id, matches)
+            return "contained", _relation(side.video.id, matches, detail)
     if not whole:
         return None
     if seconds := max(side.added_seconds for side in sides):
@@ -74,14 +75,6 @@ def _relation(video: str, matches: Sequence[Match], detail: str) -> Relation:
 
 def _edits(clip: str, matches: Sequence[Match]) -> str:
     return ", ".join((matches[0] if matches[0].query_id == clip else matches[0].swapped()).edits()) or "none"
-
-
-def _gain(clip: Side, container: Side) -> str | None:
-    if clip.has_sound and not container.has_sound:
-        return "only the clip has a sound track"
-    if container.video.damage:
-        return "the longer file is damaged"
-    return "the clip has more detail" if clip.detail > 1.5 * container.detail else None
 
 
 def shared_parts(matches: Iterable[Match], videos: Mapping[str, Video]) -> list[SharedPart]:

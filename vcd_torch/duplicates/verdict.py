@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from vcd_torch.duplicates.detail import Detail
 from vcd_torch.results import Match, Video
+from vcd_torch.video.frames import Traits
 
 # In seconds: encoders and containers add or lose a few frames at the ends.
 SAME_LENGTH, SAME_STILL_LENGTH = 0.25, 0.15
@@ -26,16 +28,21 @@ class Side(NamedTuple):
     """For how long it shows something of its own inside the shared region."""
     busyness: float
     """How much structure it has where the two differ."""
-    detail: float
+    detail: Detail
     area: float
     """The share of its frame that is shared."""
-    has_sound: bool
-    frame_rate: float
+    traits: Traits
     shared_seconds: float
 
     @property
     def pixels(self) -> float:
         return self.video.width * self.video.height * self.area
+
+    def is_larger_than(self, other: "Side") -> bool:
+        return self.pixels > 1.2 * other.pixels
+
+    def is_sharper_than(self, other: "Side", margin: float) -> bool:
+        return self.detail.exceeds(other.detail, margin, self.is_larger_than(other))
 
 
 class Verdict(NamedTuple):
@@ -52,7 +59,7 @@ class Verdict(NamedTuple):
 
 def is_host(side: Side, other: Side) -> bool:
     """Whether `side` shows `other` as an inset. Otherwise the same geometry means that `other` is a crop of it."""
-    is_shrunk = other.pixels > 1.2 * side.pixels and (other.detail > _SHARPER * side.detail or side.seams > 0.7)
+    is_shrunk = other.is_larger_than(side) and (other.detail.energy > _SHARPER * side.detail.energy or side.seams > 0.7)
     return side.extra_frame and (side.seams == 1 or is_shrunk)
 
 
@@ -72,16 +79,27 @@ def is_same_video(kept: Side, other: Side) -> bool:
 
 def can_replace(kept: Side, other: Side) -> bool:
     """Whether nothing that matters is lost with `other`."""
-    is_better = other.detail > _CLEARLY_SHARPER * kept.detail or (other.has_sound and not kept.has_sound)
-    return is_same_video(kept, other) and not (is_better or kept.video.damage)
+    return is_same_video(kept, other) and not advantage(other, kept)
+
+
+def advantage(side: Side, over: Side) -> str | None:
+    """What would be lost with `side`, though `over` covers it: as said of a clip and the video that contains it."""
+    advantages = {
+        "only the clip has a sound track": side.traits.has_sound > over.traits.has_sound,
+        "the other file is damaged": bool(over.video.damage),
+        "only the clip is in HDR": side.traits.is_hdr > over.traits.is_hdr,
+        "only the clip names its camera": side.traits.names_camera > over.traits.names_camera,
+        "the clip has more detail": side.is_sharper_than(over, _CLEARLY_SHARPER),
+    }
+    return next((words for words, holds in advantages.items() if holds), None)
 
 
 def why_keep(kept: Side, other: Side) -> str | None:
     """What makes `other` a worse copy of `kept`; `None` if it is not. At most one direction has a reason."""
-    if not is_same_video(kept, other):
+    if not can_replace(kept, other):
         return None
     if not is_same_video(other, kept):
-        return _lack(kept, other) if can_replace(kept, other) else None
+        return _lack(kept, other)
     for better, worse, reason in _merits(kept, other):
         if better != worse:
             return reason if better > worse else None
@@ -99,9 +117,9 @@ def _lack(kept: Side, other: Side) -> str:
 
 def _merits(kept: Side, other: Side) -> list[tuple]:
     """What decides between two files that show the same, in order."""
-    mine, theirs = kept.video, other.video
+    mine, theirs, rate, other_rate = kept.video, other.video, kept.traits.frame_rate, other.traits.frame_rate
     size = f"{theirs.width}x{theirs.height} against {mine.width}x{mine.height}"
-    larger, smaller = other.pixels > 1.2 * kept.pixels, kept.pixels > 1.2 * other.pixels
+    larger, smaller = other.is_larger_than(kept), kept.is_larger_than(other)
     blurred = (
         f"lower resolution: {size}"
         if smaller
@@ -109,18 +127,27 @@ def _merits(kept: Side, other: Side) -> list[tuple]:
         if larger
         else "less detail"
     )
-    clear = kept.detail > _CLEARLY_SHARPER * other.detail, other.detail > _CLEARLY_SHARPER * kept.detail
-    # Videos of different lengths were measured at different moments.
-    margin = _SLIGHTLY_SHARPER if abs(mine.duration - theirs.duration) < SAME_LENGTH else _SHARPER
+    clear = kept.is_sharper_than(other, _CLEARLY_SHARPER), other.is_sharper_than(kept, _CLEARLY_SHARPER)
     return [
         (not mine.damage, not theirs.damage, "damaged"),
-        (kept.has_sound, other.has_sound, "has no sound track"),
+        (kept.traits.has_sound, other.traits.has_sound, "has no sound track"),
+        (kept.traits.is_hdr, other.traits.is_hdr, "not in HDR"),
         (*clear, blurred),
-        (kept.frame_rate > 1.3 * other.frame_rate, other.frame_rate > 1.3 * kept.frame_rate, "lower frame rate"),
+        (kept.traits.names_camera, other.traits.names_camera, "lacks the camera's tags"),
+        (rate > 1.3 * other_rate, other_rate > 1.3 * rate, "lower frame rate"),
         (kept.shared_seconds > 1.1 * other.shared_seconds, other.shared_seconds > 1.1 * kept.shared_seconds, "faster"),
         (kept.area > other.area + 0.05, other.area > kept.area + 0.05, "has added borders"),
-        (kept.detail > margin * other.detail, other.detail > margin * kept.detail, blurred),
+        (_is_slightly_sharper(kept, other), _is_slightly_sharper(other, kept), blurred),
         (smaller, larger, blurred),
         (-mine.modified_ns, -theirs.modified_ns, "the same quality, and newer"),
         (theirs.id, mine.id, "the same quality"),
     ]
+
+
+def _is_slightly_sharper(side: Side, other: Side) -> bool:
+    # Shrinking can sharpen a soft picture, and only the older file can be the source of an enlargement.
+    if other.is_larger_than(side) and side.video.modified_ns > other.video.modified_ns:
+        return False
+    # Videos of different lengths were measured at different moments.
+    is_as_long = abs(side.video.duration - other.video.duration) < SAME_LENGTH
+    return side.is_sharper_than(other, _SLIGHTLY_SHARPER if is_as_long else _SHARPER)

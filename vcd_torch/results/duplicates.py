@@ -52,6 +52,8 @@ class Duplicates(Outcome):
     contained: list[Relation] = field(default_factory=list)
     derived: list[Relation] = field(default_factory=list)
     shared: list[SharedPart] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    """With `against`: the videos that share anything with that side."""
     matches: list[Match] = field(default_factory=list, repr=False)
     """The evidence, each pair of videos in one direction. Byte-for-byte copies have a match too."""
     videos: dict[str, Video] = field(default_factory=dict, repr=False)
@@ -59,6 +61,16 @@ class Duplicates(Outcome):
     @property
     def removable(self) -> list[str]:
         return [duplicate for group in self.groups for duplicate in group.duplicates]
+
+    def __repr__(self) -> str:
+        lists = {kind: getattr(self, kind) for kind in ("removable", "contained", "derived", "shared")}
+        return self._in_brief(
+            ", ".join(f"{len(entries):,} {kind}" for kind, entries in lists.items()),
+            [f"{copy!r} repeats {group.keep!r}: {why}" for group in self.groups for copy, why in group.reasons.items()],
+            [f"{clip.video!r} is contained in {clip.source!r}" for clip in self.contained],
+            [f"{work.video!r} is derived from {work.source!r}: {work.detail}" for work in self.derived],
+            [f"an {part.kind} in {len(part.appearances):,} places" for part in self.shared],
+        )
 
     def __bool__(self) -> bool:
         return bool(self.groups or self.contained or self.derived or self.shared)

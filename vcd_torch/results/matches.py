@@ -6,8 +6,6 @@ from typing import NamedTuple, overload
 
 from vcd_torch.results.outcomes import Outcome, Video
 
-_LISTED = 10
-
 
 class Region(NamedTuple):
     """A box in shares of the displayed frame's width and height, from its top left corner."""
@@ -170,16 +168,7 @@ class Matches(Outcome, Sequence[Match]):
         return len(self.matches)
 
     def __repr__(self) -> str:
-        """Short however many there are, since a notebook shows it unasked."""
-        lines = [f"<Matches: {len(self):,} found, {len(self.skipped):,} skipped, {len(self.damaged):,} damaged>"]
-        for entries in (
-            self.matches,
-            [f"skipped {problem.path!r}: {problem.reason}" for problem in self.skipped],
-        ):
-            lines += map(str, entries[:_LISTED])
-            if len(entries) > _LISTED:
-                lines.append(f"and {len(entries) - _LISTED:,} more")
-        return "\n  ".join(lines)
+        return self._in_brief(f"{len(self):,} found", self.matches)
 
     def summary(self) -> list[PairSummary]:
         """One row for each pair of videos."""

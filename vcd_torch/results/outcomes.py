@@ -1,7 +1,10 @@
 """What became of the videos that a job was given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+_LISTED = 10
 
 
 class Video(NamedTuple):
@@ -37,6 +40,15 @@ class Outcome:
     skipped: list[Problem] = field(default_factory=list)
     damaged: list[Problem] = field(default_factory=list)
     """Their readable parts were used."""
+
+    def _in_brief(self, found: str, *lists: Sequence[object]) -> str:
+        """Short however long the lists are, since a notebook shows it unasked."""
+        lines = [f"<{type(self).__name__}: {found}, {len(self.skipped):,} skipped, {len(self.damaged):,} damaged>"]
+        for entries in (*lists, [f"skipped {problem.path!r}: {problem.reason}" for problem in self.skipped]):
+            lines += map(str, entries[:_LISTED])
+            if len(entries) > _LISTED:
+                lines.append(f"and {len(entries) - _LISTED:,} more")
+        return "\n  ".join(lines)
 
 
 @dataclass(kw_only=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -39,6 +39,15 @@ class View(msgspec.Struct, frozen=True):
 Views = Mapping[str, View]
 
 
+class Traits(msgspec.Struct, frozen=True):
+    """What a file states of itself, and a copy may have lost."""
+
+    has_sound: bool = False
+    frame_rate: float = 0.0
+    is_hdr: bool = False
+    names_camera: bool = False
+
+
 @dataclass(frozen=True)
 class Chunk:
     """The pictures of every view from `start` to `end`, in seconds from the first frame shown."""
@@ -52,9 +61,7 @@ class Chunk:
     """The size at which the video is displayed."""
     damage: str | None = None
     """What went wrong in the file so far, where only parts of it could be read."""
-    has_sound: bool = False
-    frame_rate: float = 0.0
-    """As the file states it; 0 where that is not known."""
+    traits: Traits = field(default_factory=Traits)
 
     @property
     def aspect(self) -> float:

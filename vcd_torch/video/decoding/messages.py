@@ -7,7 +7,7 @@ from typing import IO, Any
 import msgspec
 
 from vcd_torch.options import ReadingMode
-from vcd_torch.video.frames import View
+from vcd_torch.video.frames import Traits, View
 
 
 class Request(msgspec.Struct, tag=True):
@@ -24,8 +24,7 @@ class ChunkHeader(msgspec.Struct, tag=True):
     width: int
     height: int
     damage: str | None
-    has_sound: bool
-    frame_rate: float
+    traits: Traits
 
 
 class Alive(msgspec.Struct, tag=True):

@@ -11,8 +11,13 @@ from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import DecordSource, plain_frame_times
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.survey import survey
-from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.frames import Chunk, Traits, Views
 from vcd_torch.video.sampling import Source, sample
+
+# PQ and HLG, as H.273 numbers them.
+_HDR_CURVES = (16, 18)
+# Phones and cameras write these, and messengers and most editors drop them.
+_CAMERA_TAGS = {"make", "model", "com.apple.quicktime.model", "com.android.version", "com.android.model"}
 
 
 def read_video(
@@ -36,5 +41,14 @@ def read_video(
 
 
 def _chunks(source: Source, stream: av.VideoStream, views: Views) -> Iterator[Chunk]:
-    has_sound, rate = bool(stream.container.streams.audio), float(stream.average_rate or 0)
-    return (replace(chunk, has_sound=has_sound, frame_rate=rate) for chunk in sample(source, views))
+    traits = _traits(stream)
+    return (replace(chunk, traits=traits) for chunk in sample(source, views))
+
+
+def _traits(stream: av.VideoStream) -> Traits:
+    return Traits(
+        has_sound=bool(stream.container.streams.audio),
+        frame_rate=float(stream.average_rate or 0),
+        is_hdr=stream.codec_context.color_trc in _HDR_CURVES,
+        names_camera=not _CAMERA_TAGS.isdisjoint(map(str.lower, stream.container.metadata)),
+    )
