@@ -47,6 +47,8 @@ else:  # or type checkers would accept any misspelt name
 
     def __getattr__(name: str) -> object:
         # On demand, because decoding processes import this package too and must start quickly.
+        if name == "__version__":
+            return import_module("importlib.metadata").version("vcd-torch")
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

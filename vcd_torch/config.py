@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from vcd_torch.errors import VcdError
-from vcd_torch.sources.inputs import PathLike
+from vcd_torch.sources.inputs import PathLike, user_path
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,14 +36,14 @@ def load_config(config: ConfigLike = None, method: str | None = None, codebook: 
     """`method` and `codebook` override the file's. A codebook named in a file is found relative to that file."""
     folder = Path()
     if config is not None and not isinstance(config, Mapping):
-        path = Path(config)
+        path = user_path(config)
         folder = path.parent
         try:
             config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise VcdError(f"cannot read the config {path}: {getattr(error, 'strerror', None) or error}") from None
     chosen = parse_settings(Config, config or {})
-    codebook = codebook or (chosen.codebook and folder / chosen.codebook)
+    codebook = user_path(codebook) if codebook else chosen.codebook and folder / user_path(chosen.codebook)
     return msgspec.structs.replace(chosen, method=method or chosen.method, codebook=str(codebook) if codebook else None)
 
 

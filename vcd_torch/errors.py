@@ -11,3 +11,7 @@ class UnreadableVideo(VcdError):
 
 class NotAVideo(UnreadableVideo):
     """The file holds something other than video."""
+
+
+def to_install(extra: str) -> str:
+    return f'install the extra `{extra}`, with `pip install ".[{extra}]"` in the clone'

@@ -1,8 +1,11 @@
 import inspect
+from importlib.metadata import version
 
+import numpy as np
 import pytest
 
 import vcd_torch
+from tests.footage import clip, write_video
 from vcd_torch import Index, Match, Matches, VcdError
 from vcd_torch.api.options import Filters, Options
 from vcd_torch.results import Additions, Problem, Video
@@ -53,3 +56,23 @@ def test_results_print_briefly_however_large():
 def test_help_is_short_and_names_each_keyword(function, kinds):
     assert len(str(inspect.signature(function))) < 150
     assert [name for kind in kinds for name in kind.__annotations__ if f"`{name}`" not in function.__doc__] == []
+
+
+def test_a_tilde_is_the_home_folder_and_paths_may_come_as_an_array(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(tmp_path)
+    write_video(home / "a.mp4", clip("bikes")[:25])
+    for kind in (str, object):
+        vcd_torch.Index("~/library", workers=0).add(np.array(["~/a.mp4"], kind))
+    assert vcd_torch.Index(home / "library").remove("~/a.mp4") == [str(home / "a.mp4")]
+    assert list(tmp_path.iterdir()) == [home]
+
+
+def test_a_report_of_a_plain_list_says_what_to_give(tmp_path):
+    with pytest.raises(vcd_torch.VcdError, match=r"dataclasses\.replace"):
+        vcd_torch.write_report([], tmp_path / "page.html")
+
+
+def test_the_package_has_a_version():
+    assert vcd_torch.__version__ == version("vcd-torch")

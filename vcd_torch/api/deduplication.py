@@ -1,5 +1,7 @@
 """Finds the duplicates in a collection."""
 
+from __future__ import annotations  # or help() spells out every type that a video may have
+
 import tempfile
 from collections.abc import Hashable
 from contextlib import suppress
@@ -13,7 +15,7 @@ from vcd_torch.errors import VcdError
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.results import Duplicates
 from vcd_torch.sources.discovery import find_videos
-from vcd_torch.sources.inputs import Input, PathLike, Videos
+from vcd_torch.sources.inputs import Input, PathLike, Videos, user_path
 
 
 @plain_modes()
@@ -32,7 +34,7 @@ def dedup(
     if index is None and setup.runtime.ray not in (None, "local"):
         raise VcdError("on a cluster, dedup needs an index in a folder that all machines see; give one")
     with tempfile.TemporaryDirectory(prefix="vcd-") as scratch:
-        store = FolderStore(Path(index or Path(scratch, "index")))
+        store = FolderStore(Path(scratch, "index") if index is None else user_path(index))
         if (method := store.recipe().method if store.exists() else setup.config.method) not in (None, "geometric"):
             raise VcdError(
                 f"dedup needs the method geometric, since {method} does not say where in the frame a copy is"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations  # or help() spells out every type that a video may have
 
-from pathlib import Path
 from typing import Unpack
 
 from vcd_torch.api.index import Index
@@ -11,7 +10,7 @@ from vcd_torch.api.options import FiltersAndOptions, Options, check_keywords, re
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Matches, Outcome
 from vcd_torch.sources.discovery import find_videos
-from vcd_torch.sources.inputs import PathLike, Videos
+from vcd_torch.sources.inputs import PathLike, Videos, user_path
 
 
 @plain_modes()
@@ -41,7 +40,7 @@ def train(videos: Videos, output: PathLike, **options: Unpack[Options]) -> Outco
     """Learn a codebook from videos and write it to `output`, a safetensors file."""
     check_keywords(options, Options)
     setup = resolve_options(**options)
-    inputs, output = find_videos(videos), Path(output)
+    inputs, output = find_videos(videos), user_path(output)
     if output.suffix != ".safetensors" or not output.parent.is_dir():
         raise VcdError(f"cannot write the codebook {output}: give a name ending in .safetensors, in an existing folder")
     from vcd_torch.jobs.training import train_codebook

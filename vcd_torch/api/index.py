@@ -5,7 +5,6 @@ from __future__ import annotations  # or help() spells out every type that a vid
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from vcd_torch.api.modes import plain_modes
@@ -19,7 +18,7 @@ from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
 from vcd_torch.sources.discovery import find_videos
-from vcd_torch.sources.inputs import PathLike, Videos
+from vcd_torch.sources.inputs import PathLike, Videos, user_path
 from vcd_torch.sources.urls import Url, is_url
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class Index:
 
     def __init__(self, folder: PathLike | None = None, **options: Unpack[Options]) -> None:
         check_keywords(options, Options)
-        self.folder = None if folder is None else Path(folder)
+        self.folder = None if folder is None else user_path(folder)
         self.store: Store = MemoryStore() if self.folder is None else FolderStore(self.folder)
         self._setup = resolve_options(**options)
         self._kept_job: Job | None = None
@@ -117,7 +116,7 @@ class Index:
         To save an index that is in memory: `Index("library").merge(index)`.
         """
         given = [others] if isinstance(others, Index | str | os.PathLike) else others
-        stores = [other.store if isinstance(other, Index) else FolderStore(Path(other)) for other in given]
+        stores = [other.store if isinstance(other, Index) else FolderStore(user_path(other)) for other in given]
         if not (sources := [store for store in stores if store.folder or store.exists()]):
             return Additions()
         recipe = common_recipe([self.store, *sources] if self.store.exists() else sources)
@@ -163,7 +162,7 @@ def _ids_meant(name: str, catalogue: Catalogue) -> list[str]:
     """An id as it is, or else the videos that were read from this file or folder."""
     if catalogue.entry(name):
         return [name]
-    place, separator = (str(Url(name)), "/") if is_url(name) else (os.path.realpath(name), os.sep)
+    place, separator = (str(Url(name)), "/") if is_url(name) else (os.path.realpath(user_path(name)), os.sep)
     if (entry := catalogue.entry(place)) and not entry.named:
         return [place]
     return catalogue.ids_at(place, place.rstrip(separator) + separator) if name else []

@@ -87,7 +87,8 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
         found = {"pairs": summarise(result.matches)}
     elif isinstance(result, Duplicates):
         kinds = ("groups", "contained", "derived", "shared")
-        found = {kind: [asdict(entry) for entry in getattr(result, kind)] for kind in kinds} | {"sound_compared": False}
+        found = {kind: [asdict(entry) for entry in getattr(result, kind)] for kind in kinds}
+        found |= {"leaks": result.leaks, "sound_compared": False}
     else:
         found = {"matches": [{name: getattr(match, name) for name in _MATCH} for match in result]}
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}

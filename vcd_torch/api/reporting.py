@@ -9,8 +9,8 @@ from vcd_torch.api.modes import plain_modes
 from vcd_torch.errors import VcdError
 from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Duplicates, Matches
+from vcd_torch.sources.inputs import PathLike, user_path
 from vcd_torch.sources.places import VIDEO_SUFFIXES
-from vcd_torch.sources.inputs import PathLike
 
 
 @plain_modes()
@@ -18,7 +18,12 @@ def write_report(
     result: Matches | Duplicates, path: PathLike, *, index: Index | None = None, progress: Progress | None = None
 ) -> None:
     """Write one HTML page that works offline. `index` lends its thumbnails for references that are not at hand."""
-    check_output(path := Path(path))
+    if not isinstance(result, Matches | Duplicates):
+        raise VcdError(
+            f"write_report first takes what search, compare or dedup returns, not a {type(result).__name__}; "
+            "for some of the matches, give dataclasses.replace(result, matches=chosen)"
+        )
+    check_output(path := user_path(path))
     from vcd_torch.index.library import Library
     from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
     from vcd_torch.report.page import write_page

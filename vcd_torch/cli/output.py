@@ -14,7 +14,7 @@ from vcd_torch.api.reporting import check_output, write_report
 from vcd_torch.cli.formats import Format, write_parquet, write_text
 from vcd_torch.cli.options import option
 from vcd_torch.cli.terminal import TerminalProgress, count, say
-from vcd_torch.errors import VcdError
+from vcd_torch.errors import VcdError, to_install
 from vcd_torch.results import Duplicates, Matches, Outcome
 
 EXIT_SKIPPED, EXIT_FOUND = 3, 4
@@ -57,7 +57,7 @@ class Destination:
         if self.form is Format.parquet and not self.path:
             raise typer.BadParameter("the parquet format needs --output FILE")
         if self.form is Format.parquet and not find_spec("pyarrow"):
-            raise VcdError("Parquet needs PyArrow; install the extra `parquet`")
+            raise VcdError(f"Parquet needs PyArrow; {to_install('parquet')}")
 
     def deliver(self, result: Matches | Duplicates, index: Index | None = None) -> None:
         self._write(result)

@@ -11,7 +11,7 @@ import msgspec
 from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import Options, resolve_options
 from vcd_torch.config import Config
-from vcd_torch.errors import VcdError
+from vcd_torch.errors import VcdError, to_install
 from vcd_torch.evaluation.benchmarks.scoring import score_files
 from vcd_torch.evaluation.experiments.presets import find_preset
 from vcd_torch.evaluation.queries.edits import choose_edits
@@ -59,7 +59,7 @@ def evaluate(
         raise VcdError(f"queries must be 1 or more, not {queries}")
     references, others = find_footage(videos, unrelated)
     if missing := [package for package in _EXTRA if find_spec(package) is None]:
-        raise VcdError(f"evaluating on videos needs {' and '.join(missing)}; install the extra `eval`")
+        raise VcdError(f"evaluating on videos needs {' and '.join(missing)}; {to_install('eval')}")
     folder = Path(output).absolute()
     try:
         check_workspace(folder)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import sqlite3
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -66,9 +67,8 @@ class FolderStore(Store):
     @contextmanager
     def _transaction(self, write: bool) -> Iterator[sqlite3.Connection]:
         if not self.exists():
-            raise VcdError(
-                f"there is no index at {self.folder}; make one with `vcd index VIDEOS --index {self.folder}`"
-            )
+            command = f"vcd index VIDEOS --index {'DIR' if self.folder.is_file() else shlex.quote(str(self.folder))}"
+            raise VcdError(f"there is no index at {self.folder}; make one with `{command}`")
         with transaction(self.folder, write) as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise VcdError(f"the {CATALOGUE_NAME} in {self.folder} belongs to another program; choose a new folder")

@@ -18,7 +18,11 @@ _WANTED = "give a path, a URL, a video in memory, a list of those, or a mapping 
 
 def find_videos(videos: Videos) -> list[Input]:
     """Videos as given and those inside folders, in order of name. Links to one file count once. Ids are unique."""
-    if is_held(videos) or isinstance(videos, str | os.PathLike):
+    if hasattr(videos, "columns"):
+        raise VcdError("cannot take videos from a whole table; give its column of paths")
+    if getattr(getattr(videos, "dtype", None), "kind", None) in ("O", "U", "T"):  # an array of paths holds no pixels
+        given = list(videos)  # type: ignore[arg-type]
+    elif is_held(videos) or isinstance(videos, str | os.PathLike):
         given = [videos]
     elif isinstance(videos, Mapping):
         return _unique([_with_id(video, str(name)) for name, video in videos.items()], [])

@@ -16,6 +16,11 @@ Videos = OneVideo | Iterable[OneVideo] | Mapping[Any, OneVideo]
 """A video, folder or manifest; several of them; or a mapping from ids to single videos."""
 
 
+def user_path(path: PathLike) -> Path:
+    """With `~` as a shell reads it: a folder that is really named so invites a fatal `rm -r ~`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises at a name such as ~draft.mp4
+
+
 @dataclass(frozen=True, eq=False)
 class Input:
     id: str

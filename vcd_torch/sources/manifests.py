@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vcd_torch.errors import VcdError
+from vcd_torch.errors import VcdError, to_install
 
 MANIFEST_SUFFIXES = frozenset({".txt", ".lst", ".csv", ".tsv", ".parquet", ".pq"})
 # The first of each wins over the others.
@@ -89,7 +89,7 @@ def _parquet(file: Path) -> Iterator[Entry]:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise ValueError("reading Parquet needs pyarrow; install the extra `parquet`") from None
+        raise ValueError(f"reading Parquet needs pyarrow; {to_install('parquet')}") from None
     with file.open("rb") as opened:
         table = pyarrow.parquet.ParquetFile(opened)
         names = [table.schema_arrow.names[at] for at in _columns(table.schema_arrow.names)]

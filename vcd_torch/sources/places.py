@@ -32,7 +32,7 @@ def as_place(entry: PathLike) -> str:
         return url
     if not isinstance(entry, str) and re.match(r"\w\w+:/", text):
         raise VcdError("give a URL as a string, not as a Path, which drops one of its slashes")
-    return str(text)
+    return os.path.expanduser(text)  # noqa: PTH111 - a place is a string
 
 
 def beside(manifest: str, path: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from vcd_torch.errors import UnreadableVideo, VcdError
+from vcd_torch.errors import UnreadableVideo, VcdError, to_install
 from vcd_torch.sources.urls import Stamp, Url
 
 STALL_SECONDS = 60
@@ -46,7 +46,7 @@ def check_protocol(url: Url) -> None:
             fsspec.get_filesystem_class(protocol.lower())
         except ImportError as error:
             ours = protocol.lower() in ("s3", "s3a", "http", "https") or error.name == "fsspec"
-            raise VcdError(f"cannot read {url}: {'install the extra `remote`' if ours else error}") from None
+            raise VcdError(f"cannot read {url}: {to_install('remote') if ours else error}") from None
         except ValueError:
             raise VcdError(f"cannot read {url}: fsspec knows no protocol {protocol!r}; check its spelling") from None
 

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from vcd_torch.errors import VcdError
+from vcd_torch.errors import VcdError, to_install
 from vcd_torch.options import Runtime
 from vcd_torch.passes.tasks import Finished, Task
 from vcd_torch.passes.worker import encode, read_finished, write_input
@@ -28,7 +28,7 @@ _LEAST_BYTES, _UNKNOWN_BYTES = 1 << 19, 1 << 22
 
 def check_cluster(runtime: Runtime) -> None:
     if not (find_spec("ray") and find_spec("pyarrow")):
-        raise VcdError("Ray is not installed; install the extra `ray`")
+        raise VcdError(f"Ray is not installed; {to_install('ray')}")
     if runtime.device.startswith("cuda:"):
         raise VcdError(f"Ray hands out the GPUs itself, so it cannot use the device {runtime.device}; choose cuda")
 
