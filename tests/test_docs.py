@@ -1,6 +1,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,8 @@ from tests.footage import clip, write_video
 from vcd_torch import Index
 from vcd_torch.cli.app import app
 from vcd_torch.cli.options import spelled_out
+from vcd_torch.evaluation.experiments import chiu_wang, general, wu
+from vcd_torch.evaluation.queries import rendering
 from vcd_torch.jobs.demo import write_demo
 
 ROOT = Path(__file__).parents[1]
@@ -43,25 +47,67 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     original = write_video(folder / "original.mp4", clip("bikes", 160, 90)[:125])
     repost = write_video(folder / "repost.mp4", clip("bikes", 160, 90)[25:125])
-    for names, video in (("originals videos test", original), ("uploads clips training", repost)):
+    for names, video in (("originals videos test sample archive", original), ("uploads clips training", repost)):
         for name in names.split():
             (folder / name).mkdir()
             shutil.copy(video, folder / name)
+    for name, source in (("references", "bikes"), ("unrelated", "carphone_pristine")):
+        (folder / name).mkdir()
+        video = write_video(folder / name / f"{source}.mp4", clip(source, 160, 90)[40:90])
+        shutil.copytree(video.parent, folder / "footage", dirs_exist_ok=True)
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
-def test_the_commands_run(page, home, tmp_path, monkeypatch):
+@pytest.fixture
+def brief(home, tmp_path, monkeypatch):
+    """Works in a copy of `home`. Returns, by command, the further words that keep measuring and training short."""
     monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))
-    if commands(page)[0][0] != "index":
+    for module in (general, wu):
+        monkeypatch.setattr(module, "MARGIN_SECONDS", (0.1, 0.2))
+        monkeypatch.setattr(module, "NEGATIVE_SECONDS", 0.5)
+    monkeypatch.setattr(rendering, "AREA", 160 * 90)
+    monkeypatch.setattr(wu, "TIMED_SECONDS", 2)
+    monkeypatch.setattr(chiu_wang, "THRESHOLDS", [chiu_wang.COST_THRESHOLD])
+    for module, sweep in ((chiu_wang, "HASHES"), (chiu_wang, "SNIPPETS"), (wu, "DICTIONARY_SIZES")):
+        monkeypatch.setattr(module, sweep, getattr(module, sweep)[:1])
+    Path("few-words.toml").write_text("train.words = 16")
+    return {"eval": ["--queries", "1", "--workers", "0"], "train": ["--config", "few-words.toml", "--workers", "0"]}
+
+
+def write_files_to_score():
+    for name in ("truth.csv", "found.csv", "pair_file_test.csv"):
+        Path(name).write_text("query_id,ref_id,query_start,query_end,ref_start,ref_end\na,b,0,5,10,15\n")
+    Path("label_file_uuid_total.json").write_text('{"a-b": [[0, 10, 5, 15]]}')
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_the_commands_run(page, brief):
+    if next((name for name, *words in commands(page) if "--index" in words), "index") != "index":
         Index("library", workers=0).add("originals")
     for name, *words in commands(page):
-        # These need minutes of footage or a cluster, and have tests of their own.
-        if name in ("eval", "train") or {"--ray", "--codebook"} & set(words):
+        if "--ray" in words:  # these need a cluster, and have tests of their own
             assert get_command(app).commands[name].make_context(name, words).params
+            continue
+        if "--truth" in words:
+            write_files_to_score()
         else:
-            done = CliRunner().invoke(app, [name, *words], catch_exceptions=False)
-            assert done.exit_code == (4 if "--fail-on-copy" in words else 0)
+            words += brief.get(name, [])
+        done = CliRunner().invoke(app, [name, *words], catch_exceptions=False)
+        assert done.exit_code == (4 if "--fail-on-copy" in words else 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "row"),
+    [
+        ("time_minhash.py references --output results --hours 0.01 --queries 1 --repeats 1", "minhash, whole search"),
+        ("time_tracking.py references/bikes.mp4", "All sub-shots of the video"),
+    ],
+    ids=["minhash", "tracking"],
+)
+def test_the_papers_timing_scripts_run(brief, command, row):
+    script, *words = command.split()
+    done = subprocess.run([sys.executable, ROOT / "scripts" / script, *words], capture_output=True, text=True)
+    assert row in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize("name", get_command(app).commands)

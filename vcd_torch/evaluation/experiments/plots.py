@@ -28,6 +28,7 @@ class Panel:
     series: Mapping[str, Points]
     """By legend entry. An entry looks the same in all panels of a figure."""
     style: Literal["lines", "points", "bars"] = "lines"
+    """Bars need categories for x."""
     x_limits: tuple[float, float] | None = None
     y_limits: tuple[float, float] | None = None
 
@@ -45,9 +46,10 @@ def save_plot(path: Path, panels: Sequence[Panel], panel_inches: tuple[float, fl
 
 
 def _draw(axes: Axes, panel: Panel, entries: Sequence[str]) -> None:
-    categories = list(dict.fromkeys(x for points in panel.series.values() for x, _ in points if isinstance(x, str)))
+    names = (x for points in panel.series.values() for x, _ in points if isinstance(x, str))
+    categories = list(dict.fromkeys(names))
     for place, (name, points) in enumerate(panel.series.items()):
-        xs = [categories.index(x) if categories else float(x) for x, _ in points]
+        xs = [categories.index(x) if isinstance(x, str) else x for x, _ in points]
         ys = [math.nan if y is None else y for _, y in points]
         look = entries.index(name)
         if panel.style == "bars":
@@ -59,7 +61,7 @@ def _draw(axes: Axes, panel: Panel, entries: Sequence[str]) -> None:
             axes.plot(xs, ys, marker=marker, linestyle=line, fillstyle="none", color=f"C{look}", label=name)
     axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label, axisbelow=True)
     if categories:
-        axes.set_xticks(range(len(categories)), map(str, categories), rotation=40, ha="right", rotation_mode="anchor")
+        axes.set_xticks(range(len(categories)), categories, rotation=40, ha="right", rotation_mode="anchor")
     if panel.x_limits:
         axes.set_xlim(panel.x_limits)
     if panel.y_limits:
