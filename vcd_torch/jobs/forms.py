@@ -1,6 +1,7 @@
 """An input's stored form and query form: computed from its pictures, or taken from the fingerprint that it is."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -8,11 +9,14 @@ import torch
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.fingerprints import Form, Forms, unpack
 from vcd_torch.passes.tasks import Task, Tools
+from vcd_torch.passes.threads import computed_ahead
 from vcd_torch.results import Video
 from vcd_torch.sources.held import is_fingerprint
 from vcd_torch.sources.inputs import Input
 
 Value = TypeVar("Value")
+# Two windows of a search, whose cost varies much.
+_PIECES_AHEAD = 8
 
 
 class Describe(Task):
@@ -32,10 +36,15 @@ class Describe(Task):
 def with_query_form(source: Input, tools: Tools, use: Callable[[Iterator[Tensors]], Value]) -> tuple[Video, Value]:
     """Stream the pieces of the query form through `use`."""
     if is_fingerprint(source.held):
-        video, pieces = unpack(source, tools.recipe, "query", tools.method.device)
-        return video, use(iter(pieces))
+        video, given = unpack(source, tools.recipe, "query", tools.method.device)
+        return video, use(iter(given))
     with tools.reader.open(source, tools.method.query_views) as reading:
-        value = use(tools.method.describe_query(reading))
+        pieces = tools.method.describe_query(reading)
+        if tools.reader.has_spare_core:
+            with closing(computed_ahead(pieces, _PIECES_AHEAD, tools.method.device)) as ready:
+                value = use(ready)
+        else:
+            value = use(pieces)
     return reading.video, value
 
 

@@ -6,7 +6,7 @@ separate cores while sharing one copy of torch, the device and the library.
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from queue import LifoQueue
 from typing import TypeVar
@@ -14,17 +14,16 @@ from typing import TypeVar
 import torch
 
 from vcd_torch.errors import VcdError
-from vcd_torch.features.codebook import limit_faiss_threads
 from vcd_torch.options import Runtime, core_count
 from vcd_torch.passes.progress import Progress
 from vcd_torch.passes.reader import Reader
+from vcd_torch.passes.threads import computing_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Items queued for each lane: enough short clips to keep it busy while their caller waits for a disk.
 _AHEAD = 32
-_thread_setup = threading.Lock()
 
 
 class Lanes:
@@ -42,7 +41,7 @@ class Lanes:
         self._idle: LifoQueue[Reader] = LifoQueue()
         for reader in self._readers:
             self._idle.put(reader)
-        self._pool = ThreadPoolExecutor(self.count, "vcd-lane", _set_up_thread, (device,))
+        self._pool = computing_threads(self.count, device)
         self._open, self._retiring = self.count, threading.Lock()
 
     def submit(self, run: Callable[[Item, Reader], Result], item: Item) -> Future[Result]:
@@ -80,21 +79,3 @@ class Lanes:
         for reader in self._readers:
             reader.close()
         self._pool.shutdown()
-
-
-def _set_up_thread(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.set_device(device)  # or pinning memory would start a context on the first GPU as well
-    _compute_on_one_core()
-
-
-def _compute_on_one_core() -> None:
-    """Lanes fill the cores already, and OpenMP's helper threads would only spin between their small operations."""
-    limit_faiss_threads()
-    with _thread_setup:
-        usual = torch.get_num_threads()
-        torch.set_num_threads(1)
-        # The count belongs to the calling thread, but also becomes the default for new ones: put that back.
-        restoring = threading.Thread(target=torch.set_num_threads, args=(usual,))
-        restoring.start()
-        restoring.join()

@@ -44,6 +44,10 @@ class Reader:
         self._idle: list[DecodingProcess] = []
         self._closed = False
 
+    @property
+    def has_spare_core(self) -> bool:
+        return self._threads > 1
+
     @contextmanager
     def open(self, source: Input, views: Views) -> Iterator[Reading]:
         """Iterating raises `UnreadableVideo`."""
