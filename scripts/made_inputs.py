@@ -54,7 +54,8 @@ def make_input(name: str, folder: Path) -> Path:
             frames += video.decode(video=0)
     with av.open(first := unfinished / "0.mp4", "w") as video:
         stream = video.add_stream(recipe.codec, RATE, options=_OPTIONS[recipe.codec])
-        stream.width, stream.height, stream.bit_rate = recipe.width, recipe.height, recipe.bit_rate
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.bit_rate = recipe.width, recipe.height, recipe.bit_rate
         for frame in islice(cycle(frames), round(recipe.seconds * RATE)):
             # A fresh frame, which brings neither its source's time nor its frame type.
             pixels = frame.reformat(recipe.width, recipe.height).to_ndarray()

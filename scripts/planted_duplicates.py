@@ -95,7 +95,8 @@ def make(folder: Path, footage: list[str], count: int, seed: int) -> None:
     def write(frames: Frames, edit: str, crf: int = 20) -> str:
         with av.open(folder / "clips" / (name := next(names)), "w") as video:
             stream = video.add_stream("libx264", RATE, options={"preset": "superfast", "crf": str(crf)})
-            stream.height, stream.width, stream.thread_count = *frames.shape[2:], 1
+            encoder = stream.codec_context
+            encoder.height, encoder.width, encoder.thread_count = *frames.shape[2:], 1
             for frame in frames:
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "yuv444p")))
             video.mux(stream.encode())

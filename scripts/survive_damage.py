@@ -65,7 +65,7 @@ def encode(path: Path, frames: list[av.VideoFrame], container: str, codec: str, 
     with av.open(path, "w", container, container_options=how.get("muxing", {})) as video:
         stream = video.add_stream(codec, 25, {"g": "15"} | how.get("options", {}), width=128, height=72)
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.bit_rate = how.get("pix_fmt", "yuv420p"), 100_000
+        stream.codec_context.pix_fmt, stream.codec_context.bit_rate = how.get("pix_fmt", "yuv420p"), 100_000
         sound = video.add_stream(how["sound"], 44100, layout="mono") if "sound" in how else None
         for number, frame in enumerate(frames):
             frame.pts, frame.time_base = number, Fraction(1, 25)

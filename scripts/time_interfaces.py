@@ -89,7 +89,7 @@ def decode(file: Path) -> vcd_torch.Frames:
     """(T, H, W, 3) uint8, as decoders give it."""
     with av.open(file) as video:
         stream = video.streams.video[0]
-        data = torch.empty(stream.frames, stream.height, stream.width, 3, dtype=torch.uint8)
+        data = torch.empty(stream.frames, stream.codec_context.height, stream.codec_context.width, 3, dtype=torch.uint8)
         for pixels, frame in zip(data.numpy(), video.decode(stream), strict=True):
             pixels[:] = frame.to_ndarray(format="rgb24")
         return vcd_torch.Frames(data, float(stream.average_rate))

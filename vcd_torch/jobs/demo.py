@@ -39,7 +39,7 @@ def write_demo(folder: Path) -> tuple[Path, Path]:
         shutil.copy(clip, originals)
     with repost.open("xb") as file, av.open(file, "w", format="mp4") as video:
         stream = video.add_stream("libx264", _RATE, options={"preset": "veryfast"})
-        stream.width, stream.height = _WIDTH, _HEIGHT
+        stream.codec_context.width, stream.codec_context.height = _WIDTH, _HEIGHT
         for pixels in _edited_frames():
             video.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")))
         video.mux(stream.encode())

@@ -17,7 +17,7 @@ _MOVING_STEP_COST = 0.2
 _FULL_AREA = 140
 # The score is a logistic function of the logarithm of the evidence.
 _EVEN_ODDS, _STEEPNESS = 3.0, 4.0
-_STILL_AGREEMENT = 0.9
+_STILL_AGREEMENT = 0.96
 
 
 def run_evidence(comparison: Comparison, run: Run) -> float:
@@ -53,7 +53,7 @@ def run_evidence(comparison: Comparison, run: Run) -> float:
 
 def still_evidence(agreeing: float) -> float:
     """Evidence on the same scale, from the share of a still picture's detail that agrees."""
-    return max(0.0, _EVEN_ODDS + 25 * (agreeing - _STILL_AGREEMENT))
+    return max(0.0, _EVEN_ODDS + 75 * (agreeing - _STILL_AGREEMENT))
 
 
 def score(evidence: float) -> float:

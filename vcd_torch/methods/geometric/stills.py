@@ -11,12 +11,16 @@ from vcd_torch.methods.geometric.masks import agreement
 from vcd_torch.methods.geometric.registration import register
 from vcd_torch.methods.geometric.settings import QUERY_RATE
 from vcd_torch.methods.geometric.stillness import ABRUPT, STILL_TOLERANCE, largest_difference
+from vcd_torch.methods.geometric.thumbnails import blur
 from vcd_torch.methods.geometric.warps import OVERSAMPLING, Lens, Warp, is_plausible
 
 _SHORTEST = QUERY_RATE
 _RIVALS = 3
+_AGREES = 0.65
 # A picture with detail in less than this share of the frame may be a mere logo or caption.
 _SPARSE = 0.12
+# In pixels: what resampling has cost the query by the time that it is laid on a stored picture.
+_SOFTENING = 0.7
 
 
 class StillFit(NamedTuple):
@@ -54,18 +58,24 @@ def still_shot(pictures: Tensor, around: int, warp: Warp, shape: tuple[int, int]
 
 def match_still(pictures: Tensor, stills: Tensor, warp: Warp, whole_video: bool) -> StillFit | None:
     """Which of the (S, h, w) stored stills the (N, H, W) pictures of a still shot show, and how fully."""
-    pair = Pair(pictures.float().mean(0, keepdim=True), stills)
+    stored = stills.to(pictures.device, torch.float32)
+    stored = blur(stored, _SOFTENING) / blur(torch.ones_like(stored[0]), _SOFTENING)
+    pair = Pair(pictures.float().mean(0, keepdim=True), stored)
     rivals = Comparison(pair, range(1), range(len(stills)), warp).likeness[0].topk(min(_RIVALS, len(stills)))
     fits = []
     for still in rivals.indices[rivals.values > 0.3].tolist():
         run = Run(-still, 1, still, still)
-        refined, _, _ = register(pair, run, warp, None, 5)
-        if not is_plausible(refined.typical):
-            continue
-        comparison = Comparison(pair, range(1), range(still, still + 1), refined)
-        agreeing, energy, _ = agreement(comparison, run)
-        detail = (energy > 0.1) * comparison.visible
-        amount = float(detail.mean())
-        if amount > (0.01 if whole_video and comparison.visible.mean() > 0.7 else _SPARSE):
-            fits.append(StillFit(still, refined, float(((agreeing > 0.8) * detail).mean()) / amount))
+        # Refining can lead astray where a picture has detail in one corner only, as a slide has.
+        for tried in (warp, register(pair, run, warp, None, 5)[0]):
+            if is_plausible(tried.typical) and (agreeing := _agreeing(pair, run, tried, whole_video)):
+                fits.append(StillFit(still, tried, agreeing))
     return max(fits, key=lambda fit: fit.agreeing, default=None)
+
+
+def _agreeing(pair: Pair, run: Run, warp: Warp, whole_video: bool) -> float:
+    """0 if there is too little detail to tell."""
+    comparison = Comparison(pair, range(1), range(run.first, run.first + 1), warp)
+    correlation, energy, _ = agreement(comparison, run)
+    detail = (energy > 0.1) * comparison.visible
+    least = 0.01 if whole_video and comparison.visible.mean() > 0.7 else _SPARSE
+    return float(((correlation > _AGREES) * detail).mean()) / amount if (amount := float(detail.mean())) > least else 0.0

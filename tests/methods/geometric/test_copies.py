@@ -219,12 +219,24 @@ def test_likeness_without_copying_is_not_reported(compare, name):
     assert list(compare(*NO_COPIES[name]())) == []
 
 
-def test_a_still_is_decided_by_its_picture(compare):
+@pytest.mark.parametrize("shown", range(3))
+def test_a_still_is_decided_by_its_picture(compare, shown):
     slides = [slide("Sales rose in May", "Costs fell"), slide("Staff left in June", "Rents rose"), slide("Thank you")]
-    query = np.concatenate([phone(50), resized([slides[1]] * 150, 320, 180), phone(50)])
+    query = np.concatenate([phone(50), resized([slides[shown]] * 150, 320, 180), phone(50)])
     (match,) = matches = compare(query, np.repeat(slides, 75, axis=0))
-    assert_times(matches, (2, 8, 3, 6))
+    assert_times(matches, (2, 8, 3 * shown, 3 * shown + 3))
     assert not match.timing_determined
+
+
+def test_a_photo_is_found_under_a_logo(compare):
+    (match,) = compare([written(np.array(bunny()[50]), "TV", (10, 30))] * 75, bunny()[[50] * 75])
+    assert not match.timing_determined
+
+
+def test_a_slide_is_found_inside_a_border(compare):
+    shown = slide("Sales rose in May", "Costs fell")
+    (match,) = compare([np.pad(shown, ((90, 90), (100, 100), (0, 0)))] * 75, [shown] * 75)
+    assert match.query_region == pytest.approx((0.12, 0.17, 0.88, 0.83), abs=0.03)
 
 
 @pytest.mark.parametrize("frames", [lambda: bunny()[[50]], lambda: word_on_black("north")], ids=["one frame", "word"])
