@@ -78,4 +78,5 @@ def _agreeing(pair: Pair, run: Run, warp: Warp, whole_video: bool) -> float:
     correlation, energy, _ = agreement(comparison, run)
     detail = (energy > 0.1) * comparison.visible
     least = 0.01 if whole_video and comparison.visible.mean() > 0.7 else _SPARSE
-    return float(((correlation > _AGREES) * detail).mean()) / amount if (amount := float(detail.mean())) > least else 0.0
+    amount = float(detail.mean())
+    return float(((correlation > _AGREES) * detail).mean()) / amount if amount > least else 0.0
