@@ -33,6 +33,7 @@ def decode_groups(
     pending: deque[Future[list[av.VideoFrame]]] = deque()
     group: list[tuple[av.Packet | None, bool]] = []
     pairs = pairwise(chain(packets, [(None, True)]))
+    kept = _LONGEST + 1
     header_holds = True  # joined files bring new settings on the way, which a fresh decoder would not know
     with ThreadPoolExecutor(threads) as pool:
         for (packet, wanted), (following, _) in pairs:
@@ -45,8 +46,10 @@ def decode_groups(
                         yield from islice(frames, 1)
                     pending.append(pool.submit(list, frames))
                     group, decoder = [], _decoder_like(first_decoder, options)
-                    if len(pending) > threads + 1:
-                        yield from pending.popleft().result()
+                    # Where few frames are kept, more groups fit, and bridge the time in which the caller is busy.
+                    while len(pending) > threads + min(3 * threads, 1 + _LONGEST // max(kept, 1)):
+                        yield from (ready := pending.popleft().result())
+                        kept = len(ready)
             group.append((packet, wanted))
             if len(group) > _LONGEST or (packet is not None and packet.has_sidedata("new_extradata")):
                 break  # one decoder does the rest
