@@ -45,7 +45,9 @@ def test_a_flat_picture_has_no_points(device, shape):
 def test_descriptors_follow_kornias_sift(pictures):
     level = next(keypoints.pyramid(pictures, 1))
     position, _ = keypoints.detect(level, 40)
-    patches = descriptors.sample_patches(level, position, descriptors.orient(level, position), 18).flatten(0, 1)
+    levels = [(level, position.shape[1])]
+    frames = descriptors.patch_frames(position, descriptors.orient(levels, position))
+    patches = descriptors.sample_patches(levels, frames, 18).flatten(0, 1)
     theirs = kornia.feature.SIFTDescriptor(16).to(pictures.device)(patches[:, None, 1:-1, 1:-1] / 255)
     assert F.cosine_similarity(descriptors.root_sift(patches), theirs).mean() > 0.97
 

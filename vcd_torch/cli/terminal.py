@@ -10,6 +10,7 @@ from rich.console import Console
 from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Problem
 
+LOG_EVERY_SECONDS = 60
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
@@ -36,7 +37,7 @@ def clock(seconds: float) -> str:
 
 
 class TerminalProgress(Progress):
-    """A bar where there is a terminal, and one line for each file that has a problem."""
+    """A bar in a terminal and a line a minute in a log, and one line for each file that has a problem."""
 
     def __init__(self) -> None:
         self._bars = bars.Progress(
@@ -61,18 +62,27 @@ class TerminalProgress(Progress):
 
     def started(self, stage: str, files: int) -> None:
         self._task = self._bars.add_task(stage, total=files, read="")
-        self._seconds, self._began = 0.0, time.monotonic()
+        self._seconds = 0.0
+        self._began = self._logged = time.monotonic()
 
     def advanced(self, seconds: float) -> None:
         self._seconds += seconds
         pace = self._seconds / max(time.monotonic() - self._began, 1e-3)
-        self._bars.update(self._task, read=f"files, {clock(self._seconds)} of video, {pace:.0f}x real time")
+        self._bars.update(self._task, read=f"{clock(self._seconds)} of video, {pace:.0f}x real time")
+        self._log()
 
     def finished_file(self) -> None:
         self._bars.advance(self._task)
+        self._log()
 
     def skipped(self, problem: Problem) -> None:
         say(f"skipped {problem.path}: {problem.reason}")
 
     def damaged(self, problem: Problem) -> None:
         say(f"damaged {problem.path}: {problem.reason}; the rest was used")
+
+    def _log(self) -> None:
+        """Some CI systems end a job that stays silent."""
+        if self._bars.disable and time.monotonic() - self._logged >= LOG_EVERY_SECONDS:
+            self._logged, task = time.monotonic(), self._bars.tasks[-1]
+            say(f"{task.description} {task.completed:.0f}/{task.total} {task.fields['read']}".rstrip())

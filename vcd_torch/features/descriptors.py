@@ -1,6 +1,7 @@
 """RootSIFT on small patches, in Kornia's layout and tuned for throughput."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -17,23 +18,27 @@ _COMPASS_PATCH, _COMPASS_SPACING, _COMPASS_BINS = 9, 1.4, 24
 _CLIP = 0.2
 
 
-def sample_patches(
-    level: Tensor, position: Tensor, angle: Tensor, size: int = PATCH, spacing: float = _PATCH_SPACING
-) -> Tensor:
-    """(N, K, size, size) patches of (N, H, W) pictures around (N, K, 2) positions, their x axes at (N, K) angles."""
-    count, height, width = level.shape
+def patch_frames(position: Tensor, angle: Tensor, spacing: float = _PATCH_SPACING) -> Tensor:
+    """(N, K, 6) the two axes and the centre of patches at (N, K, 2) positions, their x axes at (N, K) angles."""
     cos, sin = spacing * angle.cos(), spacing * angle.sin()
-    frames = torch.stack([cos, sin, -sin, cos, *position.unbind(-1)], dim=-1)
-    grid = (frames @ _patch_grid(size, height, width, level.device)).sub_(1).view(count, -1, size * size, 2)
-    patches = F.grid_sample(level[:, None], grid, padding_mode="border", align_corners=False)
-    return patches.view(count, -1, size, size)
+    return torch.stack([cos, sin, -sin, cos, *position.unbind(-1)], dim=-1)
 
 
-def orient(level: Tensor, position: Tensor) -> Tensor:
+def sample_patches(levels: Sequence[tuple[Tensor, int]], frames: Tensor, size: int = PATCH) -> Tensor:
+    """(N, K, size, size) patches. Each level is (N, H, W) pictures, and how many of the K frames lie on it."""
+    patches = []
+    for (level, count), own in zip(levels, frames.split([count for _, count in levels], dim=1), strict=True):
+        grid = (own @ _patch_grid(size, *level.shape[1:], level.device)).sub_(1).view(len(level), count, size * size, 2)
+        patches.append(F.grid_sample(level[:, None], grid, padding_mode="border", align_corners=False)[:, 0])
+    return torch.cat(patches, dim=1).unflatten(2, (size, size))
+
+
+def orient(levels: Sequence[tuple[Tensor, int]], position: Tensor) -> Tensor:
     """(N, K) the main direction of the gradients around each point, in radians from x towards y."""
-    patches = sample_patches(level, position, torch.zeros_like(position[..., 0]), _COMPASS_PATCH, _COMPASS_SPACING)
+    upright = patch_frames(position, torch.zeros_like(position[..., 0]), _COMPASS_SPACING)
+    patches = sample_patches(levels, upright, _COMPASS_PATCH)
     dx, dy = (gradient.flatten(2) for gradient in _gradients(patches))
-    window, smoothing = _compass_window(level.device), _compass_smoothing(level.device)
+    window, smoothing = _compass_window(position.device), _compass_smoothing(position.device)
     bins = (torch.atan2(dy, dx) * (_COMPASS_BINS / math.tau)).add_(_COMPASS_BINS / 2)
     lower = bins.floor()
     weight = torch.hypot(dx, dy).mul_(window)

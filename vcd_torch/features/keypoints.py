@@ -67,18 +67,15 @@ def detect(level: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
     # Only the chosen cells need to know which of their pixels is the peak.
     height, width = peaks.shape[1:]
-    within = torch.arange(_CELL**2, device=level.device)
-    rows = (best[..., None] // strength.shape[2] * _CELL + within // _CELL).clamp_max(height - 1)
-    columns = (best[..., None] % strength.shape[2] * _CELL + within % _CELL).clamp_max(width - 1)
-    places = rows * width + columns
+    down, across = _cell_lines(height, level.device), _cell_lines(width, level.device)
+    places = (down[best // len(across), :, None] * width + across[best % len(across), None]).flatten(2)
     strength, pixel = peaks.flatten(1).gather(1, places.flatten(1)).view_as(places).max(2)
-    place = places.gather(2, pixel[..., None])[..., 0]
+    place = places.gather(2, pixel[..., None])
 
-    x, y = place % width + 1, place // width + 1
-    flat, at = response.flatten(1), y * (width + 2) + x
-    offsets = [parabola_peak(*(flat.gather(1, at + k * step) for k in (-1, 0, 1))) for step in (1, width + 2)]
-    position = torch.stack([x + offsets[0], y + offsets[1]], dim=-1) + (inset + 1.5)
-    return position, strength > _FAINTEST
+    row = place // width
+    around = (place + 2 * row)[..., None] + _crosses(width + 2, level.device)
+    offsets = parabola_peak(*response.flatten(1).gather(1, around.flatten(1)).view_as(around).unbind(3))
+    return (torch.cat([place - width * row, row], dim=2) + 1 + offsets).add_(inset + 1.5), strength > _FAINTEST
 
 
 def parabola_peak(before: Tensor, at: Tensor, after: Tensor) -> Tensor:
@@ -93,6 +90,18 @@ def _cell_maxima(values: Tensor, axis: int) -> Tensor:
     for other in others:
         maxima.narrow(axis, 0, other.shape[axis]).clamp_min_(other)
     return maxima
+
+
+@constant
+def _cell_lines(side: int) -> Tensor:
+    """(cells, 3) the rows or columns of each cell along a side. Those of a last, narrower cell repeat."""
+    return torch.arange(side + -side % _CELL).clamp_max(side - 1).view(-1, _CELL)
+
+
+@constant
+def _crosses(width: int) -> Tensor:
+    """(2, 3) steps from the top left of 3x3 pixels to those along its middle row, and along its middle column."""
+    return width + 1 + torch.tensor([[-1, 0, 1], [-width, 0, width]])
 
 
 @constant

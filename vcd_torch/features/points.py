@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vcd_torch.features.batching import in_batches, together
 from vcd_torch.features.constants import pair
-from vcd_torch.features.descriptors import PATCH, orient, root_sift, sample_patches
+from vcd_torch.features.descriptors import PATCH, orient, patch_frames, root_sift, sample_patches
 from vcd_torch.features.keypoints import detect, pyramid
 
 # On a CPU, a batch should stay in the cache; a GPU wants all that it can get.
@@ -50,15 +50,16 @@ def extract_points(pictures: Tensor, counts: Sequence[int]) -> Points:
 
 
 def _extract(pictures: Tensor, counts: Sequence[int]) -> list[Tensor]:
-    found = []
+    """Only what needs a level's pixels is done level by level: for a short clip, each operation costs the same."""
+    levels, found = [], []
     for number, (level, count) in enumerate(zip(pyramid(pictures, len(counts)), counts, strict=True)):
         if count:
-            position, valid = detect(level, count)
-            level = level.contiguous()
-            angle = orient(level, position)
-            shares = position / pair(level.shape[2], level.shape[1], level.device)
-            numbers = torch.full_like(valid, number, dtype=torch.long)
-            found.append((shares, numbers, angle, sample_patches(level, position, angle), valid))
-    position, numbers, angle, patches, valid = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
+            place, real = detect(level, count)
+            shares = place / pair(level.shape[2], level.shape[1], level.device)
+            levels.append((level.contiguous(), real.shape[1]))
+            found.append((place, shares, torch.full_like(real, number, dtype=torch.long), real))
+    pixels, position, numbers, valid = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
+    angle = orient(levels, pixels)
+    patches = sample_patches(levels, patch_frames(pixels, angle))
     centre, surroundings = (patches[..., rim:-rim, rim:-rim].mean((2, 3)) for rim in (PATCH // 2 - 1, PATCH // 2 - 2))
     return [position, numbers, angle, root_sift(patches), valid, centre < surroundings]
