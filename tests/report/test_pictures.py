@@ -96,7 +96,7 @@ def test_frames_are_those_of_their_moments(original):
             assert np.abs(pixels.astype(int) - clip("bikes", 160, 90)[int(time * RATE)]).mean() < 7
 
 
-def test_a_file_is_decoded_once_and_no_further_than_needed(tmp_path):
+def test_a_file_is_decoded_once_and_only_where_needed(tmp_path):
     class Counting(Progress):
         seconds = files = 0
 
@@ -107,8 +107,8 @@ def test_a_file_is_decoded_once_and_no_further_than_needed(tmp_path):
             self.files += 1
 
     long, progress = on_disk(tmp_path / "long.mp4", clip("bikes", 160, 90), rate=1), Counting()
-    found = gather([match(long, long, (n, n + 3), (n + 20, n + 23)) for n in range(4)], long, progress=progress)
-    assert (progress.files, progress.seconds, len(found.matrices)) == (1, 32, 4)
+    found = gather([match(long, long, (n, n + 3), (n + 200, n + 203)) for n in range(4)], long, progress=progress)
+    assert (progress.files, progress.seconds, len(found.matrices)) == (1, 20, 4)
 
 
 def test_files_that_cannot_stand_for_their_videos_are_explained(original, tmp_path):
@@ -155,7 +155,7 @@ def test_a_crash_or_a_hang_costs_one_files_pictures(original, tmp_path, monkeypa
     monkeypatch.setattr(files, "DecodingProcess", Failing)
     monkeypatch.setattr(files, "core_count", lambda: 1)
     bad = on_disk(tmp_path / "bad.mp4", clip("bikes", 160, 90), rate=3)
-    found = gather([match(bad, original, (70, 74), (0, 4))], bad, original, progress=Patient())
+    found = gather([match(bad, original, (0, 80), (0, 4))], bad, original, progress=Patient())
     assert reason in found.not_decoded[bad.id]
     assert set(found.frames) == {(0, 1)}
 

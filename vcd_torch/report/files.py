@@ -1,6 +1,6 @@
 """Takes pictures from the video files that are still at hand."""
 
-from collections import deque
+import math
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
@@ -13,13 +13,14 @@ from vcd_torch.passes.progress import Progress
 from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
 from vcd_torch.results import Video
 from vcd_torch.video.decoding.process import DecodingProcess
-from vcd_torch.video.frames import Pixels, View
+from vcd_torch.video.frames import Pixels, Stretch, View
 
 # Each process holds a chunk of pictures, so there are fewer where those are large.
 _MOST_PROCESSES, _MOST_AREA_AT_ONCE = 16, 4 * 640 * 360
 _HALF_A_TICK = 1 / 16
-# Leaving a file early costs a new process, which takes about as long as this much decoding.
-_RESTART_WORK = 4.0
+# Reading from a keyframe to a wanted moment takes about as long as reading this many seconds.
+_SEEK_SECONDS = 5
+_SEEKABLE = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
 
 Reading = dict[tuple[int, int], Picked] | UnreadableVideo
 
@@ -41,9 +42,22 @@ def absence(video: Video) -> str | None:
     return None
 
 
-def decoding_work(video: Video, seconds: float) -> float:
+def decoding_work(video: Video, needs: Needs) -> float:
     """Roughly, as seconds of 1080p. Scaling and sending the pictures costs something however small the video."""
+    seconds = sum(end - start + min(start, _SEEK_SECONDS) for start, end in _stretches(video, wanted_times(needs)))
     return seconds * (0.05 + video.width * video.height / (1920 * 1080))
+
+
+def _stretches(video: Video, times: Sequence[float]) -> list[Stretch]:
+    if video.damage or not video.location.lower().endswith(_SEEKABLE):
+        return [(0, math.ceil(max(times)) + 1)]
+    stretches: list[Stretch] = []
+    for time in sorted(times):
+        start, end = max(0, math.floor(time - 0.5)), math.ceil(time) + 1
+        if stretches and start < stretches[-1][1] + _SEEK_SECONDS:
+            start = stretches.pop()[0]
+        stretches.append((start, end))
+    return stretches
 
 
 def read_files(
@@ -76,9 +90,9 @@ def read_files(
             yield future.result()
 
 
-def _rate(times: Sequence[float]) -> int:
-    """The fewest pictures a second that come close to these times; a long file gets few in any case."""
-    most = 8 if max(times) < 120 else 4 if max(times) < 600 else 2
+def _rate(times: Sequence[float], seconds: float) -> int:
+    """The fewest pictures a second that come close to these times; few in any case if many `seconds` are read."""
+    most = 8 if seconds < 120 else 4 if seconds < 600 else 2
     close = (rate for rate in (2, 4) if all(abs(round(time * rate) / rate - time) <= _HALF_A_TICK for time in times))
     return min(most, next(close, most))
 
@@ -87,15 +101,14 @@ def _read(
     process: DecodingProcess, video: Video, needs: Needs, area: int, threads: int, progress: Progress
 ) -> dict[tuple[int, int], Picked]:
     times = wanted_times(needs)
-    view = View(_rate(times), min(area, video.width * video.height), colour=True)
+    stretches = _stretches(video, times)
+    rate = _rate(times, sum(end - start for start, end in stretches))
+    views = {"frames": View(rate, min(area, video.width * video.height), colour=True)}
 
-    def blocks() -> Generator[Pixels, None, None]:
-        for chunk in process.read(Path(video.location), {"frames": view}, "auto", threads):
+    def blocks() -> Generator[tuple[int, Pixels], None, None]:
+        for chunk in process.read(Path(video.location), views, "auto", threads, stretches):
             progress.advanced(chunk.end - chunk.start)
-            yield chunk.pictures["frames"]
+            yield round(chunk.start * rate), chunk.pictures["frames"]
 
     with closing(blocks()) as stream:
-        picked = pick(stream, view.rate, needs)
-        if decoding_work(video, video.duration - max(times)) < _RESTART_WORK:
-            deque(stream, maxlen=0)
-        return picked
+        return pick(stream, rate, needs)

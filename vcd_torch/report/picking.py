@@ -32,8 +32,8 @@ def wanted_times(needs: Needs) -> list[float]:
     return [time for side, _ in needs.values() for time in side.moments + side.axis.times]
 
 
-def pick(blocks: Iterable[Pixels], rate: float, needs: Needs) -> dict[tuple[int, int], Picked]:
-    """From consecutive (N, planes, H, W) blocks of pictures, which are read no further than needed."""
+def pick(blocks: Iterable[tuple[int, Pixels]], rate: float, needs: Needs) -> dict[tuple[int, int], Picked]:
+    """From (N, planes, H, W) blocks of pictures in order, each after the number of its first."""
 
     def ticks(times: list[float]) -> list[int]:
         return [max(0, round(time * rate)) for time in times]
@@ -52,14 +52,14 @@ def pick(blocks: Iterable[Pixels], rate: float, needs: Needs) -> dict[tuple[int,
             if low < high:
                 kept[key][low:high] = patches(torch.from_numpy(block[wanted[low:high] - first, 0]), needs[key][1])
 
-    seen, needed = 0, max(ticks(wanted_times(needs))) + 1
-    for block in blocks:
-        take(block, seen)
-        seen += len(block)
-        if seen >= needed:
-            break
-    else:
-        if not seen or needed - seen > _OVERHANG_SECONDS * rate:
+    seen, every = 0, np.array(ticks(wanted_times(needs)))
+    for first, block in blocks:
+        if ((every >= seen) & (every < first)).any():
+            raise UnreadableVideo("a part of it is missing")
+        take(block, first)
+        seen = first + len(block)
+    if (lacking := int(every.max()) + 1 - seen) > 0:
+        if not seen or lacking > _OVERHANG_SECONDS * rate:
             raise UnreadableVideo("it ends too early")
-        take(block[-1:].repeat(needed - seen, axis=0), seen)
+        take(block[-1:].repeat(lacking, axis=0), seen)
     return {key: Picked([frames[tick] for tick in frame_ticks[key]], kept[key]) for key in needs}

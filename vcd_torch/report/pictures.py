@@ -11,7 +11,7 @@ from vcd_torch.errors import UnreadableVideo
 from vcd_torch.passes.progress import Progress
 from vcd_torch.report.files import absence, decoding_work, read_files
 from vcd_torch.report.matrix import likeness
-from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
+from vcd_torch.report.picking import Needs, Picked, pick
 from vcd_torch.report.plan import THUMBNAIL_SECONDS, Plan, Side, plan_pictures
 from vcd_torch.results import Match, Region, Video
 
@@ -59,7 +59,7 @@ def gather_pictures(
         pictures.not_decoded[name] = reason
         if (stored := thumbnails(name)) is not None and len(stored):
             with suppress(UnreadableVideo):
-                keep(pick([stored.cpu().numpy()[:, None]], 1 / THUMBNAIL_SECONDS, needs[name]))
+                keep(pick([(0, stored.cpu().numpy()[:, None])], 1 / THUMBNAIL_SECONDS, needs[name]))
                 pictures.from_index.add(name)
 
     passed_over = _not_to_decode(needs, videos, thumbnails)
@@ -78,7 +78,7 @@ def gather_pictures(
 def _not_to_decode(needs: Mapping[str, Needs], videos: Mapping[str, Video], thumbnails: Thumbnails) -> dict[str, str]:
     """With the reasons. The budget goes to the cheapest files, and binds only those that have thumbnails."""
     reasons = {name: reason for name in needs if (reason := absence(videos[name]))}
-    work = {name: decoding_work(videos[name], max(wanted_times(needs[name]))) for name in needs}
+    work = {name: decoding_work(videos[name], needs[name]) for name in needs}
     spent = 0.0
     for name in sorted(needs.keys() - reasons.keys(), key=lambda name: (work[name], name)):
         spent += work[name]

@@ -37,6 +37,8 @@ class View(msgspec.Struct, frozen=True):
 
 
 Views = Mapping[str, View]
+Stretch = tuple[int, int]
+"""From and to, in whole seconds, so that every view ticks at its start."""
 
 
 class Traits(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import IO, Any
 import msgspec
 
 from vcd_torch.options import ReadingMode
-from vcd_torch.video.frames import Traits, View
+from vcd_torch.video.frames import Stretch, Traits, View
 
 
 class Request(msgspec.Struct, tag=True):
@@ -15,6 +15,7 @@ class Request(msgspec.Struct, tag=True):
     views: dict[str, View]
     decoder: ReadingMode
     threads: int
+    stretches: list[Stretch]
 
 
 class ChunkHeader(msgspec.Struct, tag=True):

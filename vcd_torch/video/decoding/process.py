@@ -16,7 +16,7 @@ from msgspec.structs import astuple
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.decoding.messages import ChunkHeader, Finished, Request, receive, send
-from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.frames import Chunk, Stretch, Views
 
 STALL_SECONDS = 60
 CRASHED = "the decoder crashed"
@@ -33,7 +33,9 @@ class DecodingProcess:
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def read(self, path: Path, views: Views, decoder: ReadingMode, threads: int) -> Iterator[Chunk]:
+    def read(
+        self, path: Path, views: Views, decoder: ReadingMode, threads: int, stretches: Sequence[Stretch] = ()
+    ) -> Iterator[Chunk]:
         """As `read_video`."""
         if self._process.poll() is not None and not self._closed.is_set():
             self._stop()
@@ -42,7 +44,7 @@ class DecodingProcess:
         finished = None
         try:
             assert process.stdin
-            send(process.stdin, Request(os.fsencode(path.absolute()), dict(views), decoder, threads))
+            send(process.stdin, Request(os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches)))
             while isinstance(reply := self._await_reply(), Chunk):
                 yield reply
             finished = reply

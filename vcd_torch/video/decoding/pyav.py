@@ -70,6 +70,10 @@ class PyAVSource:
             self.damage = self.damage or ("some timestamps are wrong" if self._clock.doubted else None)
             yield shown, end
 
+    def first_timestamp(self) -> float | None:
+        """In seconds. This uses up the stream."""
+        return next(self._frames(), (None, None))[1]
+
     def picture(self, frame: av.VideoFrame, view: View) -> Pixels:
         height, width = view.size(self.width / self.height)
         if self._transposed:

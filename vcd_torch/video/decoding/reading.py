@@ -1,6 +1,6 @@
 """Reads one file on the CPU and in this process, with the decoder that suits it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +9,10 @@ import av
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import DecordSource, plain_frame_times
+from vcd_torch.video.decoding.excerpts import read_excerpts
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.survey import survey
-from vcd_torch.video.frames import Chunk, Traits, Views
+from vcd_torch.video.frames import Chunk, Stretch, Traits, Views
 from vcd_torch.video.sampling import Source, sample
 
 # PQ and HLG, as H.273 numbers them.
@@ -26,8 +27,12 @@ def read_video(
     decoder: ReadingMode = "auto",
     threads: int = 1,
     alive: Callable[[], None] = lambda: None,
+    stretches: Sequence[Stretch] = (),
 ) -> Iterator[Chunk]:
-    """Stream the views of a file. Raises `UnreadableVideo`."""
+    """Stream the views of a file, or at least of these stretches of it. Raises `UnreadableVideo`."""
+    if stretches:
+        yield from read_excerpts(path, views, stretches, threads, alive)
+        return
     if decoder in ("survey", "survey large"):
         yield from survey(path, views, decoder == "survey large", alive)
         return

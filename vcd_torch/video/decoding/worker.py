@@ -24,7 +24,7 @@ def serve(request: Request, output: IO[bytes]) -> None:
 
     path = Path(os.fsdecode(request.path))
     try:
-        for chunk in read_video(path, request.views, request.decoder, request.threads, alive):
+        for chunk in read_video(path, request.views, request.decoder, request.threads, alive, request.stretches):
             shapes = {name: pixels.shape for name, pixels in chunk.pictures.items()}
             header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
             send(output, header, *(pixels.ravel().data for pixels in chunk.pictures.values()))
