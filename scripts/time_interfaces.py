@@ -61,6 +61,19 @@ class Timings:
                 lambda video, folder=folder: vcd_torch.Index(folder, device=device).search(video),
             )
         row("compare", ["compare", file, file], lambda video: vcd_torch.compare(video, video, device=device))
+        page = self._fresh(".html")
+        row(
+            "compare, with a report",
+            ["compare", file, file, "--report", page],
+            lambda video: vcd_torch.write_report(vcd_torch.compare(video, video, device=device), page),
+            on_tensors=False,  # it takes its pictures from files
+        )
+        (copy := self._fresh(".mp4")).write_bytes(file.read_bytes() + b"\0\0\0\x08free")  # so that its bytes differ
+        row(
+            "dedup, of two",
+            ["dedup", file, copy],
+            lambda video: vcd_torch.dedup({"one": video, "other": copy if video is file else video}, device=device),
+        )
         row(
             "train",
             ["train", file, "--output", self._fresh(".safetensors"), "--config", self._config],
