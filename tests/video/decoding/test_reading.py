@@ -8,6 +8,7 @@ import pytest
 from tests.footage import RATE, clip, write_video
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.video import sampling
+from vcd_torch.video.decoding import grouped, pyav
 from vcd_torch.video.decoding.clock import Clock
 from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import plain_frame_times
@@ -84,7 +85,12 @@ def test_frames_before_a_restart_are_not_decoded(tmp_path):
     ],
     ids=["closed groups", "open groups", "one group", "hevc"],
 )
-def test_threads_change_no_pixel(tmp_path, codec, options):
+@pytest.mark.parametrize("counts_as_large", [False, True])
+def test_threads_change_no_pixel(tmp_path, monkeypatch, codec, options, counts_as_large):
+    if counts_as_large:
+        monkeypatch.setattr(pyav, "SMALL_FRAME", 0)
+        monkeypatch.setattr(grouped, "SMALL_FRAME", 0)
+        monkeypatch.setattr(grouped, "_SECONDS_A_THREAD", 5)
     film = np.tile(clip("bikes", 160, 90), (2, 1, 1, 1))
     path = write_video(
         tmp_path / "a.mp4", film, codec=codec, options=options, prepare=lambda s: s.set_display_rotation(90)
@@ -120,7 +126,8 @@ def settings_as_units(header):
     return b"\0\0" + sequence + b"\0\0" + rest[: 2 + int.from_bytes(rest[:2])]
 
 
-def test_a_frame_is_held_until_the_next_one(tmp_path):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_frame_is_held_until_the_next_one(tmp_path, threads):
     with av.open(tmp_path / "slides.mkv", "w") as video:
         stream = video.add_stream("libx264", 10, width=48, height=32)
         for pixels, tenths in zip(numbered(4), (0, 15, 400, 410), strict=True):
@@ -128,7 +135,7 @@ def test_a_frame_is_held_until_the_next_one(tmp_path):
             frame.pts, frame.time_base = tenths, Fraction(1, 10)
             video.mux(stream.encode(frame))
         video.mux(stream.encode())
-    assert numbers(read(tmp_path / "slides.mkv", View(1, 24))[0]) == [0] * 2 + [1] * 38 + [2, 3]
+    assert numbers(read(tmp_path / "slides.mkv", View(1, 24), threads=threads)[0]) == [0] * 2 + [1] * 38 + [2, 3]
 
 
 def test_chunks_are_short_and_join_up(tmp_path):

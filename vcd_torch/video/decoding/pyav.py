@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import av
 import numpy as np
 
-from vcd_torch.video.decoding.groups import Packets, decode_groups
+from vcd_torch.video.decoding.groups import Packets
 from vcd_torch.video.decoding.length import Ending, clock_for, format_has, packets_of, size_of
 from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.decoding.tails import without_tails
@@ -20,9 +20,8 @@ from vcd_torch.video.sampling import MAX_PIXELS
 _LOOKAHEAD = 34
 # Deblocking changes nothing visible once a frame is shrunk to this share of its area.
 _SHRUNK_ENOUGH = 1 / 3
-_SMALL_FRAME = 450_000
+SMALL_FRAME = 450_000
 _MOST_STRETCH = 50
-_STEADY_SECONDS = 1.0
 _LOST_FRAMES = "some frames could not be decoded"
 _CUT_SHORT = "the file ends too soon"
 
@@ -44,14 +43,12 @@ class PyAVSource:
         self._stamped_in_storage_order = stream.container.format.name == "avi"
         self._tick = float(stream.time_base or 1)
         self._clock = clock_for(stream)
-        self._is_steady = True  # until the timestamps leap, after which the clock may be set anew
 
         decoder = stream.codec_context
         pixels = decoder.width * decoder.height
-        self._group_threads = threads if pixels < _SMALL_FRAME and has_plain_units(stream) else 1
         # Skipped frames hold threads without using them, so there are several to a core, as far as memory allows.
         deep = min(16, 4 * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
-        decoder.thread_type, decoder.thread_count = "AUTO", deep if threads > 1 and pixels >= _SMALL_FRAME else 1
+        decoder.thread_type, decoder.thread_count = "AUTO", deep if threads > 1 and pixels >= SMALL_FRAME else 1
         decoder.options = {"max_pixels": str(MAX_PIXELS)}
         if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * pixels:
             decoder.options["skip_loop_filter"] = "all"
@@ -60,10 +57,10 @@ class PyAVSource:
         shown = None
         for frame, timestamp in self._frames():
             time = self._clock.tell(timestamp)
-            if shown is None:
-                self._measure(frame)
-            else:
+            if shown is not None:
                 yield shown, time
+            elif not self.width:
+                self._measure(frame)
             shown = frame
         if shown is not None:
             end = self._clock.end(0 if self._unstamped else (shown.duration or 0) * self._tick)
@@ -98,32 +95,16 @@ class PyAVSource:
 
     def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
         """Decoded frames in display order, with their timestamps in seconds."""
-        decoder, stored = self._stream.codec_context, self._stored_stamps
+        stored = self._stored_stamps
         packets: Packets = self._packets()
-        if decoder.name == "h264" and has_plain_units(self._stream):
+        if self._stream.codec_context.name == "h264" and has_plain_units(self._stream):
             packets = without_tails(packets)
-        if self._group_threads > 1:
-            frames = decode_groups(decoder, packets, self._decode_shown, self._group_threads)
-        else:
-            frames = self._decode(decoder, packets)
-        for frame in frames:
+        for frame in self._decoded(packets):
             stamp = heapq.heappop(stored) if stored else frame.pts
             yield frame, None if stamp is None or self._unstamped else stamp * self._tick
 
-    def _decode_shown(self, decoder: av.VideoCodecContext, packets: Packets) -> Iterator[av.VideoFrame]:
-        """Without most frames between ticks, whose memory the decoder can then reuse while it is in the cache."""
-        held = kept = None
-        for frame in self._decode(decoder, packets):
-            if held is not None and not (kept and self._is_passed_over(kept.pts, held.pts, frame.pts)):
-                yield (kept := held)
-            held = frame
-        if held is not None:
-            yield held
-
-    def _is_passed_over(self, before: int | None, start: int | None, end: int | None) -> bool:
-        if not self._is_steady or before is None or start is None or end is None:
-            return False
-        return before < start < end <= before + _STEADY_SECONDS / self._tick and not self._has_tick(start, end)
+    def _decoded(self, packets: Packets) -> Iterator[av.VideoFrame]:
+        return self._decode(self._stream.codec_context, packets)
 
     def _decode(self, decoder: av.VideoCodecContext, packets: Packets) -> Iterator[av.VideoFrame]:
         for packet, wanted in packets:
@@ -149,8 +130,6 @@ class PyAVSource:
             if packet.pts is None or (stamps and packet.pts < stamps[0] and len(stamps) > _LOOKAHEAD):
                 can_skip = False  # the timestamps cannot say what is shown when
             else:
-                if stamps and abs(packet.pts - stamps[-1]) * self._tick > _STEADY_SECONDS:
-                    self._is_steady = False
                 insort(stamps, packet.pts)
                 del stamps[: -3 * _LOOKAHEAD]
             if len(queue) > _LOOKAHEAD:

@@ -10,6 +10,7 @@ from vcd_torch.options import ReadingMode
 from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import DecordSource, plain_frame_times
 from vcd_torch.video.decoding.excerpts import read_excerpts
+from vcd_torch.video.decoding.grouped import GroupedSource, groups_pay
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.survey import survey
 from vcd_torch.video.frames import Chunk, Stretch, Traits, Views
@@ -42,7 +43,8 @@ def read_video(
                 yield from _chunks(DecordSource(path, stream, times, views, threads, alive), stream, views)
                 return
     with open_stream(path) as stream:
-        yield from _chunks(PyAVSource(stream, views, threads, alive), stream, views)
+        kind = GroupedSource if groups_pay(stream, views, threads) else PyAVSource
+        yield from _chunks(kind(stream, views, threads, alive), stream, views)
 
 
 def _chunks(source: Source, stream: av.VideoStream, views: Views) -> Iterator[Chunk]:
