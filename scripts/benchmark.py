@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +38,9 @@ from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, View, Views
+
+Work = Callable[[], object]
+PEER = "vPDQ, hashing only"
 
 
 class Time(NamedTuple):
@@ -60,61 +64,59 @@ class Benchmark:
         self.dinov2 = load_dinov2() if dinov2 else None
         self.method = build_method(new_recipe(Config()), Config(), choose_device(device))
 
-    def measure(self, work: Callable[[], object]) -> Time:
-        times = []
+    def measure(self, works: dict[str, Work]) -> dict[str, Time]:
+        """In turns, so that a machine whose speed drifts treats all alike."""
+        times: dict[str, list[Time]] = {name: [] for name in works}
         for _ in range(self.repeats):
-            start = now()
-            work()
-            times.append(now() - start)
-        return Time(*map(min, zip(*times, strict=True)))
+            for name, work in works.items():
+                start = now()
+                work()
+                times[name].append(now() - start)
+        return {name: Time(*map(min, zip(*runs, strict=True))) for name, runs in times.items()}
 
-    def command(self, *arguments: object) -> Time:
+    def job(self, name: str, videos: Path, index: str = "index") -> Work:
         def run() -> None:
-            if arguments[0] == "index":
-                shutil.rmtree(self.scratch / "index", ignore_errors=True)
-            python("-m", "vcd_torch", *arguments)
+            if name == "index":
+                shutil.rmtree(self.scratch / index, ignore_errors=True)
+            python("-m", "vcd_torch", name, videos, "--index", self.scratch / index, "--device", self.device)
 
-        return self.measure(run)
-
-    def job(self, name: str, videos: Path, *options: str) -> Time:
-        return self.command(name, videos, "--index", self.scratch / "index", "--device", self.device, *options)
+        return run
 
     def start_up(self) -> None:
         frame, clip = (make_input(name, self.scratch) for name in ("one-frame", "10-seconds"))
-        self.floor = self.job("index", frame)
-        torch_alone = self.measure(lambda: python("-c", "import torch"))
+        self.floor, vcd = self.job("index", frame, "floor"), partial(partial, python, "-m", "vcd_torch")
+        times = self.measure(
+            {
+                "import torch": partial(python, "-c", "import torch"),
+                "vcd index, one frame": self.floor,
+                "vcd --help": vcd("--help"),
+                "vcd info": vcd("info", "--index", self.scratch / "floor"),
+                "vcd compare, two 10 s clips": vcd("compare", clip, clip, "--device", self.device),
+            }
+        )
         header("Start-up", "Wall / import torch")
-        for name, spent in {
-            "import torch": torch_alone,
-            "vcd --help": self.command("--help"),
-            "vcd info": self.command("info", "--index", self.scratch / "index"),
-            "vcd index, one frame": self.floor,
-            "vcd compare, two 10 s clips": self.command("compare", clip, clip, "--device", self.device),
-        }.items():
-            row(name, spent, spent.wall / torch_alone.wall)
+        for name, spent in times.items():
+            row(name, spent, spent.wall / times["import torch"].wall)
 
     def videos(self, job: str, videos: Path, stages: bool, scaling: bool) -> None:
         """A search is against the input that was indexed last."""
         files = [Path(file.id) for file in find_videos(videos)]
         views = self.method.stored_views if job == "index" else self.method.query_views
-        ends: list[float] = []
-        decoding = self.measure(
-            lambda: ends.append(sum(max(chunk.end for chunk in read_video(f, views)) for f in files))
-        )
-        header(f"{job} {videos.name} ({len(files)} files, {ends[0]:.0f} s)", "CPU / vPDQ")
-        peer = self.measure(lambda: hash_with_vpdq(files)) if find_spec("vpdq") else None
-        times = {"vPDQ, hashing only": peer, "decoding alone": decoding}
+        ends: dict[Path, float] = {}
+        works: dict[str, Work] = {PEER: partial(hash_with_vpdq, files)} if find_spec("vpdq") else {}
+        works["decoding alone"] = lambda: ends.update((f, chunk.end) for f in files for chunk in read_video(f, views))
         if job == "search" and self.dinov2:
-            times["DINOv2-small, features only"] = self.measure(lambda: self.dinov2(files))
-        if stages:
-            times |= self.stages(job, files, views)
-        times[f"vcd {job}"] = self.job(job, videos) - self.floor
+            works["DINOv2-small, features only"] = partial(self.dinov2, files)
+        commands = {f"vcd {job}": self.job(job, videos)}
         if scaling:
-            with on_one_core():
-                times[f"vcd {job}, on one core"] = self.job(job, videos) - self.floor
+            commands[f"vcd {job}, on one core"] = on_one_core()(self.job(job, videos))
+        times = self.measure(works | commands | {"floor": self.floor})
+        floor = times.pop("floor")
+        times |= {name: times[name] - floor for name in commands} | (self.stages(job, files, views) if stages else {})
+
+        header(f"{job} {videos.name} ({len(files)} files, {sum(ends.values()):.0f} s)", "CPU / vPDQ")
         for name, spent in times.items():
-            if spent:
-                row(name, spent, peer and spent.cpu / peer.cpu)
+            row(name, spent, spent.cpu / times[PEER].cpu if PEER in times else None)
 
     def stages(self, job: str, files: list[Path], views: Views) -> dict[str, Time]:
         method, totals = self.method, {}
