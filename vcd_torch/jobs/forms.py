@@ -1,7 +1,6 @@
 """An input's stored form and query form: computed from its pictures, or taken from the fingerprint that it is."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -9,14 +8,11 @@ import torch
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.fingerprints import Form, Forms, unpack
 from vcd_torch.passes.tasks import Task, Tools
-from vcd_torch.passes.threads import computed_ahead
 from vcd_torch.results import Video
 from vcd_torch.sources.held import is_fingerprint
 from vcd_torch.sources.inputs import Input
 
 Value = TypeVar("Value")
-# Two windows of a search, whose cost varies much.
-_PIECES_AHEAD = 8
 
 
 class Describe(Task):
@@ -28,8 +24,8 @@ class Describe(Task):
         if is_fingerprint(source.held):
             video, (form,) = unpack(source, tools.recipe, "stored", torch.device("cpu"))
             return video, form
-        with tools.reader.open(source, tools.method.stored_views) as reading:
-            form = tools.method.describe(reading)
+        with tools.reader.open(source, tools.method.stored_views) as reading, tools.reader.ahead(reading) as chunks:
+            form = tools.method.describe(chunks)
         return reading.video, form
 
 
@@ -38,13 +34,9 @@ def with_query_form(source: Input, tools: Tools, use: Callable[[Iterator[Tensors
     if is_fingerprint(source.held):
         video, given = unpack(source, tools.recipe, "query", tools.method.device)
         return video, use(iter(given))
-    with tools.reader.open(source, tools.method.query_views) as reading:
-        pieces = tools.method.describe_query(reading)
-        if tools.reader.has_spare_core:
-            with closing(computed_ahead(pieces, _PIECES_AHEAD, tools.method.device)) as ready:
-                value = use(ready)
-        else:
-            value = use(pieces)
+    reader, method = tools.reader, tools.method
+    with reader.open(source, method.query_views) as reading, reader.ahead(method.describe_query(reading)) as pieces:
+        value = use(pieces)
     return reading.video, value
 
 

@@ -1,21 +1,27 @@
 """Turns any input into chunks, for one lane."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.options import ReadingMode, Runtime
 from vcd_torch.passes.progress import Progress
+from vcd_torch.passes.threads import computed_ahead
 from vcd_torch.results import Video
 from vcd_torch.sources.held import read_held
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.remote import fetched
 from vcd_torch.video.decoding.process import DecodingProcess
 from vcd_torch.video.frames import Chunk, Views
+
+Item = TypeVar("Item")
+# In chunks: twice what a method takes at once, so that the decoder need not wait for it.
+_AHEAD = 8
 
 
 class Reading:
@@ -44,15 +50,16 @@ class Reader:
         self._idle: list[DecodingProcess] = []
         self._closed = False
 
-    @property
-    def has_spare_core(self) -> bool:
-        return self._threads > 1
-
     @contextmanager
     def open(self, source: Input, views: Views) -> Iterator[Reading]:
         """Iterating raises `UnreadableVideo`."""
         with closing(self._chunks(source, views)) as chunks:
             yield Reading(source, self._until_closed(chunks), self._progress)
+
+    def ahead(self, items: Iterable[Item]) -> closing[Generator[Item, None, None]]:
+        """The items, made on a spare core if there is one. Close this before the reading that they come from."""
+        spare = self._threads > 1
+        return closing(computed_ahead(iter(items), _AHEAD, self._device) if spare else (item for item in items))
 
     def close(self) -> None:
         """May be called from any thread; a read in progress then fails."""
