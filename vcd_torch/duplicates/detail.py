@@ -53,4 +53,4 @@ def _blockiness(picture: Tensor) -> Tensor:
         steps = picture.diff(dim=axis).abs_().clamp_max_(8).mean(1 - axis)
         phases = steps[: len(steps) // _BLOCK * _BLOCK].view(-1, _BLOCK).sum(0) + 1e-3
         ratios.append(phases.max() / phases.median())
-    return torch.stack(ratios).mean().nan_to_num(1)
+    return torch.stack(ratios).mean()

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,21 +28,27 @@ _ANOTHER_PICTURE = 0.3
 _RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 8, 150
 
 
+class Sampling(NamedTuple):
+    """Of pictures at this rate, each `stride`th is measured."""
+
+    rate: int
+    stride: int
+
+
 class Screen:
     """One video of the pair: its views, and what is noted while it streams by."""
 
     def __init__(
-        self, video: Video, region: Region, span: tuple[float, float], rate: int, pixels: float, sharp_rate: int
+        self, video: Video, region: Region, span: tuple[float, float], rate: int, pixels: float, sharp: Sampling
     ) -> None:
         """`pixels` is what the coarser of the two videos has in the shared region."""
         self._video, self._region, self._span, self._rate = video, region, span, rate
         area = round(min(_AREA, pixels) / max(region.area, 0.25))
-        sharp = min(_SHARP_AREA, video.width * video.height)
         self.views: Views = {
             "colour": View(rate, max(area, 256), colour=True),
-            "sharp": View(sharp_rate, max(sharp, 256)),
+            "sharp": View(sharp.rate, max(min(_SHARP_AREA, video.width * video.height), 256)),
         }
-        self._quality = Quality(region, pixels)
+        self._quality, self._sharp = Quality(region, pixels), sharp
         self.unexplained = bytearray()
         """For each picture: whether it shows something that has not been seen in the other video."""
         self._with_extra_frame = self._with_additions = 0
@@ -52,10 +59,9 @@ class Screen:
         """Blocks of (N, 3, H, W) uint8."""
         for chunk in chunks:
             colour, sharp = (torch.as_tensor(chunk.pictures[name], device=device) for name in ("colour", "sharp"))
-            start, end = (
-                max(0, math.ceil((time - chunk.start - 0.05) * self.views["sharp"].rate)) for time in self._span
-            )
-            self._quality.add(sharp[start:end])
+            start, end = (max(0, math.ceil((time - chunk.start - 0.05) * self._sharp.rate)) for time in self._span)
+            start += -(round(chunk.start * self._sharp.rate) + start) % self._sharp.stride
+            self._quality.add(sharp[start : end : self._sharp.stride])
             self._traits = chunk.traits
             for block in colour.split(_BLOCK):
                 self.unexplained.extend(shows_something(block).tolist())
@@ -104,11 +110,13 @@ class Inspection:
         in_phase = max(abs(main.ref_start - main.query_start), abs(main.ref_end - main.query_end)) < 0.06
         largest = min(_SHARP_AREA, max(video.width * video.height for video in (reference, query)))
         wanted = min(_SHARP_SAMPLES / (main.ref_end - main.ref_start), 3 * _SHARP_AREA / largest, REFERENCE_RATE)
-        rate = 1 if in_phase else max(1, round(wanted))
+        rate, enough = (1, _SHARP_SAMPLES // 2) if in_phase else (max(1, round(wanted)), 4 * _SHARP_SAMPLES)
+        shortest = min(main.ref_end - main.ref_start, main.query_end - main.query_start)
+        sharp = Sampling(rate, max(1, int(rate * shortest / enough)))
         self.reference = Screen(
-            reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels, rate
+            reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels, sharp
         )
-        self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels, rate)
+        self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels, sharp)
         self._changes = torch.zeros(2, 2)
 
     def play(self, reference: Iterable[Chunk], query: Iterable[Chunk], device: torch.device) -> Verdict:

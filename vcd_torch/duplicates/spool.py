@@ -24,29 +24,30 @@ from vcd_torch.video.frames import Chunk
 Value = TypeVar("Value")
 # Some three hours of video.
 MOST_BYTES = 2 << 30
+_TALLY, _BLOCK = "tally", 1 << 16
 
 
 class Spool(msgspec.Struct):
-    """Several processes fill it, so the disk's free space is what keeps count."""
+    """Several processes fill it, so a file keeps count: it grows by a byte for each block that is written."""
 
     folder: str
-    least_free: int
+    most_bytes: int
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Spool":
         folder.mkdir()
-        free = shutil.disk_usage(folder).free
-        return cls(str(folder), free - min(MOST_BYTES, free // 4))
+        (folder / _TALLY).touch()
+        return cls(str(folder), min(MOST_BYTES, shutil.disk_usage(folder).free // 4))
 
     def has_room(self) -> bool:
-        return shutil.disk_usage(self.folder).free > self.least_free
+        return Path(self.folder, _TALLY).stat().st_size * _BLOCK < self.most_bytes
 
     def filling(self, source: Input, chunks: Iterable[Chunk], method: Method) -> Iterator[Chunk]:
         """Takes the query's views out of the chunks. Their form is kept only if all of it fits."""
         partial, is_whole = Path(self.folder, uuid.uuid4().hex), True
         try:
             for number, chunk in enumerate(chunks):
-                is_whole = is_whole and self.has_room() and _save(method, chunk, partial / f"{number:06}")
+                is_whole = is_whole and self.has_room() and self._save(method, chunk, partial / f"{number:06}")
                 yield replace(chunk, pictures={name: chunk.pictures[name] for name in method.stored_views})
             if is_whole:
                 with suppress(OSError):
@@ -56,6 +57,17 @@ class Spool(msgspec.Struct):
 
     def pieces(self, source: Input) -> list[Path]:
         return sorted(self._place_of(source).glob("*"))
+
+    def _save(self, method: Method, chunk: Chunk, path: Path) -> bool:
+        (piece,) = method.describe_query([chunk])
+        content = safetensors.torch.save({name: part.cpu().contiguous() for name, part in piece.items()})
+        with suppress(OSError):
+            with Path(self.folder, _TALLY).open("ab") as tally:
+                tally.write(bytes(len(content) // _BLOCK + 1))
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(content)
+            return True
+        return False
 
     def _place_of(self, source: Input) -> Path:
         return Path(self.folder, hashlib.sha256(os.fsencode(source.stored_id)).hexdigest())
@@ -80,12 +92,3 @@ def use_query_form(
     if spool and (files := spool.pieces(source)):
         return use(safetensors.torch.load_file(file, str(tools.method.device)) for file in files)
     return with_query_form(source, tools, use)[1]
-
-
-def _save(method: Method, chunk: Chunk, path: Path) -> bool:
-    (piece,) = method.describe_query([chunk])
-    with suppress(OSError):
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(safetensors.torch.save({name: part.cpu().contiguous() for name, part in piece.items()}))
-        return True
-    return False
