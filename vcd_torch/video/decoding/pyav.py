@@ -21,6 +21,8 @@ _LOOKAHEAD = 34
 # Deblocking changes nothing visible once a frame is shrunk to this share of its area.
 _SHRUNK_ENOUGH = 1 / 3
 SMALL_FRAME = 450_000
+# Skipped frames hold threads without using them. The decoders of VP9 and AV1 skip none, and only lose by more threads.
+_THREADS_A_CORE = {"h264": 4, "hevc": 4}
 _MOST_STRETCH = 50
 _LOST_FRAMES = "some frames could not be decoded"
 _CUT_SHORT = "the file ends too soon"
@@ -46,8 +48,7 @@ class PyAVSource:
 
         decoder = stream.codec_context
         pixels = decoder.width * decoder.height
-        # Skipped frames hold threads without using them, so there are several to a core, as far as memory allows.
-        deep = min(16, 4 * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
+        deep = min(16, _THREADS_A_CORE.get(decoder.name, 1) * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
         decoder.thread_type, decoder.thread_count = "AUTO", deep if threads > 1 and pixels >= SMALL_FRAME else 1
         decoder.options = {"max_pixels": str(MAX_PIXELS)}
         if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * pixels:
