@@ -92,6 +92,34 @@ def test_a_file_that_adds_something_is_derived_and_neither_is_removable(edit):
     )
 
 
+def slides(last_line):
+    """Three slides of 3 s, of which the second ends with this line."""
+    deck = np.full((3, 540, 960, 3), 245, np.uint8)
+    for number, slide in enumerate(deck):
+        cv2.putText(slide, ("Results", "Money", "What comes next")[number], (60, 90), 0, 2, (20, 20, 20), 4)
+        cv2.circle(slide, (800 - 90 * number, 250 + 70 * number), 100, (200, 60, 40), -1)
+        lines = ["Revenue grew in all regions", "Costs were flat", last_line if number == 1 else "Ask us"]
+        for row, line in enumerate(lines):
+            cv2.putText(slide, line, (80, 200 + 50 * row + 30 * number), 0, 0.6, (20, 20, 20), 1, cv2.LINE_AA)
+    return deck.repeat(3 * RATE, 0)
+
+
+def test_slides_that_differ_in_one_figure_are_not_duplicates():
+    deck = slides("Profit rose by 12 million")
+    result = dedup({"deck": deck, "small": resized(deck[10:], 640, 360), "other": slides("Profit rose by 17 million")})
+    assert groups(result) == {"deck": ["small"]}
+    assert [{relation.video, relation.source} for relation in result.derived] == [{"deck", "other"}]
+
+
+def test_videos_from_one_template_are_not_duplicates():
+    videos = {name: clip("bigbuckbunny", 640, 360)[:100].copy() for name in ("Anna", "Anne")}
+    for name, frames in videos.items():
+        for frame in frames:
+            cv2.putText(frame, f"Happy birthday, {name}", (200, 60), 0, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
+    result = dedup(videos)
+    assert not result.groups and len(result.derived) == 1
+
+
 def test_a_compilation_does_not_chain_its_sources():
     a, b, c, _ = footage()
     result = dedup({"a": a, "b": b, "c": c, "all": np.concatenate([b, a[25:75], c])})

@@ -5,21 +5,26 @@ Thumbnails prove a copy, but cannot show a subtitle or a changed face; nothing i
 
 import math
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from vcd_torch.duplicates import closeups
 from vcd_torch.duplicates.differences import additions, change_moments, local_range, shows_something
-from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, shared_pixels
+from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, pace_of, seen_through, shared_pixels
 from vcd_torch.duplicates.quality import Quality
 from vcd_torch.duplicates.verdict import Side, Verdict
 from vcd_torch.results import Match, Region, Video
 from vcd_torch.video.frames import Chunk, Traits, View, Views
 
-_AREA, _SHARP_AREA = 192 * 108, 1920 * 1080
+_AREA, _CLOSE_AREA, _SHARP_AREA = 192 * 108, 1280 * 720, 1920 * 1080
+# In seconds: the query is read up to a chunk past a block, which at the highest speed spans another.
+_CLOSEUPS_HELD = 36
 _SHARP_SAMPLES = 24
 _BLOCK = 4 * REFERENCE_RATE
 # What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
@@ -43,9 +48,10 @@ class Screen:
     ) -> None:
         """`pixels` is what the coarser of the two videos has in the shared region."""
         self._video, self._region, self._span, self._rate = video, region, span, rate
-        area = round(min(_AREA, pixels) / max(region.area, 0.25))
+        area, close = (max(round(min(most, pixels) / max(region.area, 0.25)), 256) for most in (_AREA, _CLOSE_AREA))
         self.views: Views = {
-            "colour": View(rate, max(area, 256), colour=True),
+            "colour": View(rate, area, colour=True),
+            "close": View(1, close),
             "sharp": View(sharp.rate, max(min(_SHARP_AREA, video.width * video.height), 256)),
         }
         self._quality, self._sharp = Quality(region, pixels), sharp
@@ -54,11 +60,13 @@ class Screen:
         self._with_extra_frame = self._with_additions = 0
         self._busyness, self._traits = 0.0, Traits()
         self._last_spots: Tensor | None = None
+        self._closeups: deque[tuple[int, Tensor]] = deque(maxlen=_CLOSEUPS_HELD)
 
     def pictures(self, chunks: Iterable[Chunk], device: torch.device) -> Iterator[Tensor]:
         """Blocks of (N, 3, H, W) uint8."""
         for chunk in chunks:
-            colour, sharp = (torch.as_tensor(chunk.pictures[name], device=device) for name in ("colour", "sharp"))
+            colour, close, sharp = (torch.as_tensor(chunk.pictures[name], device=device) for name in self.views)
+            self._closeups.extend(enumerate(close, round(chunk.start)))
             start, end = (max(0, math.ceil((time - chunk.start - 0.05) * self._sharp.rate)) for time in self._span)
             start += -(round(chunk.start * self._sharp.rate) + start) % self._sharp.stride
             self._quality.add(sharp[start : end : self._sharp.stride])
@@ -66,6 +74,11 @@ class Screen:
             for block in colour.split(_BLOCK):
                 self.unexplained.extend(shows_something(block).tolist())
                 yield block
+
+    def closeups(self, second: int, start: float, end: float) -> Tensor | None:
+        """(2, H, W) the pictures at this second and the one before, if both lie in that stretch."""
+        held = [picture for at, picture in self._closeups if second - 1 <= at <= second and start - 0.1 < at < end]
+        return torch.stack(held).float() if len(held) == 2 else None
 
     def note_frame(self, pictures: Tensor, to_other: Tensor) -> None:
         outside = ~shared_pixels(to_other, pictures.shape[2:], -_RIM)
@@ -81,14 +94,16 @@ class Screen:
     def note_structure(self, pictures: Tensor, where: Tensor) -> None:
         self._busyness += float((local_range(pictures[:, :1])[:, 0] * where).sum())
 
-    def side(self) -> Side:
-        runs = [len(list(run)) for unexplained, run in groupby(self.unexplained) if unexplained]
+    def side(self, differing_seconds: float) -> Side:
+        """`differing_seconds` is for how long the close-ups differ, which counts as an addition on both sides."""
+        added = (self._with_additions + 1) / REFERENCE_RATE if self._with_additions >= _LASTING else 0.0
+        runs = _run_lengths(self.unexplained)
         return Side(
             video=self._video,
             extra_seconds=sum(run for run in runs if run / self._rate >= _LASTING / REFERENCE_RATE) / self._rate,
             extra_frame=self._with_extra_frame >= _LASTING,
             seams=self._quality.seams,
-            added_seconds=(self._with_additions + 1) / REFERENCE_RATE if self._with_additions >= _LASTING else 0.0,
+            added_seconds=added or differing_seconds,
             busyness=self._busyness,
             detail=self._quality.detail,
             area=self._region.area,
@@ -118,6 +133,7 @@ class Inspection:
         )
         self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels, sharp)
         self._changes = torch.zeros(2, 2)
+        self._differs: list[bool] = []
 
     def play(self, reference: Iterable[Chunk], query: Iterable[Chunk], device: torch.device) -> Verdict:
         tape, first = Tape(self.query.pictures(query, device)), 0
@@ -132,7 +148,9 @@ class Inspection:
         tape.run_out()
         (own, shared), (_, theirs) = self._changes.tolist()
         same_moment = shared > 0.6 * math.sqrt(own * theirs) if own or theirs else None
-        return Verdict(self.reference.side(), self.query.side(), self._matches, same_moment)
+        # One second alone may have caught two shots in turn, unless there is no other.
+        seconds = sum(run for run in _run_lengths(self._differs) if run >= min(2, len(self._differs)))
+        return Verdict(self.reference.side(seconds), self.query.side(seconds), self._matches, same_moment)
 
     def _compare(self, pictures: Tensor, first: int, laid: Laid, match: Match) -> None:
         shown = shared_pixels(laid.matrix, pictures.shape[2:], _RIM)
@@ -164,3 +182,19 @@ class Inspection:
         if edited.any():
             self.reference.note_structure(pictures, edited)
             self.query.note_structure(laid.pictures, edited)
+        for number, is_inside in enumerate(inside.tolist(), first):
+            if is_inside and number % REFERENCE_RATE == 0:
+                self._look_closely(number // REFERENCE_RATE, laid.matrix, shown, match)
+
+    def _look_closely(self, second: int, matrix: Tensor, shown: Tensor, match: Match) -> None:
+        """At the second that ends here, and that second of the query which holds its middle."""
+        partner = math.ceil(match.query_start + pace_of(match) * (second - 0.5 - match.ref_start))
+        own = self.reference.closeups(second, match.ref_start, match.ref_end)
+        theirs = self.query.closeups(partner, match.query_start, match.query_end)
+        if own is not None and theirs is not None:
+            shown = F.interpolate(shown[None, None].float(), own.shape[1:])[0, 0]
+            self._differs.append(closeups.differ(own, seen_through(theirs, matrix, own.shape[1:]), shown))
+
+
+def _run_lengths(flags: Iterable[int]) -> list[int]:
+    return [len(list(run)) for is_set, run in groupby(flags) if is_set]

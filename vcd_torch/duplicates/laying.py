@@ -44,7 +44,7 @@ class Tape:
     def lay(self, pictures: Tensor, first: int, match: Match) -> Laid:
         """Onto (N, 3, H, W) pictures of the reference, from number `first` on, along the line of the match."""
         device, count, shape = pictures.device, len(pictures), pictures.shape[2:]
-        pace = (match.query_end - match.query_start) / max(match.ref_end - match.ref_start, 1e-3)
+        pace = pace_of(match)
         slope, reach = pace * QUERY_RATE / REFERENCE_RATE, round(_REACH * max(1, pace))
         start = (match.query_start + pace * (first / REFERENCE_RATE - match.ref_start)) * QUERY_RATE
         held = self._wind(math.floor(start) - 2 * reach, math.ceil(start + slope * count) + 2 * reach)
@@ -57,7 +57,7 @@ class Tape:
         wanted = _normalised(pictures[:, 0, ::3, ::3])
 
         def pick(matrix: Tensor) -> tuple[float, Tensor, Tensor]:
-            alike, at = (wanted @ _normalised(_seen(held[:, 0], matrix, shape, 3)).T).gather(1, near).max(1)
+            alike, at = (wanted @ _normalised(seen_through(held[:, 0], matrix, shape, 3)).T).gather(1, near).max(1)
             return float(alike.sum()), near.gather(1, at[:, None])[:, 0], matrix
 
         # Frames are paired before the warp is refined, or a pan would pass a wrong moment off as a shift.
@@ -75,7 +75,9 @@ class Tape:
         motion = torch.maximum(nearby, chosen[:, :1]).amax(1) - torch.minimum(nearby, chosen[:, :1]).amin(1)
         step = math.ceil(slope)
         shown = [range(max(0, at - step), at + step + 1) for at in (self._first + best).tolist()]
-        return Laid(_seen(chosen, matrix, shape), _seen(motion[:, None], matrix, shape), chosen, shown, matrix)
+        return Laid(
+            seen_through(chosen, matrix, shape), seen_through(motion[:, None], matrix, shape), chosen, shown, matrix
+        )
 
     def run_out(self) -> None:
         for _ in self._blocks:
@@ -91,6 +93,11 @@ class Tape:
             self._held = torch.cat([self._held, block])
 
 
+def pace_of(match: Match) -> float:
+    """Seconds of the query to one of the reference, from end to end."""
+    return (match.query_end - match.query_start) / max(match.ref_end - match.ref_start, 1e-3)
+
+
 def shared_pixels(matrix: Tensor, shape: Sequence[int], rim: int) -> Tensor:
     """(H, W) the pixels that the other frame shows too, with `rim` pixels to spare; a negative rim adds to them."""
     inside = (project(matrix, pixel_centres(*shape, matrix.device)).abs().amax(1).view(1, *shape) < 1).float()
@@ -98,7 +105,7 @@ def shared_pixels(matrix: Tensor, shape: Sequence[int], rim: int) -> Tensor:
     return share > (0.999 if rim > 0 else 0)
 
 
-def _seen(planes: Tensor, matrix: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
+def seen_through(planes: Tensor, matrix: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
     """(..., h, w) planes of the query at each `step`th pixel of the reference."""
     grid = project(matrix, pixel_centres(*shape, matrix.device)).view(1, *shape, 2)[:, ::step, ::step]
     channels = planes.float().reshape(1, -1, *planes.shape[-2:])

@@ -1,0 +1,59 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from vcd_torch.duplicates.closeups import differ
+
+
+def page(*lines):
+    picture = np.full((270, 480), 240, np.uint8)
+    for row, line in enumerate(lines):
+        cv2.putText(picture, line, (20, 30 + 28 * row), 0, 0.6, 20, 1, cv2.LINE_AA)
+    return picture
+
+
+def differs(picture, other, device, shown=None):
+    pictures, others = (torch.tensor(np.stack([one, one]), device=device).float() for one in (picture, other))
+    shown = np.ones(picture.shape) if shown is None else shown
+    answers = {
+        differ(*pair, torch.tensor(shown, device=device).float()) for pair in ((pictures, others), (others, pictures))
+    }
+    (answer,) = answers
+    return answer
+
+
+TEXT = ["Revenue grew in all four regions", "and costs were flat over the year"] * 3
+EDITS = {
+    "none": lambda picture: picture,
+    "blurred": lambda picture: cv2.GaussianBlur(picture, (0, 0), 0.8),
+    "shifted": lambda picture: cv2.warpAffine(
+        picture, np.float32([[1, 0, 1.3], [0, 1, -0.6]]), (480, 270), borderValue=240
+    ),
+    "faded": lambda picture: (60 + 150 * (picture / 255) ** 1.4).astype(np.uint8),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_is_no_change_and_hides_none(edit, device):
+    original = page(*TEXT, "Profit: 12")
+    assert not differs(original, EDITS[edit](original), device)
+    assert differs(original, EDITS[edit](page(*TEXT, "Profit: 17")), device)
+
+
+def test_a_lone_word_cannot_be_filtered_away(device):
+    assert differs(page(*TEXT, "", "no"), page(*TEXT), device)
+
+
+def test_many_changes_do_not_pass_for_noise(device):
+    tables = [
+        page(*(" ".join(map(str, row)) for row in np.random.default_rng(seed).integers(100, 999, (8, 9))))
+        for seed in (0, 1)
+    ]
+    assert differs(*tables, device)
+
+
+def test_only_what_both_show_counts(device):
+    shown = np.zeros((270, 480))
+    shown[:180] = 1
+    assert not differs(page(*TEXT, "", "12"), page(*TEXT, "", "17"), device, shown)
