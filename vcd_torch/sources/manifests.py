@@ -1,20 +1,17 @@
 """Lists of videos, with or without ids: text, CSV and Parquet."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vcd_torch.csv_text import likeliest_header, plain_names, rows_under
 from vcd_torch.errors import VcdError, to_install
 
 MANIFEST_SUFFIXES = frozenset({".txt", ".lst", ".csv", ".tsv", ".parquet", ".pq"})
 # The first of each wins over the others.
 _PATH_COLUMNS = ("path", "url", "uri", "file", "filename", "filepath", "video", "videopath", "videourl")
 _ID_COLUMNS = ("id", "videoid")
-_TITLE_LINES = 20
 
 
 class Entry(NamedTuple):
@@ -60,29 +57,10 @@ def _lines(text: str) -> Iterator[Entry]:
 
 
 def _table(text: str) -> Iterator[Entry]:
-    lines = io.StringIO(text).readlines()
-    filled = islice(((at, line) for at, line in enumerate(lines) if line.strip(" ,;\t|\n")), _TITLE_LINES)
-    candidates = [
-        (at, separator, next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)))
-        for at, line in filled
-        for separator in ",;\t|"
-    ]
-    # A title may hold one of the words too, but the header holds more of them.
-    start, separator, header = max(candidates, key=lambda found: _likeness(found[2]), default=(0, ",", []))
-    columns = _columns(header)
-    rows = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
-    place = f"line {start + 2}"
-    try:
-        for row in rows:
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise ValueError(f"{place} has more cells than the header; put quotes round a path with {separator!r}")
-            if any(map(str.strip, row)) and row != header:
-                yield _entry(place, [row[at] if at < len(row) else "" for at in columns])
-            place = f"line {start + 2 + rows.line_num}"
-    except csv.Error as error:
-        raise ValueError(
-            f"{place} has a stray quote ({error}); close it, or double one that is part of a name"
-        ) from None
+    header = likeliest_header(text, _likeness)
+    columns = _columns(header.cells)
+    for place, row in rows_under(header, text, strict=True):  # any text would pass for a path
+        yield _entry(place, [row[at] if at < len(row) else "" for at in columns])
 
 
 def _parquet(file: Path) -> Iterator[Entry]:
@@ -105,18 +83,15 @@ def _entry(place: str, cells: Iterable[Any]) -> Entry:
     return Entry(place, path, ids[0] if ids else None)
 
 
-def _plain(names: Iterable[str]) -> list[str]:
-    return [re.sub(r"[\W_]", "", name).lower() for name in names]
-
-
 def _likeness(header: Sequence[str]) -> tuple[int, bool, int]:
-    names = _plain(header)
+    """A title may hold one of the words too, but the header holds more of them."""
+    names = plain_names(header)
     return sum(name in _PATH_COLUMNS + _ID_COLUMNS for name in names), "path" in names, len(names)
 
 
 def _columns(header: Sequence[str]) -> list[int]:
     """The position of the paths, and that of the ids if there are any."""
-    names = _plain(header)
+    names = plain_names(header)
     found: list[int] = []
     for known in (_PATH_COLUMNS, _ID_COLUMNS):
         wanted = known[:1] if known[0] in names else known

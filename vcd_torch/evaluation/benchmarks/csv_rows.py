@@ -1,17 +1,14 @@
-"""Reads columns of ids and numbers from CSV files as spreadsheets and people save them."""
+"""Reads columns of ids and numbers from CSV files."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vcd_torch.csv_text import SEPARATORS, Header, first_lines, likeliest_header, plain_names, rows_under
 from vcd_torch.errors import VcdError
 
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 30
 _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
@@ -32,31 +29,26 @@ def read_text(path: Path) -> str:
 
 def read_headed(path: Path, text: str, wanted: Collection[str]) -> tuple[list[str], list[Row]]:
     """Which of the wanted columns the file has, and its rows. The header is the line with query_id and ref_id."""
-    if not (found := _find_header(path, text)):
+    header = likeliest_header(text, _names_ids)
+    if "\0" in text or not _names_ids(header.cells):
         raise VcdError(f"{path} has no header with the columns query_id and ref_id; it must be a CSV file in UTF-8")
-    separator, header, skipped = found
-    if twice := [name for name in wanted if header.count(name) > 1]:
+    known = dict(zip(plain_names(wanted), wanted, strict=True))
+    columns = [known.get(name, "") for name in _column_names(header.cells)]
+    if twice := [name for name in wanted if columns.count(name) > 1]:
         raise VcdError(f"{path} has the column {twice[0]} twice; delete one")
-    present = [name for name in wanted if name in header]
-    rows = []
-    for where, cells in _lines(path, text, separator, skipped):
-        if len(cells) > len(header):
-            raise VcdError(f"{where} has {len(cells)} cells, not {len(header)}; quote any that holds {separator!r}")
-        if _column_name(cells[0]) != header[0] or list(map(_column_name, cells)) != header:  # joined files repeat it
-            rows.append(_row(where, cells, header, present))
-    return present, rows
+    present = [name for name in wanted if name in columns]
+    return present, _rows(path, text, header, columns, present)
 
 
-def holds_bare_times(path: Path, text: str) -> bool:
+def holds_bare_times(text: str) -> bool:
     """Whether the file has rows of H:MM:SS and no header."""
-    return not _find_header(path, text) and _first_timed_line(text) is not None
+    return not _names_ids(likeliest_header(text, _names_ids).cells) and _first_timed_line(text) is not None
 
 
 def read_bare_times(path: Path, text: str, columns: Sequence[str]) -> list[Row]:
     """The rows of a file without a header, from the first that holds times. Further columns are ignored."""
-    skipped, line = _first_timed_line(text) or (0, text)
-    separator = max(_SEPARATORS, key=line.count)
-    return [_row(where, cells, columns, columns) for where, cells in _lines(path, text, separator, skipped)]
+    number, line = _first_timed_line(text) or (1, text)
+    return _rows(path, text, Header([], max(SEPARATORS, key=line.count), number - 1), columns, columns)
 
 
 def read_numbers(rows: Sequence[Row], columns: Sequence[str]) -> list[list[float]]:
@@ -84,49 +76,27 @@ def _number(row: Row, name: str) -> float:
     raise VcdError(f"{row.where}: {name} must be {expected}, not {row.cells[name]!r}")
 
 
-def _find_header(path: Path, text: str) -> tuple[str, list[str], int] | None:
-    """The separator, the names of the columns, and the number of the header's line."""
-    for number, line in enumerate(_head(text), 1):
-        for separator in _SEPARATORS:
-            for _, cells in _lines(path, line, separator, 0):
-                if {"query_id", "ref_id"} <= set(header := list(map(_column_name, cells))):
-                    return separator, header, number
-    return None
+def _column_names(cells: Sequence[str]) -> list[str]:
+    return [name.replace("reference", "ref") for name in plain_names(cells)]
+
+
+def _names_ids(cells: Sequence[str]) -> bool:
+    return {"queryid", "refid"} <= set(_column_names(cells))
 
 
 def _first_timed_line(text: str) -> tuple[int, str] | None:
     # A title may hold one time of day.
-    return next(((before, line) for before, line in enumerate(_head(text)) if len(_CLOCK.findall(line)) > 1), None)
+    return next(((number, line) for number, line in first_lines(text) if len(_CLOCK.findall(line)) > 1), None)
 
 
-def _head(text: str) -> list[str]:
-    return text.split("\n", _TITLE_LINES)[:_TITLE_LINES]
-
-
-def _column_name(cell: str) -> str:
-    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).lower())
-    return "_".join("ref" if word == "reference" else word for word in words)
-
-
-def _lines(path: Path, text: str, separator: str, skipped: int) -> Iterator[tuple[str, list[str]]]:
-    """The rows that are not empty, without the empty cells at their end."""
-    file = io.StringIO(text)
-    for _ in range(skipped):
-        file.readline()
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+def _rows(path: Path, text: str, header: Header, columns: Sequence[str], wanted: Sequence[str]) -> list[Row]:
+    rows = []
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield f"{path}, line {skipped + reader.line_num}", cells
-    except csv.Error as error:
-        raise VcdError(f"{path}, line {skipped + reader.line_num} is not CSV ({error}); check its quotes") from None
-
-
-def _row(where: str, cells: Sequence[str], header: Sequence[str], wanted: Sequence[str]) -> Row:
-    named = dict(zip(header, cells, strict=False))
-    if empty := [name for name in wanted if not named.get(name)]:
-        raise VcdError(f"{where} has no {empty[0]}; fill it in, or delete the line")
-    return Row(where, {name: named[name] for name in wanted})
+        for place, cells in rows_under(header, text, strict=False):
+            named = dict(zip(columns, cells, strict=False))
+            if empty := [name for name in wanted if not named.get(name)]:
+                raise ValueError(f"{place} has no {empty[0]}; fill it in, or delete the line")
+            rows.append(Row(f"{path}, {place}", {name: named[name] for name in wanted}))
+    except ValueError as error:
+        raise VcdError(f"{path}, {error}") from None
+    return rows

@@ -45,7 +45,7 @@ def read_listing(path: Path, *, with_scores: bool) -> Listing:
         raise VcdError(f"{path} is empty; even a file without copies needs its header, or {{}} in JSON")
     if text.lstrip().startswith("{") or path.suffix.lower() == ".json":
         return _read_json(path, text)
-    if holds_bare_times(path, text):
+    if holds_bare_times(text):
         return Listing("VCDB", _read_vcdb(path, text))
     return _read_vsc(path, text, with_scores)
 
