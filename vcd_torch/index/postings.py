@@ -10,10 +10,22 @@ from torch import Tensor
 # Shards share a limit by size, but a small one must keep room for what it has close by.
 _LEAST_SHARE = 6
 _WIDENING, WIDEST = 8, 1 << 16
+_MANY_KEYS = 8192
+
+
+def places_in(keys: Tensor, sought: Tensor) -> Tensor:
+    """`torch.searchsorted`, which on a CPU waits for memory at each step of each key; here all keys step together."""
+    if keys.is_cuda or min(len(keys), len(sought)) < _MANY_KEYS:
+        return torch.searchsorted(keys, sought)
+    at, left = torch.zeros_like(sought), len(keys)
+    while half := left // 2:
+        at.add_(keys[half:].index_select(0, at) < sought, alpha=half)
+        left -= half
+    return at.add_(keys.index_select(0, at) < sought)
 
 
 def in_ranges(keys: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    return _spread(torch.searchsorted(keys, low), torch.searchsorted(keys, high))
+    return _spread(places_in(keys, low), places_in(keys, high))
 
 
 @dataclass(frozen=True)
@@ -55,9 +67,9 @@ class Nearby:
 
 
 def _centred(keys: Tensor, low: Tensor, high: Tensor, near: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    start, end = torch.searchsorted(keys, low), torch.searchsorted(keys, high)
+    start, end = places_in(keys, low), places_in(keys, high)
     crowded = (end - start > most).nonzero()[:, 0]
-    centred = torch.searchsorted(keys, near[crowded]) - most // 2
+    centred = places_in(keys, near[crowded]) - most // 2
     start[crowded] = centred.clamp(start[crowded], end[crowded] - most)
     end[crowded] = start[crowded] + most
     return _spread(start, end)
@@ -65,9 +77,9 @@ def _centred(keys: Tensor, low: Tensor, high: Tensor, near: Tensor, most: int) -
 
 def _neighbours(keys: Tensor, low: Tensor, high: Tensor, near: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """As `_centred` for a small `most`, where reading past a range costs less than finding its two ends."""
-    start = (torch.searchsorted(keys, near) - most // 2).clamp_(0, len(keys) - most)
-    around = keys.unfold(0, most, 1).index_select(0, start)
-    probe, step = ((around >= low[:, None]) & (around < high[:, None])).nonzero(as_tuple=True)
+    start = (places_in(keys, near) - most // 2).clamp_(0, len(keys) - most)
+    around = torch.stack([keys[step:].index_select(0, start) for step in range(most)])
+    step, probe = ((around >= low) & (around < high)).nonzero(as_tuple=True)
     return probe, start.index_select(0, probe).add_(step)
 
 
