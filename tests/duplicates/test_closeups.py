@@ -17,7 +17,8 @@ def differs(picture, other, device, shown=None):
     pictures, others = (torch.tensor(np.stack([one, one]), device=device).float() for one in (picture, other))
     shown = np.ones(picture.shape) if shown is None else shown
     answers = {
-        differ(*pair, torch.tensor(shown, device=device).float()) for pair in ((pictures, others), (others, pictures))
+        differ(*pair, torch.tensor(shown, device=device).float(), True)
+        for pair in ((pictures, others), (others, pictures))
     }
     (answer,) = answers
     return answer

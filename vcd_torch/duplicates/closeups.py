@@ -21,15 +21,17 @@ _LEAST_PIXELS, _TILES_A_GLYPH = 4, 4
 _LEAST_MOVING = 20
 
 
-def differ(pictures: Tensor, others: Tensor, shown: Tensor) -> bool:
+def differ(pictures: Tensor, others: Tensor, shown: Tensor, in_phase: bool) -> bool:
     """Whether (2, H, W) grey pictures, a second apart, differ from the others at the same spot both times.
 
-    `shown` (H, W) is 1 for the pixels that count, and 0 for the rest.
+    `shown` (H, W) is 1 for the pixels that count, and 0 for the rest. Tiles that move count only if the pictures were
+    taken `in_phase`.
     """
     own, theirs = _tiles(pictures), _tiles(_toned_like(others, pictures, shown))
     weights = _inner(_tiles(shown[None], "constant"))[0]
     apart = (_inner(own) - _inner(theirs)).abs_() * weights
-    if not len(suspects := (_peak(apart.amin(0)) > _CHANGED).nonzero()[:, 0]):
+    moving = torch.maximum(*((tiles[1] - tiles[0]).abs_().amax((1, 2)) for tiles in (own, theirs))) > _STILL
+    if not len(suspects := ((_peak(apart.amin(0)) > _CHANGED) & (~moving | in_phase)).nonzero()[:, 0]):
         return False
     # A blurred picture can be made from a sharp one, but not the other way round: the better direction counts.
     left = [_unexplained(a[:, suspects], b[:, suspects], weights[suspects]) for a, b in ((own, theirs), (theirs, own))]
@@ -40,7 +42,6 @@ def differ(pictures: Tensor, others: Tensor, shown: Tensor) -> bool:
     peaks = _peak(apart.amax(0))
     peaks[suspects] = torch.minimum(*(_peak(errors.amax(0)) for errors in left))
     detailed = torch.minimum(*(tiles[0].amax((1, 2)) - tiles[0].amin((1, 2)) for tiles in (own, theirs))) > _DETAILED
-    moving = torch.maximum(*((tiles[1] - tiles[0]).abs_().amax((1, 2)) for tiles in (own, theirs))) > _STILL
     at_rest = min(_OUTSTANDING * _usual(peaks[detailed & ~moving]), _SURELY_CHANGED)
     in_motion = _OUTSTANDING * _usual(peaks[moving]) if moving.sum() >= _LEAST_MOVING else math.inf
     return bool((lasting > torch.where(moving[suspects], in_motion, at_rest).clamp_min(_CHANGED)).any())

@@ -30,6 +30,7 @@ _BLOCK = 4 * REFERENCE_RATE
 # What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
 _LASTING = 2
 _ANOTHER_PICTURE = 0.3
+_SAME_FRAME = 0.06  # in seconds
 _RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 8, 150
 
 
@@ -122,7 +123,7 @@ class Inspection:
             for video, region in ((reference, main.ref_region), (query, main.query_region))
         )
         # Sharpness varies from moment to moment: where the two are not sampled at the same ones, it takes more.
-        in_phase = max(abs(main.ref_start - main.query_start), abs(main.ref_end - main.query_end)) < 0.06
+        in_phase = max(abs(main.ref_start - main.query_start), abs(main.ref_end - main.query_end)) < _SAME_FRAME
         largest = min(_SHARP_AREA, max(video.width * video.height for video in (reference, query)))
         wanted = min(_SHARP_SAMPLES / (main.ref_end - main.ref_start), 3 * _SHARP_AREA / largest, REFERENCE_RATE)
         rate, enough = (1, _SHARP_SAMPLES // 2) if in_phase else (max(1, round(wanted)), 4 * _SHARP_SAMPLES)
@@ -188,12 +189,14 @@ class Inspection:
 
     def _look_closely(self, second: int, matrix: Tensor, shown: Tensor, match: Match) -> None:
         """At the second that ends here, and that second of the query which holds its middle."""
-        partner = math.ceil(match.query_start + pace_of(match) * (second - 0.5 - match.ref_start))
+        start, end = (match.query_start + pace_of(match) * (time - match.ref_start) for time in (second - 1, second))
+        partner = math.ceil((start + end) / 2)
+        in_phase = max(abs(start - partner + 1), abs(end - partner)) < _SAME_FRAME
         own = self.reference.closeups(second, match.ref_start, match.ref_end)
         theirs = self.query.closeups(partner, match.query_start, match.query_end)
         if own is not None and theirs is not None:
             shown = F.interpolate(shown[None, None].float(), own.shape[1:])[0, 0]
-            self._differs.append(closeups.differ(own, seen_through(theirs, matrix, own.shape[1:]), shown))
+            self._differs.append(closeups.differ(own, seen_through(theirs, matrix, own.shape[1:]), shown, in_phase))
 
 
 def _run_lengths(flags: Iterable[int]) -> list[int]:
