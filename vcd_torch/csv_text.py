@@ -32,11 +32,10 @@ def first_lines(text: str) -> Iterator[tuple[int, str]]:
 def likeliest_header(text: str, likeness: Callable[[list[str]], Any]) -> Header:
     """The first line, and way to split it, whose cells have the highest likeness."""
     headers = (
-        Header(
-            next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True)), separator, number
-        )
+        Header(cells, separator, number)
         for number, line in first_lines(text)
         for separator in SEPARATORS
+        for cells in csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True)
     )
     return max(headers, key=lambda header: likeness(header.cells), default=Header([], ",", 0))
 
