@@ -59,6 +59,7 @@ def test_an_index_survives_its_driver_and_then_a_node(cluster, videos, tmp_path)
         # Only some, since workers may finish them all and leave nothing for the second run.
         index_until_killed(videos / "originals/[0-3].mp4", tmp_path, cluster.address, 2)
         assert 2 <= len(Index(tmp_path).info().videos) < 4
+        (tmp_path / "staging/cleared-too-soon/late.index").mkdir(parents=True)
         again = Index(tmp_path, ray=cluster.address, progress=(halfway := Halfway(kill))).add(videos / "originals")
     assert halfway.acted and again.unchanged and not again.skipped
     assert differing_entries(Index(tmp_path), Index(videos / "local")) == []

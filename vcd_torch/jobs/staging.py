@@ -87,6 +87,7 @@ def index_on_cluster(job: Job, store: Store, new: dict[str, tuple[Input, Stamp]]
                 if video.id in new:
                     absorb(FolderStore(run / name).contents(), ours)
                     shutil.rmtree(run / name, ignore_errors=True)
+    _clear_orphans(staging)
     return [source for name, (source, _) in new.items() if name not in ours]
 
 
@@ -115,6 +116,13 @@ def _leftovers(staging: Path) -> Iterator[tuple[Contents, Stamps]]:
                     with suppress(VcdError):
                         (part := FolderStore(folder)).check()
                         yield part.contents(), stamps
+            shutil.rmtree(run, ignore_errors=True)
+
+
+def _clear_orphans(staging: Path) -> None:
+    """What a killed run's workers wrote while it was being cleared away. A live run has stamps before any part."""
+    for run in {part.parent for part in staging.glob("*/*/")}:
+        if not (run / "stamps").exists():
             shutil.rmtree(run, ignore_errors=True)
 
 
