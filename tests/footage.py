@@ -29,8 +29,10 @@ def write_video(
     path, frames, rate=RATE, codec="libx264", *, format=None, pix_fmt="yuv420p", options=None, prepare=None
 ):
     """Encode (H, W, 3) RGB frames. `prepare` may change the stream before the first frame is written."""
-    if options is None and codec == "libx264":
-        options = {"preset": "veryfast", "crf": "23"}
+    if codec == "libx264":
+        options = {"preset": "veryfast", "crf": "23"} if options is None else options
+        # On some processors, x264's rate control otherwise varies from run to run.
+        options = options | {"x264-params": f"cpu-independent=1:{options.get('x264-params', '')}".rstrip(":")}
     with path.open("wb") as file, av.open(file, "w", format=format) as video:
         stream = video.add_stream(codec, rate, options=options)
         encoder = stream.codec_context
