@@ -79,7 +79,7 @@ def test_a_map_is_told_as_mirroring_turn_and_regions():
     assert [*query, *reference] == pytest.approx([0, 0.5, 1, 1, 0, 0, 0.5, 1], abs=0.01)
 
 
-def piece(start, end, ref_start, evidence=10.0, region=(0, 0, 1, 1), cut=False):
+def piece(start, end, ref_start, evidence=10.0, region=(0, 0, 1, 1), cut=False, still=False):
     return Copy(
         start=start,
         end=end,
@@ -93,6 +93,7 @@ def piece(start, end, ref_start, evidence=10.0, region=(0, 0, 1, 1), cut=False):
         query_region=Region(*region),
         ref_region=Region(),
         transform=(),
+        still=still,
     )
 
 
@@ -106,8 +107,10 @@ def piece(start, end, ref_start, evidence=10.0, region=(0, 0, 1, 1), cut=False):
         ([piece(0, 5, 10), piece(4, 9, 40, 8)], [(0, 5), (5, 9)]),
         ([piece(0, 5, 10, region=(0, 0, 0.5, 1)), piece(0, 5, 40, region=(0.5, 0, 1, 1))], [(0, 5), (0, 5)]),
         ([piece(0, 5, 10, 1)], []),
+        ([piece(0, 5, 10), piece(5, 9, 15, 4, still=True)], [(0, 9)]),
+        ([piece(0, 5, 10), piece(5, 9, 15, 0, still=True)], [(0, 5)]),
     ],
-    ids=["windows", "faint gap", "insert", "repeat", "overlap", "side by side", "weak"],
+    ids=["windows", "faint gap", "insert", "repeat", "overlap", "side by side", "weak", "same still", "other still"],
 )
 def test_pieces_are_joined_and_rivals_dropped(pieces, expected):
     assert sorted((copy.start, copy.end) for copy in settle_copies(pieces, 0.5)) == expected

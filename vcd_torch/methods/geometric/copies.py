@@ -76,7 +76,8 @@ class Copy:
 def settle_copies(copies: list[Copy], min_score: float) -> list[Copy]:
     """One reference's copies, with pieces on one line joined, and each moment left to its best alignment."""
     joined: list[Copy] = []
-    for copy in sorted(copies, key=lambda copy: copy.start):
+    # A still that does not agree is another picture, which must not lengthen its neighbour.
+    for copy in sorted((copy for copy in copies if copy.evidence or not copy.still), key=lambda copy: copy.start):
         at = next((at for at in reversed(range(len(joined))) if _continues(joined[at], copy)), None)
         if at is None:
             joined.append(copy)
