@@ -52,7 +52,8 @@ def rows_under(header: Header, text: str, *, strict: bool) -> Iterator[tuple[str
         for cells in map(_trimmed, reader):
             if len(cells) > len(header.cells) > 0:
                 raise ValueError(
-                    f"{place} has more cells than the header; put quotes round any that holds {header.separator!r}"
+                    f"{place} has more cells than the header ({len(cells)}, not {len(header.cells)}); "
+                    f"put quotes round any that holds {header.separator!r}"
                 )
             if cells and list(map(str.lower, cells)) != titles:  # joined files repeat the header
                 yield place, cells

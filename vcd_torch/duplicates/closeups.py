@@ -14,7 +14,7 @@ _TILE, _REACH = 32, 2
 _TAPS = (2 * _REACH + 1) ** 2
 # In grey levels.
 _STILL, _CHANGED, _SURELY_CHANGED, _DETAILED = 24.0, 50.0, 100.0, 80.0
-# Between those two levels, a change must stand this far above what other tiles leave unexplained.
+# Short of `_SURELY_CHANGED`, or in motion, a change must stand this far above what other tiles leave unexplained.
 _OUTSTANDING = 3.0
 _LEAST_PIXELS, _TILES_A_GLYPH = 4, 4
 # Fewer moving tiles than this cannot show that the two pictures are of the same frame.

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from vcd_torch.duplicates import closeups
 from vcd_torch.duplicates.differences import additions, change_moments, local_range, shows_something
-from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, pace_of, seen_through, shared_pixels
+from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, query_time, seen_through, shared_pixels
 from vcd_torch.duplicates.quality import Quality
 from vcd_torch.duplicates.verdict import Side, Verdict
 from vcd_torch.results import Match, Region, Video
@@ -189,7 +189,7 @@ class Inspection:
 
     def _look_closely(self, second: int, matrix: Tensor, shown: Tensor, match: Match) -> None:
         """At the second that ends here, and that second of the query which holds its middle."""
-        start, end = (match.query_start + pace_of(match) * (time - match.ref_start) for time in (second - 1, second))
+        start, end = query_time(match, second - 1), query_time(match, second)
         partner = math.ceil((start + end) / 2)
         in_phase = max(abs(start - partner + 1), abs(end - partner)) < _SAME_FRAME
         own = self.reference.closeups(second, match.ref_start, match.ref_end)

@@ -44,9 +44,9 @@ class Tape:
     def lay(self, pictures: Tensor, first: int, match: Match) -> Laid:
         """Onto (N, 3, H, W) pictures of the reference, from number `first` on, along the line of the match."""
         device, count, shape = pictures.device, len(pictures), pictures.shape[2:]
-        pace = pace_of(match)
+        pace = _pace(match)
         slope, reach = pace * QUERY_RATE / REFERENCE_RATE, round(_REACH * max(1, pace))
-        start = (match.query_start + pace * (first / REFERENCE_RATE - match.ref_start)) * QUERY_RATE
+        start = query_time(match, first / REFERENCE_RATE) * QUERY_RATE
         held = self._wind(math.floor(start) - 2 * reach, math.ceil(start + slope * count) + 2 * reach)
         start -= self._first
 
@@ -93,7 +93,11 @@ class Tape:
             self._held = torch.cat([self._held, block])
 
 
-def pace_of(match: Match) -> float:
+def query_time(match: Match, ref_time: float) -> float:
+    return match.query_start + _pace(match) * (ref_time - match.ref_start)
+
+
+def _pace(match: Match) -> float:
     """Seconds of the query to one of the reference, from end to end."""
     return (match.query_end - match.query_start) / max(match.ref_end - match.ref_start, 1e-3)
 

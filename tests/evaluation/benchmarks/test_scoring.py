@@ -61,7 +61,7 @@ def test_a_file_as_people_save_it_scores_the_same(scored, found):
         (FOUND.replace("score", "ref_end"), "ref_end twice"),
         (FOUND.replace("0.9", ""), "line 3 has no score"),
         (FOUND.replace("0.9", "nan"), "line 3: score must be a number"),
-        (FOUND.replace("0.9", "0,9"), "line 3 has more cells"),
+        (FOUND.replace("0.9", "0,9"), r"line 3 has more cells than the header \(8, not 7\)"),
         (FOUND.replace("12.5", "9"), r"line 2: query_end \(9\) lies before"),
         (HEADER + 'Q1,R1,1,0,"1,250",0,5\n', "decimals or thousands"),
         (HEADER + "a/Q1.mp4,R1,1,0,1,0,1\nb/Q1.mp4,R1,1,0,1,0,1\n", "same id"),

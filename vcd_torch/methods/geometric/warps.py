@@ -5,7 +5,7 @@ Both frames span -1 to 1 along x and y.
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -52,7 +52,7 @@ def project(matrices: Tensor, points: Tensor) -> Tensor:
     return (mapped[..., :2, :] / mapped[..., 2:, :].clamp_min(0.05)).mT
 
 
-@cache
+@lru_cache(16)  # dedup's close-ups come in any size, at megabytes each
 def pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
     """(H * W, 2)"""
     return F.affine_grid(torch.eye(2, 3, device=device)[None], [1, 1, height, width], align_corners=False).view(-1, 2)
