@@ -3,6 +3,10 @@
 from vcd_torch.results import Problem
 
 
+class CallerFailed(Exception):
+    """Carries an error of the caller's `Progress`, as its cause, past the code that would blame a file for it."""
+
+
 class Progress:
     """Ignores everything. Override what you need; `advanced` is called from worker threads."""
 

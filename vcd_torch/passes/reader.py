@@ -10,7 +10,7 @@ import torch
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.options import ReadingMode, Runtime
-from vcd_torch.passes.progress import Progress
+from vcd_torch.passes.progress import CallerFailed, Progress
 from vcd_torch.passes.threads import computed_ahead
 from vcd_torch.results import Video
 from vcd_torch.sources.held import read_held
@@ -37,7 +37,10 @@ class Reading:
                 duration=chunk.end, width=chunk.width, height=chunk.height, damage=chunk.damage
             )
             yield chunk
-            self._progress.advanced(chunk.end - chunk.start)
+            try:
+                self._progress.advanced(chunk.end - chunk.start)
+            except Exception as error:
+                raise CallerFailed from error
 
 
 class Reader:
