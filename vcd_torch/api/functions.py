@@ -2,6 +2,7 @@
 
 from __future__ import annotations  # or help() spells out every type that a video may have
 
+from dataclasses import replace
 from typing import Unpack
 
 from vcd_torch.api.index import Index
@@ -27,6 +28,10 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
         raise VcdError("compare takes videos, not an Index; call index.search(queries)")
     controls, setup = resolve_both(options)
     query_inputs, reference_inputs = find_videos(queries), find_videos(references)
+    if any(source.is_numbered for source in query_inputs):
+        reference_inputs = [
+            replace(one, id=f"reference {one.id}") if one.is_numbered else one for one in reference_inputs
+        ]
     from vcd_torch.jobs.searching import describe_library, search_files
     from vcd_torch.methods.recipes import new_recipe
     from vcd_torch.passes.job import Job

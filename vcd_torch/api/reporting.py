@@ -1,12 +1,14 @@
 """Writes results to files."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
 from vcd_torch.errors import VcdError
+from vcd_torch.files import is_stream
 from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Duplicates, Matches
 from vcd_torch.sources.inputs import PathLike, user_path
@@ -24,6 +26,7 @@ def write_report(
             "for some of the matches, give dataclasses.replace(result, matches=chosen)"
         )
     check_output(path := user_path(path))
+    result, renamed = _with_distinct_ids(result) if isinstance(result, Matches) else (result, {})
     from vcd_torch.index.library import Library
     from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
     from vcd_torch.report.page import write_page
@@ -33,18 +36,32 @@ def write_report(
     def thumbnails(name: str) -> Any:
         # A query may lie where a stored video did and have changed since; its size tells.
         video = result.videos[name]
-        number = library.numbers.get(name, library.numbers.get(video.location))
+        number = library.numbers.get(renamed.get(name, name), library.numbers.get(video.location))
         is_stored = number is not None and library.videos[number].size == video.size
         return stored_thumbnails(library, number) if number is not None and is_stored else None
 
     write_page(result, path, thumbnails, progress)
 
 
+def _with_distinct_ids(result: Matches) -> tuple[Matches, dict[str, str]]:
+    """The page knows videos by id, which a query may share with another video. Also gives each new id's old one."""
+    names = {
+        name: f"{name} (reference)"
+        for name, video in result.references.items()
+        if (query := result.videos.get(name, video)) is not video and not query.location == video.location != ""
+    }
+    matches = [replace(match, ref_id=names.get(match.ref_id, match.ref_id)) for match in result]
+    videos = result.videos | {new: result.references[old]._replace(id=new) for old, new in names.items()}
+    return replace(result, matches=matches, videos=videos), {new: old for old, new in names.items()}
+
+
 def check_output(path: Path) -> None:
     """Earlier results may be replaced, but nothing else."""
     if path.suffix.lower() in VIDEO_SUFFIXES or _holds_other_binary_data(path):
         raise VcdError(f"refusing to write results over {path}, which is no text file; choose another name")
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    # The new file is written beside the old one.
+    needed = [path] if is_stream(path) else [Path(os.path.realpath(path)).parent, *filter(Path.exists, [path])]
+    if path.is_dir() or not all(os.access(place, os.W_OK) for place in needed):
         raise VcdError(f"cannot write {path}; give a file in a folder that exists and can be written")
 
 

@@ -50,9 +50,11 @@ def search_files(
     controls, by_query = controls or Controls(), {}
     for query, answer in job.run("Searching", Search(library, describe_ignored(job, controls)), queries, result):
         by_query[query.id] = controls.wanted(answer.matches)
-        result.videos |= {video.id: video for video in (*answer.references, query)}
+        result.videos[query.id] = query
+        result.references |= {video.id: video for video in answer.references}
     if not by_query:
         raise nothing_readable(result)
+    result.videos = result.references | result.videos
     result.matches = [match for query in queries for match in by_query.get(query.id, [])]
     return result
 

@@ -152,7 +152,9 @@ class Matches(Outcome, Sequence[Match]):
 
     matches: list[Match] = field(default_factory=list)
     videos: dict[str, Video] = field(default_factory=dict, repr=False)
-    """By id: every query that was read, and every reference that a match names."""
+    """By id: every query that was read, and every reference that a match names. Of two with one id, the query."""
+    references: dict[str, Video] = field(default_factory=dict, repr=False)
+    """By id: the references alone."""
 
     @overload
     def __getitem__(self, position: int) -> Match: ...

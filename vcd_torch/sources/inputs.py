@@ -43,6 +43,11 @@ class Input:
         return Path(self.location).is_absolute()
 
     @property
+    def is_numbered(self) -> bool:
+        """Whether its id is only its place in a list."""
+        return self.held is not None and not self.named
+
+    @property
     def stored_id(self) -> str:
         """Its id in an index, which must not depend on the working directory."""
         return self.id if self.named else self.location
