@@ -6,8 +6,8 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "vcd_torch"
 # Each may import itself and what stands before it. docs/architecture.md has the same order.
 LAYERS = """
-    errors files csv_text results options trials devices video sources config features index methods passes jobs
-    duplicates report api evaluation ray cli
+    errors files csv_text results options trials devices precision video sources config features index methods passes
+    jobs duplicates report api evaluation ray cli
 """
 RANK = {name: at for at, name in enumerate(LAYERS.split())}
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE or not path.stem.startswith("__"))

@@ -1,14 +1,36 @@
-"""Moves data to a device.
+"""Readies a device, and moves data to it.
 
 All work goes to CUDA's default stream, which FFmpeg's decoder uses too, so nothing needs an event to stay in order.
 """
 
+import threading
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 CPU = torch.device("cpu")
+_preparing = threading.Lock()
+
+
+def use_in_this_thread(device: torch.device) -> None:
+    """Call it before a thread computes."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # or pinning memory would start a context on the first GPU as well
+        with _preparing:
+            _prepare_cuda()
+
+
+@cache
+def _prepare_cuda() -> None:
+    # From 2.14, torch hands any `bmm` of inner size 1 to Triton, which needs a C compiler. cuBLAS gives the same.
+    if native := getattr(torch.backends, "python_native", None):
+        native.disable_operations("bmm")
+    # torch loads all of its solvers at the first call of any, and raises if two threads make that call at once.
+    with suppress(RuntimeError):  # a full GPU fails only after the loading
+        torch.linalg.inv_ex(torch.eye(2, device="cuda"))
 
 
 def upload(data: Any, device: torch.device) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations  # or help() spells out every type that a video may have
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
@@ -26,6 +26,7 @@ from vcd_torch.options import DecoderName, Runtime
 from vcd_torch.passes.lanes import Lanes
 from vcd_torch.passes.progress import Progress
 from vcd_torch.passes.tasks import Tools
+from vcd_torch.precision import ProductsInDouble
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import OneVideo, PathLike
 from vcd_torch.video.arrays import ValueRange, as_tchw, find_layout, find_value_range
@@ -97,8 +98,11 @@ class Extractor(torch.nn.Module):
         compiling = torch.compiler.is_compiling()
         if value_range is None or not compiling:
             value_range = find_value_range(frames, value_range)
-        # Half precision would move points and change keys.
-        with torch.autocast(self.device.type, enabled=False) if compiling else plain_modes():
+        # Less precision would move points and change keys.
+        with (
+            torch.autocast(self.device.type, enabled=False) if compiling else plain_modes(),
+            ProductsInDouble() if compiling else nullcontext(),
+        ):
             if compiling:
                 pictures = Shrinker(frames.shape[2], frames.shape[3], STORED_VIEW, value_range, self.device)(frames)
             else:

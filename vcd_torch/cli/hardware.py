@@ -55,7 +55,9 @@ def find_facts() -> Facts:
 
 def _on_cpu(why: str) -> Facts:
     faiss = _fact("none", "it is not installed, so torch assigns codewords")
-    if find_spec("faiss"):
+    if sys.platform != "linux":
+        faiss = _fact("none", "it is used only on Linux, so torch assigns codewords")
+    elif find_spec("faiss"):
         faiss = _fact("cpu", f"{_faiss_release()} is installed")
     return {
         "device": _fact("cpu", f"{why}; {core_count()} cores"),

@@ -1,5 +1,6 @@
 """Assigns codewords with faiss-gpu, straight from the memory of torch's tensors."""
 
+import sys
 import threading
 from functools import cache
 from types import ModuleType
@@ -23,6 +24,9 @@ _trials: dict[torch.device, threading.Thread] = {}
 
 @cache
 def load_faiss() -> ModuleType | None:
+    """Only on Linux. Elsewhere faiss and torch each bring their own OpenMP, and the second one aborts the process."""
+    if sys.platform != "linux":
+        return None
     try:
         import faiss
     except (ImportError, OSError, RuntimeError):  # faiss-gpu raises the last where it lacks its CUDA libraries

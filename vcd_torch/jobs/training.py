@@ -8,12 +8,14 @@ import torch
 
 from vcd_torch.config import Config, parse_settings
 from vcd_torch.errors import VcdError
+from vcd_torch.files import whole_or_absent
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.recipes import codebook_bytes, new_recipe
 from vcd_torch.options import Runtime
 from vcd_torch.passes.job import Job, nothing_readable
 from vcd_torch.passes.progress import Progress
+from vcd_torch.precision import full_precision
 from vcd_torch.results import Outcome
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk
@@ -39,8 +41,10 @@ def train_codebook(
     if not samples:
         raise nothing_readable(outcome) if outcome.skipped else VcdError("the videos show nothing to train on")
     del samples[_LOT]
-    with torch.no_grad():
-        output.write_bytes(codebook_bytes(recipe.method, job.method.train(samples, settings)))
+    with torch.no_grad(), full_precision():
+        codebook = job.method.train(samples, settings)
+    with whole_or_absent(output) as partial:
+        partial.write_bytes(codebook_bytes(recipe.method, codebook))
     return outcome
 
 

@@ -18,6 +18,7 @@ from vcd_torch.options import Runtime, core_count
 from vcd_torch.passes.progress import Progress
 from vcd_torch.passes.reader import Reader
 from vcd_torch.passes.threads import computing_threads
+from vcd_torch.precision import full_precision
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,6 +46,7 @@ class Lanes:
         self._open, self._retiring = self.count, threading.Lock()
 
     def submit(self, run: Callable[[Item, Reader], Result], item: Item) -> Future[Result]:
+        @full_precision()
         def with_reader() -> Result:
             while True:
                 reader, alone, retire = self._idle.get(), self._open == 1, False

@@ -7,6 +7,7 @@ import torch
 from vcd_torch.devices import CPU
 from vcd_torch.errors import VcdError
 from vcd_torch.features.checking import compare_with_cpu
+from vcd_torch.precision import full_precision
 from vcd_torch.trials import Trial
 
 
@@ -30,4 +31,5 @@ def choose_device(name: str) -> torch.device:
 
 @Trial
 def arithmetic(name: str) -> None:
-    compare_with_cpu(choose_device(name))
+    with full_precision():
+        compare_with_cpu(choose_device(name))

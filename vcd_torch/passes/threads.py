@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 
+from vcd_torch.devices import use_in_this_thread
 from vcd_torch.features.codebook import limit_faiss_threads
 
 Item = TypeVar("Item")
@@ -31,8 +32,7 @@ def computed_ahead(items: Iterator[Item], ahead: int, device: torch.device) -> G
 
 
 def _set_up(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.set_device(device)  # or pinning memory would start a context on the first GPU as well
+    use_in_this_thread(device)
     # Lanes fill the cores already, and OpenMP's helper threads would only spin between their small operations.
     limit_faiss_threads()
     with _setting_up:

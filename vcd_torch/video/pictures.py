@@ -56,8 +56,10 @@ class Shrinker:
             planes = rows.unflatten(2, (-1, frames.shape[1])).permute(0, 3, 1, 2)
         else:
             planes = self._with_rows(frames.float(), height)
-        mixing = self._mixing if frames.shape[1] == 3 else self._mixing.sum(1, keepdim=True)
-        planes = mixing.expand(len(planes), -1, -1).bmm(planes.flatten(2)).unflatten(2, planes.shape[2:])
+        if frames.shape[1] == 3:
+            planes = self._mixing.expand(len(planes), -1, -1).bmm(planes.flatten(2)).unflatten(2, planes.shape[2:])
+        else:  # on CUDA, a `bmm` of inner size 1 would need a C compiler
+            planes = planes * self._mixing.sum(1)[:, None, None]
         planes = self._with_rows(planes.mT, width).mT
         planes[:, 0] -= black
         planes *= 255 / (white - black)
