@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,16 @@ def test_file_urls_are_paths(tmp_path):
 def test_what_is_no_video_is_refused(videos, cause):
     with pytest.raises(VcdError, match=cause):
         find_videos(videos)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems give a pipe a name")
+def test_a_pipe_is_called_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w"), pytest.raises(VcdError, match=r"is a pipe.*save it to a file"):
+        find_videos(f"/dev/fd/{reading}")
+
+
+def test_a_path_that_cannot_be_followed_is_not_called_missing(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(VcdError, match=r"cannot reach .*symbolic links"):
+        find_videos(tmp_path / "loop/a.mp4")

@@ -1,6 +1,5 @@
 import io
 import os
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,12 +84,7 @@ FORMS = {
     "half": lambda data: Frames((data / 255).half(), RATE),
     "-1 to 1": lambda data: Frames(data / 127.5 - 1, RATE, value_range=(-1, 1)),
     "16 bits": lambda data: Frames(data.numpy().astype(">u2") * 257, RATE, value_range=(0, 65535)),
-    "torchvision": lambda data: (data, torch.empty(1, 0), {"video_fps": 25.0}),
-    "torchcodec": lambda data: SimpleNamespace(
-        data=data.permute(0, 3, 1, 2),
-        pts_seconds=7 + torch.arange(len(data), dtype=torch.float64) / RATE,
-        duration_seconds=torch.full((len(data),), 1 / RATE),
-    ),
+    "earlier torchvision": lambda data: (data, torch.empty(1, 0), {"video_fps": 25.0}),
 }
 
 

@@ -49,12 +49,30 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
         ("file,url\na,b\n", "file and url could each be meant"),
         (CLEAN.encode("utf-16"), "line 1 is not in UTF-8"),
         (CLEAN.encode("cp1252"), "line 3 is not in UTF-8"),
+        ("path,start,end\na.mp4,,\nb.mp4,3,6\n", "line 3 has 3 in the column start: clip ranges"),
+        *(
+            (f"path;{name}\na.mp4;0\n", "clip ranges are not supported")
+            for name in ("Start Time (s)", "time_end", "clip_start_sec", "stop_frame", "t_begin", "End", "inpoint")
+        ),
         ("path,id\n.,all\n", "line 2 gives one id to the folder.*; list"),
     ],
 )
 def test_a_csv_that_cannot_be_trusted_is_refused(tmp_path, content, cause):
     with pytest.raises(VcdError, match=rf"list\.csv: .*{cause}"):
         listed(tmp_path, content)
+
+
+def test_ranges_are_refused_in_every_kind_of_manifest(tmp_path):
+    pq.write_table(pa.table({"path": ["a.mp4"], "start": [0.0], "end": [None]}), tmp_path / "l.parquet")
+    (tmp_path / "l.txt").write_text("a.mp4\t0:03\t0:06\n")
+    for name in ("l.parquet", "l.txt"):
+        with pytest.raises(VcdError, match="clip ranges are not supported"):
+            find_videos(tmp_path / name)
+
+
+def test_columns_that_give_no_range_are_passed_over(tmp_path):
+    content = "path,id,start,end,duration,start_date,legend\na.mp4,1,,,8.5,2020-01-01,x\n"
+    assert listed(tmp_path, content) == [("1", "a.mp4")]
 
 
 def test_a_manifest_without_entries_is_named(tmp_path):
@@ -74,7 +92,7 @@ def test_a_path_that_the_locale_cannot_spell_is_named(tmp_path):
 def test_text_has_paths_folders_and_ids(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/c.mp4").touch()
-    found = listed(tmp_path, f'# a note\n#1.mp4\n\n"{tmp_path}/a b.mp4"\tmine\r\nsub\n./#1.mp4\n', "list.TXT")
+    found = listed(tmp_path, f'# a note\n#1.mp4\n\n"{tmp_path}/a b.mp4"\t"mine"\ta note\r\nsub\n./#1.mp4\n', "list.TXT")
     assert found == [(f"{tmp_path}/#1.mp4", "#1.mp4"), ("mine", "a b.mp4"), (f"{tmp_path}/sub/c.mp4", "sub/c.mp4")]
 
 

@@ -1,10 +1,14 @@
 import base64
 import pickle
+import shutil
 import sys
 import threading
+import time
 import zipfile
+from contextlib import ExitStack, suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -142,6 +146,66 @@ def test_videos_inside_an_archive(tmp_path):
         assert video.id == f"zip://sub/a.mp4::file://{tmp_path}/all.zip"
     with remote.fetched(video.location) as copy:
         assert copy.read_text() == "content"
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_an_archive_may_be_named_by_a_plain_path(tmp_path, monkeypatch, kind):
+    (tmp_path / "in/sub").mkdir(parents=True)
+    (tmp_path / "in/sub/a.mp4").write_text("content")
+    archive = shutil.make_archive(str(tmp_path / "me@home"), kind, tmp_path / "in", "sub")
+    (tmp_path / "in/list.txt").write_text(f"{kind}://sub/a.mp4::../me@home.{kind}")
+    monkeypatch.chdir(tmp_path)
+    places = [f"{kind}://{inside}::me@home.{kind}" for inside in ("", "sub", "sub/", "*/*.mp4", "sub/a.mp4")]
+    videos = [video for place in (*places, f"{kind}://sub::{archive}", "in/list.txt") for video in find_videos(place)]
+    assert [video.id for video in videos] == [f"{kind}://sub/a.mp4::file://{archive}"] * 7
+    monkeypatch.chdir("in")
+    with remote.fetched(videos[0].location) as copy:
+        assert copy.read_text() == "content"
+
+
+def test_a_slow_download_from_s3_is_no_stall(tmp_path, monkeypatch):
+    class Slow(BaseHTTPRequestHandler):
+        """Sends 60 MiB, of which the first take longer than a stall."""
+
+        def do_GET(self):
+            ranges.append(self.headers["Range"])
+            self.send_response(200)
+            self.send_header("Content-Length", str(60 << 20))
+            self.end_headers()
+            with suppress(OSError):
+                for part in range(60):
+                    self.wfile.write(bytes(1 << 20))
+                    time.sleep(0.2 * (part < 15))
+
+        def log_message(self, *_):
+            pass
+
+    ranges, s3fs = [], pytest.importorskip("s3fs")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as server, ExitStack() as stack:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        stack.callback(server.shutdown)
+        stack.callback(s3fs.S3FileSystem.clear_instance_cache)
+        s3fs.S3FileSystem.clear_instance_cache()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        settings = {"anon": True, "endpoint_url": f"http://127.0.0.1:{server.server_port}"}
+        monkeypatch.setitem(fsspec.config.conf, "s3", settings)
+        remote._locate(Url("s3://bucket/a.mp4"))[0].connect()  # which takes a while, and is no part of the download
+        monkeypatch.setattr(remote, "STALL_SECONDS", 2)
+        with remote.fetched("s3://bucket/a.mp4") as copy:
+            assert (copy.stat().st_size, ranges) == (60 << 20, [None])
+
+
+def test_a_download_that_reports_nothing_is_no_stall_while_its_file_grows(monkeypatch):
+    def get_file(_, __, target, callback):
+        for size in range(1, 12):
+            Path(target).write_bytes(bytes(size))
+            time.sleep(0.2)
+
+    monkeypatch.setattr(type(fsspec.filesystem("memory")), "get_file", get_file)
+    monkeypatch.setattr(remote, "STALL_SECONDS", 2)
+    with remote.fetched("memory://a.mp4") as copy:
+        assert copy.stat().st_size == 11
 
 
 def test_a_missing_package_and_keys_in_an_s3_url_are_named(monkeypatch):

@@ -41,7 +41,7 @@ class TensorLike(Protocol):
 
 
 ReadVideo = tuple[TensorLike, TensorLike, Mapping[str, Any]]
-"""As torchvision's `read_video` gives it: frames, sound and rates."""
+"""As `read_video` of earlier torchvision gives it: frames, sound and rates."""
 
 
 class FrameBatch(Protocol):
@@ -92,11 +92,15 @@ class Frames:
 
 
 def as_frames(video: Any) -> Frames | None:
-    """Also takes the results of torchcodec and of torchvision's `read_video`. `None` for anything but frames."""
+    """Also takes the results of torchcodec and of earlier torchvision's `read_video`. `None` for all else."""
     if isinstance(video, Frames):
         return video
     if hasattr(video, "pts_seconds") and hasattr(video, "duration_seconds"):
         starts, lengths = _seconds(video.pts_seconds), _seconds(video.duration_seconds)
+        if starts.ndim == 0:
+            raise VcdError("a single frame is no video; pass a FrameBatch, as from get_frames_in_range")
+        if starts.ndim > 1:
+            raise VcdError(f"this FrameBatch holds {len(starts)} clips; pass list(batch), to have each as a video")
         times = np.stack([starts, starts + lengths], axis=-1) if (lengths > 0).all() else starts
         return Frames(video.data, timestamps=times, layout=_time_first(video.data))
     # A `DataLoader` turns a tuple into a list.

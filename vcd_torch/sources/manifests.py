@@ -12,6 +12,10 @@ MANIFEST_SUFFIXES = frozenset({".txt", ".lst", ".csv", ".tsv", ".parquet", ".pq"
 # The first of each wins over the others.
 _PATH_COLUMNS = ("path", "url", "uri", "file", "filename", "filepath", "video", "videopath", "videourl")
 _ID_COLUMNS = ("id", "videoid")
+# What datasets call the ends of a clip within a file, such as `start`, `time_end`, `clip_start_sec` or `stop_frame`.
+_OF_A_CLIP = "(?:clip|seg|segment|video|trim|time|timestamp|frame|seconds?|secs?|ms|pts|idx|index|offset|[st])*"
+_RANGE_COLUMN = re.compile(f"{_OF_A_CLIP}(?:start|begin|end|stop){_OF_A_CLIP}|(?:in|out)point|(?:time|frame|clip)range")
+_NO_RANGES = "clip ranges are not supported, and whole files would be compared; cut the clips, or delete the range"
 
 
 class Entry(NamedTuple):
@@ -52,14 +56,20 @@ def _lines(text: str) -> Iterator[Entry]:
     """A path on each line, and after a tab its id."""
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if line and not re.match(r"#+(\s|$)", line):
-            path, _, video_id = (part.strip() for part in line.partition("\t"))
-            yield Entry(f"line {number}", re.sub(r'^"(.*)"$', r"\1", path), video_id or None)
+            path, *rest = (re.sub(r'^"(.*)"$', r"\1", cell.strip()) for cell in line.split("\t"))
+            if sum(bool(re.fullmatch(r"\d[\d:.,]*", cell)) for cell in rest[-2:]) == 2:
+                raise ValueError(f"line {number} seems to have a start and an end: {_NO_RANGES}")
+            yield Entry(f"line {number}", path, next(filter(None, rest), None))
 
 
 def _table(text: str) -> Iterator[Entry]:
     header = likeliest_header(text, _likeness)
     columns = _columns(header.cells)
+    ranges = _range_columns(header.cells)
     for place, row in rows_under(header, text, strict=True):  # any text would pass for a path
+        for at in ranges:
+            if at < len(row) and row[at]:
+                raise ValueError(f"{place} has {row[at]} in the column {header.cells[at].strip()}: {_NO_RANGES}")
         yield _entry(place, [row[at] if at < len(row) else "" for at in columns])
 
 
@@ -70,6 +80,9 @@ def _parquet(file: Path) -> Iterator[Entry]:
         raise ValueError(f"reading Parquet needs pyarrow; {to_install('parquet')}") from None
     with file.open("rb") as opened:
         table = pyarrow.parquet.ParquetFile(opened)
+        for name in (table.schema_arrow.names[at] for at in _range_columns(table.schema_arrow.names)):
+            if table.read([name]).drop_null():
+                raise ValueError(f"it has the column {name}: {_NO_RANGES}")
         names = [table.schema_arrow.names[at] for at in _columns(table.schema_arrow.names)]
         columns = [column.to_pylist() for column in table.read(names).select(names).columns]
     for number, cells in enumerate(zip(*columns, strict=True), 1):
@@ -87,6 +100,10 @@ def _likeness(header: Sequence[str]) -> tuple[int, bool, int]:
     """A title may hold one of the words too, but the header holds more of them."""
     names = plain_names(header)
     return sum(name in _PATH_COLUMNS + _ID_COLUMNS for name in names), "path" in names, len(names)
+
+
+def _range_columns(header: Sequence[str]) -> list[int]:
+    return [at for at, name in enumerate(plain_names(header)) if _RANGE_COLUMN.fullmatch(name)]
 
 
 def _columns(header: Sequence[str]) -> list[int]:

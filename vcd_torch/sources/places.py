@@ -6,15 +6,22 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from vcd_torch.errors import VcdError
-from vcd_torch.sources.inputs import Input, PathLike
+from vcd_torch.sources.inputs import Input, PathLike, user_path
 from vcd_torch.sources.remote import check_protocol
 from vcd_torch.sources.urls import Url, is_url
 
 _SUFFIXES = """
-    264 265 3g2 3gp asf av1 avi dav divx dv dvr-ms f4v flv gif h264 h265 hevc insv ivf lrv m1v m2t m2ts m2v m4v mjpeg
-    mjpg mk3d mkv mod mov mp4 mpe mpeg mpg mpv mts mxf nut obu ogg ogm ogv qt rm rmvb tod ts vob webm wmv wtv xvid y4m
+    264 265 3g2 3gp apng asf av1 avi dav divx dv dvr-ms f4v flv gif h264 h265 hevc insv ivf lrv m1v m2t m2ts m2v m4v
+    mjpeg mjpg mk3d mkv mod mov mp4 mpe mpeg mpg mpv mts mxf nut obu ogg ogm ogv qt rm rmvb tod ts vob webm webp wmv
+    wtv xvid y4m
 """
 VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+UNCERTAIN_SUFFIXES = ("", ".webp")
+"""A file with one of these that is met in a folder may well be something else, such as a photo."""
+# In other URLs, two colons may be part of an address or a query.
+_ENDS_IN_A_PATH = re.compile(
+    r"((?:\w+::)*(?:zip|tar|libarchive)://.*)::(?!.*(?:://|::))(?![\da-f:.]*\])(.+)", re.IGNORECASE
+)
 
 
 def as_place(entry: PathLike) -> str:
@@ -28,7 +35,7 @@ def as_place(entry: PathLike) -> str:
         # fsspec takes the path as it stands, while browsers and `Path.as_uri` quote it.
         return local[1] if os.path.lexists(local[1]) else unquote(local[1], errors="surrogateescape")
     if is_url(text):
-        check_protocol(url := Url(text))
+        check_protocol(url := Url(_anchored(text, "")))
         return url
     if not isinstance(entry, str) and re.match(r"\w\w+:/", text):
         raise VcdError("give a URL as a string, not as a Path, which drops one of its slashes")
@@ -36,13 +43,21 @@ def as_place(entry: PathLike) -> str:
 
 
 def beside(manifest: str, path: str) -> str:
-    if is_url(path) or Path(path).is_absolute():
+    if is_url(path):
+        return path if isinstance(manifest, Url) else _anchored(path, str(Path(manifest).parent))
+    if Path(path).is_absolute():
         return path
     return manifest.beside(path) if isinstance(manifest, Url) else str(Path(manifest).parent / path)
 
 
 def file_at(place: str, certain: bool = True) -> Input:
-    return Input(str(place), place, certain=certain) if isinstance(place, Url) else Input.of_file(Path(place), certain)
+    if isinstance(place, Url):
+        return Input(str(place), place, certain=certain)
+    file = Input.of_file(Path(place), certain)
+    # As for /dev/stdin and a shell's <(...), which lead to no name that a decoder's process could open.
+    if certain and os.path.exists(place) and not os.path.exists(file.location):  # noqa: PTH110 - it never raises
+        raise VcdError(f"{place} is a pipe or a deleted file, which cannot be read twice; save it to a file first")
+    return file
 
 
 def is_folder(place: str) -> bool:
@@ -55,8 +70,21 @@ def suffix_of(place: str) -> str:
 
 
 def missing(place: str) -> VcdError:
+    try:
+        if not isinstance(place, Url):
+            os.lstat(place)
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError):
+            return VcdError(f"cannot reach {place}: {error.strerror}")
     where = "" if isinstance(place, Url) or Path(place).is_absolute() else " and the working directory"
     return VcdError(f"no such file or folder: {place}; check the spelling{where}")
+
+
+def _anchored(url: str, folder: str) -> str:
+    """A chain may end in a plain path, as `zip://sub::all.zip` does. That becomes a URL that holds in any directory."""
+    if not (chain := _ENDS_IN_A_PATH.fullmatch(url)):
+        return url
+    return f"{chain[1]}::file://{Path(folder, user_path(chain[2])).resolve().as_posix()}"
 
 
 def _can_be_spelt(path: str) -> bool:

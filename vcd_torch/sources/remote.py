@@ -19,6 +19,8 @@ from vcd_torch.sources.urls import Stamp, Url
 STALL_SECONDS = 60
 # What file systems call the version of a file, the surest first.
 _VERSIONS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last_modified", "updated", "modify", "created")
+# By default s3fs holds ten parts of 50 MiB in memory, and gives no sign of progress until it has them all.
+_S3 = {"max_concurrency": 1, "default_block_size": 5 << 20}
 
 
 def stamp(url: str) -> Stamp:
@@ -108,10 +110,12 @@ def _download(url: Url, target: Path, stopped: Callable[[], bool]) -> None:
 
     progress = Callback(hooks={"check": check})
     threading.Thread(target=run, daemon=True).start()
-    received, silent = 0, 0
+    received, silent = (0, 0), 0
     try:
         while not wait([done], 1).done:
-            received, silent = progress.value, silent + 1 if progress.value == received else 0
+            # Some file systems, such as SFTP, report nothing, but their file grows.
+            before, received = received, (progress.value, target.stat().st_size if target.exists() else 0)
+            silent = silent + 1 if received == before else 0
             if silent >= STALL_SECONDS or stopped():
                 raise InterruptedError("the run was stopped") if stopped() else TimeoutError
     finally:
@@ -124,7 +128,8 @@ def _locate(url: Url) -> tuple[Any, str]:
 
     if not url.is_http:
         protocol, _, rest = url.full.partition(":")
-        system, path = fsspec.url_to_fs(f"{protocol.lower()}:{rest}")
+        spelt = f"{protocol.lower()}:{rest}"
+        system, path = fsspec.url_to_fs(spelt, **dict.fromkeys(re.findall(r"(?:^|::)(s3a?)://", spelt), _S3))
         system.invalidate_cache()  # a listing from an earlier call would hide new and changed files
         return system, path
     from aiohttp import ClientTimeout

@@ -10,7 +10,16 @@ from pathlib import Path
 from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.manifests import MANIFEST_SUFFIXES, Entry, read_manifest
-from vcd_torch.sources.places import VIDEO_SUFFIXES, as_place, beside, file_at, is_folder, missing, suffix_of
+from vcd_torch.sources.places import (
+    UNCERTAIN_SUFFIXES,
+    VIDEO_SUFFIXES,
+    as_place,
+    beside,
+    file_at,
+    is_folder,
+    missing,
+    suffix_of,
+)
 from vcd_torch.sources.remote import fetched, list_files
 from vcd_torch.sources.urls import Url
 
@@ -47,7 +56,7 @@ def _expand_url(url: Url, visited: set[str]) -> Iterator[Input]:
 
 def _met(place: str, pattern: str, visited: set[str]) -> Iterator[Input]:
     """A file in a listing counts as named only if the pattern spells out its suffix."""
-    if not (suffix := suffix_of(place)):
+    if (suffix := suffix_of(place)) in UNCERTAIN_SUFFIXES:
         yield file_at(place, certain=False)
     elif suffix in VIDEO_SUFFIXES or suffix == suffix_of(pattern):
         yield from _named(place, visited)
@@ -95,6 +104,6 @@ def _walk(folder: Path, visited: set[str]) -> Iterator[Input]:
         if is_folder(entry.path):
             yield from _walk(path, visited)
         elif path.suffix.lower() in VIDEO_SUFFIXES:
-            yield Input.of_file(path)
+            yield Input.of_file(path, certain=path.suffix.lower() not in UNCERTAIN_SUFFIXES)
         elif not path.suffix and entry.is_file(follow_symlinks=False):
             yield Input.of_file(path, certain=False)

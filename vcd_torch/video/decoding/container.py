@@ -15,6 +15,7 @@ from av.stream import Disposition
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.video.decoding.allowance import allow_for
 from vcd_torch.video.decoding.length import may_be_too_long, refuse_if_too_long
+from vcd_torch.video.decoding.lookalikes import HEAD_BYTES, misread_as_video, what_else
 from vcd_torch.video.sampling import check_size
 
 # FFmpeg plays these as video: lists of other files, and text.
@@ -49,12 +50,12 @@ def open_stream(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.Video
 @contextmanager
 def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream]:
     allow_for(0)
+    head, is_open = b"", False
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise UnreadableVideo("not a regular file")
-        if not status.st_size:
+        if not (head := _head_of(path)):
             raise NotAVideo("the file is empty")
+        if reason := misread_as_video(head):
+            raise NotAVideo(reason)
         # From a file object, and with no protocol allowed, FFmpeg can reach no other file and no network.
         options = {"protocol_whitelist": "none"}
         with (
@@ -63,15 +64,32 @@ def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream
         ):
             streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
             if not streams or video.format.name in _NOT_VIDEO:
-                raise NotAVideo("it holds no video stream")
+                raise NotAVideo(what_else(head) or "it holds no video stream")
+            if video.format.name == "webp_pipe":
+                raise UnreadableVideo(f"PyAV {av.__version__} cannot decode animated WebP; upgrade the package av")
             best = video.streams.best("video")
             stream = next((stream for stream in streams if stream is best), streams[0])
             if stream.codec_context is None:
                 raise UnreadableVideo("no decoder for its video codec; convert it to H.264")
             check_size(stream.codec_context.width, stream.codec_context.height)
             allow_for(stream.codec_context.width * stream.codec_context.height)
+            is_open = True
             yield stream
     except av.FFmpegError as error:
-        raise NotAVideo(f"not a video, or damaged beyond reading ({error.strerror})") from None
+        if is_open:
+            raise UnreadableVideo(f"FFmpeg cannot read or convert its pictures ({error.strerror})") from None
+        raise NotAVideo(what_else(head) or f"not a video, or damaged beyond reading ({error.strerror})") from None
     except OSError as error:
         raise UnreadableVideo(error.strerror or str(error)) from None
+
+
+def _head_of(path: Path) -> bytes:
+    """Raises unless it is a regular file, since opening anything else may never return."""
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        next(path.iterdir(), None)  # a folder comes here only if it could not be listed, and this says why
+    if not stat.S_ISREG(mode):
+        kind = "a pipe" if stat.S_ISFIFO(mode) else "a folder" if stat.S_ISDIR(mode) else "a device or socket"
+        raise UnreadableVideo(f"it is {kind}, not a regular file")
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)

@@ -11,6 +11,7 @@ import numpy as np
 from vcd_torch.video.decoding.groups import Packets
 from vcd_torch.video.decoding.length import Ending, clock_for, format_has, packets_of, size_of
 from vcd_torch.video.decoding.scaling import Scaler
+from vcd_torch.video.decoding.sublayers import Sublayers
 from vcd_torch.video.decoding.tails import without_tails
 from vcd_torch.video.decoding.units import has_plain_units
 from vcd_torch.video.frames import Pixels, View, Views
@@ -111,7 +112,8 @@ class PyAVSource:
         for packet, wanted in packets:
             if self._stamped_in_storage_order and packet is not None and packet.dts is not None:
                 heapq.heappush(self._stored_stamps, packet.dts)
-            decoder.skip_frame = "DEFAULT" if wanted else "NONREF"
+            # AV1's decoder keeps to what is set when its first packet opens it.
+            decoder.skip_frame = "DEFAULT" if wanted or not decoder.is_open else "NONREF"
             try:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
@@ -122,22 +124,24 @@ class PyAVSource:
             yield from frames
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, bool]]:
-        """Each packet, and whether its frame may be on screen at a tick. `None` drains the decoder."""
-        queue: deque[av.Packet] = deque()
+        """Each packet, and whether its frame must be decoded however it is marked. `None` drains the decoder."""
+        decoder = self._stream.codec_context
+        sublayers = Sublayers(decoder.extradata or b"") if decoder.name == "hevc" else None
+        queue: deque[tuple[av.Packet, bool]] = deque()
         stamps: list[int] = []
         can_skip = not (self._unstamped or self._stamped_in_storage_order)
         for packet in self._demux():
-            queue.append(packet)
+            queue.append((packet, sublayers is not None and sublayers.may_be_needed(packet)))
             if packet.pts is None or (stamps and packet.pts < stamps[0] and len(stamps) > _LOOKAHEAD):
                 can_skip = False  # the timestamps cannot say what is shown when
             else:
                 insort(stamps, packet.pts)
                 del stamps[: -3 * _LOOKAHEAD]
             if len(queue) > _LOOKAHEAD:
-                oldest = queue.popleft()
-                yield oldest, not can_skip or self._is_wanted(oldest, stamps)
-        for packet in queue:
-            yield packet, not can_skip or self._is_wanted(packet, stamps)
+                oldest, needed = queue.popleft()
+                yield oldest, needed or not can_skip or self._is_wanted(oldest, stamps)
+        for packet, needed in queue:
+            yield packet, needed or not can_skip or self._is_wanted(packet, stamps)
         yield None, True
 
     def _is_wanted(self, packet: av.Packet, stamps: list[int]) -> bool:

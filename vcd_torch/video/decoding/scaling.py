@@ -6,6 +6,10 @@ from av.video.reformatter import VideoReformatter
 
 from vcd_torch.video.frames import Pixels
 
+# The matrices that FFmpeg's scaler accepts, as H.273 numbers them. It refuses YCgCo, ICtCp, constant luminance and the
+# rest even where it need not apply them. Each has brightness in its first plane, so it can be scaled as any other.
+_UNSPECIFIED, _ACCEPTED = 2, {0, 1, 2, 4, 5, 6, 7, 9}
+
 
 class Scaler:
     """Keeps FFmpeg's scaling tables from frame to frame; use one for each output size."""
@@ -19,6 +23,8 @@ class Scaler:
         return self.convert(frame, height, width, self._format)
 
     def convert(self, frame: av.VideoFrame, height: int, width: int, pixel_format: str) -> Pixels:
+        if frame.colorspace not in _ACCEPTED:
+            frame.colorspace = _UNSPECIFIED
         small = self._reformatter.reformat(
             frame,
             width,
