@@ -53,7 +53,8 @@ def test_memory_does_not_grow_with_length(figures_of):
     assert figures_of("long_files.py")["index"]["ratio"] < 1.1
 
 
-def test_ctrl_c_ends_a_run_in_one_line_and_keeps_finished_files(tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_run_in_one_line_and_keeps_finished_files(tmp_path, stop):
     short = write_video(tmp_path / "short.mp4", clip("bikes", 128, 72)[:50])
     long = write_video(tmp_path / "long.mp4", clip("bikes", 128, 72)[:200], rate=Fraction(1, 50))
     command = [sys.executable, "-m", "vcd_torch", "index", short, long, "--index", tmp_path / "index", "--workers", "1"]
@@ -61,6 +62,6 @@ def test_ctrl_c_ends_a_run_in_one_line_and_keeps_finished_files(tmp_path):
         index = Index(tmp_path / "index")
         while process.poll() is None and not (index.store.exists() and index.info().videos):
             time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-        assert (process.communicate()[1], process.returncode) == ("Interrupted.\n", 130)
+        process.send_signal(stop)
+        assert (process.communicate()[1], process.returncode) == ("Interrupted.\n", 128 + stop)
     assert index.add(short).unchanged == [video.id for video in index.info().videos] == [str(short)]

@@ -5,35 +5,44 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 
 from vcd_torch.errors import VcdError
 
-EXIT_USAGE, EXIT_INTERRUPTED = 2, 130
+EXIT_USAGE = 2
+# As in a shell, the status after a signal is this plus its number.
+_EXIT_SIGNALLED = 128
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def main() -> None:
     # Libraries may turn the interrupt into an error of their own, above all while they are being imported.
-    interrupted = False
+    stopped_by = 0
 
-    def interrupt(*_: object) -> None:
-        nonlocal interrupted
-        if interrupted:  # the user will not wait for the work to be wound up, and the index does not need it
-            os._exit(EXIT_INTERRUPTED)
-        interrupted = True
-        raise KeyboardInterrupt
+    def stop(number: int, _: object) -> None:
+        nonlocal stopped_by
+        if not stopped_by:
+            stopped_by = number
+            raise KeyboardInterrupt
+        # The user will not wait for the work to be wound up, and the index does not need it. Other signals come
+        # twice by themselves: `timeout` sends one to the command, and one to its group.
+        if number == signal.SIGINT:
+            os._exit(_EXIT_SIGNALLED + number)
 
-    if listening := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, interrupt)
+    # A signal that is ignored, as under `nohup`, stays so.
+    heeded = [number for number in _STOPS if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)]
+    usual = {number: signal.signal(number, stop) for number in heeded}
     try:
         _run()
     except BaseException:
-        if not interrupted:
+        if not stopped_by:
             raise
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(EXIT_INTERRUPTED)
+        with suppress(OSError):  # the terminal may be gone
+            print("Interrupted.", file=sys.stderr)
+        sys.exit(_EXIT_SIGNALLED + stopped_by)
     finally:
-        if listening and not interrupted:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number, handler in () if stopped_by else usual.items():
+            signal.signal(number, handler)
 
 
 def _run() -> None:

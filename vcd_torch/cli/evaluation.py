@@ -9,7 +9,7 @@ import typer
 from vcd_torch import evaluation
 from vcd_torch.cli import options as o
 from vcd_torch.cli.output import finish
-from vcd_torch.cli.terminal import TerminalProgress, say
+from vcd_torch.cli.terminal import TerminalProgress, say, show
 from vcd_torch.evaluation.experiments.presets import PRESETS
 from vcd_torch.evaluation.queries.edits import EDITS
 
@@ -75,9 +75,9 @@ def evaluate(
             **setup.options(codebook=codebook, progress=progress),
         )
     if as_json:
-        print(json.dumps({name: table.records() for name, table in result.tables.items()}, indent=1))
+        show(json.dumps({name: table.records() for name, table in result.tables.items()}, indent=1))
     else:
-        print(result.markdown(), end="")
+        show(result.markdown(), end="")
     say(f"Wrote the tables and plots to {output}.")
     finish(result)
 
@@ -86,4 +86,4 @@ def _score(truth: Path, predictions: Path, pairs: Path | None, as_json: bool) ->
     scores = evaluation.score(truth, predictions, pairs)
     for note in scores.notes:
         say(f"note: {note}")
-    print(json.dumps(vars(scores), indent=1) if as_json else scores.table().markdown())
+    show(json.dumps(vars(scores), indent=1) if as_json else scores.table().markdown())

@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 
+from vcd_torch.cli.terminal import show
 from vcd_torch.options import core_count
 
 Facts = dict[str, dict[str, str]]
@@ -20,10 +21,10 @@ _PROBE = "import sys; sys.path[:] = sys.argv[1:]; from vcd_torch.cli.hardware im
 def describe_hardware(as_json: bool) -> None:
     facts = _probed() if _has_driver() else _on_cpu("no NVIDIA driver is installed")
     if as_json:
-        print(json.dumps(facts, indent=1))
+        show(json.dumps(facts, indent=1))
         return
     for title, fact in zip(("Device", "Decoder", "faiss"), facts.values(), strict=True):
-        print(f"{title:<10}{fact['name']}: {fact['why']}")
+        show(f"{title:<10}{fact['name']}: {fact['why']}")
 
 
 def find_facts() -> Facts:

@@ -10,7 +10,7 @@ from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
 from vcd_torch.cli.hardware import describe_hardware
 from vcd_torch.cli.output import finish
-from vcd_torch.cli.terminal import TerminalProgress, clock, count, printable, say
+from vcd_torch.cli.terminal import TerminalProgress, clock, count, printable, say, show
 
 
 def index(
@@ -51,16 +51,16 @@ def info(
     if as_json:
         shown = ("id", "duration", "width", "height", "damage", "location")
         listed = [{name: getattr(video, name) for name in shown} for video in facts.videos]
-        print(json.dumps(vars(facts) | {"seconds": facts.seconds, "videos": listed}, indent=1))
+        show(json.dumps(vars(facts) | {"seconds": facts.seconds, "videos": listed}, indent=1))
         return
-    print(f"Videos    {len(facts.videos):,}")
-    print(f"Duration  {clock(facts.seconds)}")
-    print(f"Size      {facts.size_bytes / 1e6:,.1f} MB")
-    print(f"Method    {facts.method}")
-    print(f"Settings  {', '.join(f'{key} = {value}' for key, value in facts.settings.items())}")
-    print(f"Format    {facts.format}")
+    show(f"Videos    {len(facts.videos):,}")
+    show(f"Duration  {clock(facts.seconds)}")
+    show(f"Size      {facts.size_bytes / 1e6:,.1f} MB")
+    show(f"Method    {facts.method}")
+    show(f"Settings  {', '.join(f'{key} = {value}' for key, value in facts.settings.items())}")
+    show(f"Format    {facts.format}")
     for video in facts.videos if videos else []:
-        print(f"{clock(video.duration):>9} {f'{video.width}x{video.height}':>10}  {printable(video.id)}")
+        show(f"{clock(video.duration):>9} {f'{video.width}x{video.height}':>10}  {printable(video.id)}")
 
 
 def merge(

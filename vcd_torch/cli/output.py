@@ -1,7 +1,7 @@
 """Sends results where the user asked, and ends the run with the right exit status."""
 
-import io
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,8 +13,9 @@ from vcd_torch.api.index import Index
 from vcd_torch.api.reporting import check_output, write_report
 from vcd_torch.cli.formats import Format, write_parquet, write_text
 from vcd_torch.cli.options import option
-from vcd_torch.cli.terminal import TerminalProgress, count, say
+from vcd_torch.cli.terminal import TerminalProgress, count, say, show
 from vcd_torch.errors import VcdError, to_install
+from vcd_torch.files import whole_or_absent
 from vcd_torch.results import Duplicates, Matches, Outcome
 
 EXIT_SKIPPED, EXIT_FOUND = 3, 4
@@ -60,24 +61,33 @@ class Destination:
             raise VcdError(f"Parquet needs PyArrow; {to_install('parquet')}")
 
     def deliver(self, result: Matches | Duplicates, index: Index | None = None) -> None:
-        self._write(result)
+        try:
+            self._write(result)
+        except (OSError, VcdError):
+            with suppress(VcdError):  # the report may yet save the run's work
+                self._write_report(result, index)
+            raise
+        self._write_report(result, index)
+        finish(result, found=self.fail_on_copy and bool(result))
+
+    def _write_report(self, result: Matches | Duplicates, index: Index | None) -> None:
         if self.report:
             with TerminalProgress() as progress:
                 write_report(result, self.report, index=index, progress=progress)
             say(f"Wrote the report to {self.report}.")
-        finish(result, found=self.fail_on_copy and bool(result))
 
     def _write(self, result: Matches | Duplicates) -> None:
         form = self.form or Format.table
+        # A file's name need not be valid text. Scripts need its very bytes, and all other readers need UTF-8.
+        errors = "surrogateescape" if form is Format.paths else "backslashreplace"
         if self.path is None:
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-            print(write_text(result, form, self.summary, sys.stdout.isatty()), end="")
+            show(write_text(result, form, self.summary, bool(sys.stdout and sys.stdout.isatty())), "", errors)
             return
         if form is Format.parquet:
             write_parquet(result, self.summary, self.path)
         else:
-            self.path.write_text(write_text(result, form, self.summary), "utf-8", "surrogateescape", newline="")
+            with whole_or_absent(self.path) as partial:
+                partial.write_text(write_text(result, form, self.summary), "utf-8", errors, newline="")
         written = count(len(result), "match") if isinstance(result, Matches) else "the result"
         say(f"Wrote {written} to {self.path}.")
 

@@ -1,8 +1,13 @@
-"""Messages and progress bars, on standard error."""
+"""Results on standard output; messages and progress bars on standard error."""
 
+import io
+import os
+import sys
 import time
 import unicodedata
 from datetime import timedelta
+from pathlib import Path
+from typing import IO
 
 from rich import progress as bars
 from rich.console import Console
@@ -11,7 +16,33 @@ from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Problem
 
 LOG_EVERY_SECONDS = 60
-_console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+class _Messages(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would end the run."""
+        _discard(self.file)
+
+
+_console = _Messages(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def show(text: str, end: str = "\n", errors: str = "backslashreplace") -> None:
+    """As UTF-8. A reader that has had enough, such as `head`, is no failure."""
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors=errors)
+        print(text, end=end, flush=True)
+    except OSError as error:
+        _discard(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            raise OSError(error.errno, error.strerror, "standard output") from None
+
+
+def _discard(stream: IO[str]) -> None:
+    """Also what waits in its buffer, over which Python would fail again at its exit."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def printable(text: str) -> str:

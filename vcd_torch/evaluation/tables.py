@@ -38,7 +38,7 @@ class Table:
     def write_csv(self, folder: Path) -> None:
         with (
             whole_or_absent(folder / f"{self.name}.csv") as partial,
-            partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
         ):
             csv.writer(file, lineterminator="\n").writerows(map(_stored, row) for row in (self.columns, *self.rows))
 
