@@ -65,6 +65,14 @@ class Method(ABC, Generic[Describe, Search]):
     def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
         """Every copy that a query holds, from a library that is not empty."""
 
+    def prepare_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        """As `describe_query`, but it may leave work to `search_many` that is cheaper for a whole batch."""
+        return self.describe_query(chunks)
+
+    def search_many(self, queries: Iterable[Iterable[Tensors]], library: Library) -> Iterator[Found]:
+        """As `search` for each query, in order. It may read several to their ends before it answers the first."""
+        return (self.search(pieces, library) for pieces in queries)
+
     def training_samples(self, chunks: Iterable[Chunk], settings: Any) -> Iterator[Tensors]:
         """What `train` learns from. The tensors of one batch share their first dimension."""
         raise VcdError("this method has nothing to train")
