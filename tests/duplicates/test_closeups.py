@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from vcd_torch.duplicates.closeups import differ
+from vcd_torch.duplicates.closeups import Closeups
 
 
 def page(*lines):
@@ -13,15 +13,19 @@ def page(*lines):
     return picture
 
 
+def looked_at(pairs, device, shown=None):
+    closeups = Closeups()
+    for picture, other in pairs:
+        planes = picture, other, np.ones(picture.shape) if shown is None else shown, np.zeros(picture.shape)
+        closeups.add(*(torch.tensor(plane, device=device).float() for plane in planes))
+    return closeups
+
+
 def differs(picture, other, device, shown=None):
-    pictures, others = (torch.tensor(np.stack([one, one]), device=device).float() for one in (picture, other))
-    shown = np.ones(picture.shape) if shown is None else shown
-    answers = {
-        differ(*pair, torch.tensor(shown, device=device).float(), True)
-        for pair in ((pictures, others), (others, pictures))
+    (seconds,) = {
+        looked_at([pair] * 2, device, shown).differing_seconds for pair in ((picture, other), (other, picture))
     }
-    (answer,) = answers
-    return answer
+    return seconds > 0
 
 
 TEXT = ["Revenue grew in all four regions", "and costs were flat over the year"] * 3
@@ -58,3 +62,10 @@ def test_only_what_both_show_counts(device):
     shown = np.zeros((270, 480))
     shown[:180] = 1
     assert not differs(page(*TEXT, "", "12"), page(*TEXT, "", "17"), device, shown)
+
+
+def test_a_change_that_shows_only_once_leaves_the_pair_unsettled(device):
+    same, changed = ((page(*TEXT, "Profit: 12"), page(*TEXT, line)) for line in ("Profit: 12", "Profit: 17"))
+    assert looked_at([same] * 3, device).settled
+    glimpsed = looked_at([same, changed, same], device)
+    assert (glimpsed.differing_seconds, glimpsed.settled) == (0, False)

@@ -2,9 +2,9 @@ import json
 import shutil
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import pytest
@@ -38,11 +38,6 @@ def subtitled(frames):
     return frames
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def dedup(videos, **options):
     for name, frames in videos.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -67,7 +62,7 @@ def test_the_complete_and_sharpest_file_is_kept_and_each_reason_is_given():
         "small": resized(a[:, :, ::-1], 96, 54),
         "trimmed": a[15:],
     }
-    result = dedup(copies | {"whole": a, "other": b})
+    result = dedup(copies | {"whole": a, "other": b}, may_lose="edits")
     assert groups(result) == {"whole": list(copies)}
     words = ["borders", "cropped", "colour", "lower resolution", "shorter"]
     assert [word in reason for word, reason in zip(words, result.groups[0].reasons.values(), strict=True)] == [True] * 5
@@ -111,11 +106,13 @@ def test_slides_that_differ_in_one_figure_are_not_duplicates():
     assert [{relation.video, relation.source} for relation in result.derived] == [{"deck", "other"}]
 
 
-def test_videos_from_one_template_are_not_duplicates():
+@pytest.mark.parametrize(("start", "step"), [(0, 1), (7, 1), (0, 2)], ids=["plain", "trimmed", "half the frames"])
+def test_videos_from_one_template_are_not_duplicates(start, step):
     videos = {name: clip("bigbuckbunny", 640, 360)[:100].copy() for name in ("Anna", "Anne")}
     for name, frames in videos.items():
-        for frame in frames:
+        for frame in frames[RATE // 2 : 3 * RATE]:
             cv2.putText(frame, f"Happy birthday, {name}", (200, 60), 0, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
+    write_video(Path("Anne.mp4"), videos.pop("Anne")[start::step], Fraction(RATE, step))
     result = dedup(videos)
     assert not result.groups and len(result.derived) == 1
 
@@ -148,19 +145,6 @@ def test_an_intro_is_one_cluster_with_few_pairs_and_can_be_ignored():
     assert not dedup({"intro": intro[:60]}, paths=few, ignore="intro")
     assert not dedup({}, paths=few, min_coverage=0.8)
     assert not dedup({}, paths=few, min_duration=3)
-
-
-def test_the_file_with_a_sound_track_is_kept():
-    def add_silence(stream):
-        sound = stream.container.add_stream("aac", 8000, layout="mono")
-        silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
-        silence.sample_rate = 8000
-        stream.container.mux([*sound.encode(silence), *sound.encode()])
-
-    write_video(Path("muted.mp4"), footage()[0])
-    write_video(Path("newer.mp4"), footage()[0], prepare=add_silence)
-    (group,) = vcd_torch.dedup(".").groups
-    assert group.reasons == {"muted.mp4": "has no sound track"}
 
 
 def test_the_blocks_of_a_coarse_encoding_do_not_pass_for_detail():
@@ -206,9 +190,9 @@ def test_one_cover_picture_does_not_make_two_songs_the_same():
 def test_against_compares_across_the_sides_only_and_keeps_that_side():
     a, b, c, _ = footage()
     videos = {
-        "set/test/a": resized(a, 128, 72),
+        "set/test/a": a,
         "set/test/c": c[:50],
-        "set/a": a,
+        "set/a": resized(a, 128, 72),
         "set/b": b,
         "set/b2": b[5:],
         "set/c": c,
@@ -216,7 +200,7 @@ def test_against_compares_across_the_sides_only_and_keeps_that_side():
     result = dedup(videos, paths="set", against="set/test", index="kept")
     assert (groups(result), pairs(result.contained)) == ({"set/test/a": ["set/a"]}, [("set/test/c", "set/c")])
     assert result.leaks == ["set/a", "set/c"]
-    assert repr(result).startswith("<Duplicates: 1 removable, 1 contained, 0 derived, 0 shared, 0 skipped")
+    assert repr(result).startswith("<Duplicates: 1 removable, 1 contained, 0 derived, 0 shared, 2 leaks, 0 skipped")
     again = vcd_torch.dedup(["set/b", "set/b2"], index="kept", workers=0)
     assert (groups(again), sorted(again.videos)) == ({"set/b": ["set/b2"]}, ["set/b", "set/b2"])
 
@@ -238,7 +222,7 @@ def test_the_command_gates_a_pipeline_and_changes_no_file():
     command = "dedup videos --format json --fail-on-copy --report page.html"
     done = subprocess.run([sys.executable, "-m", "vcd_torch", *command.split()], capture_output=True, text=True)
     document = json.loads(done.stdout)
-    assert (done.returncode, document["sound_compared"], len(document["skipped"])) == (4, False, 1)
+    assert (done.returncode, document["sound_compared"], len(document["skipped"])) == (4, True, 1)
     assert [(group["keep"], group["duplicates"]) for group in document["groups"]] == [
         ("videos/=a.mp4", ["videos/copy.mp4"])
     ]

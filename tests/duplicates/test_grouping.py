@@ -1,85 +1,94 @@
-from itertools import permutations
-
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from vcd_torch.duplicates.detail import Detail
 from vcd_torch.duplicates.differences import local_range
-from vcd_torch.duplicates.grouping import form_groups, next_pairs
-from vcd_torch.duplicates.pairs import Couple, Lead
-from vcd_torch.duplicates.verdict import Side, Verdict, why_keep
-from vcd_torch.results import Match, Video
-from vcd_torch.video.frames import Traits
+from vcd_torch.duplicates.extras import Extra
+from vcd_torch.duplicates.grouping import Grouping
+from vcd_torch.duplicates.pairs import Pair
+from vcd_torch.duplicates.verdict import Side, Verdict
+from vcd_torch.results import Video
 
 
-def side(name, **changes):
-    plain = Side(Video(name, 100.0, 640, 360), 0.0, False, 0.0, 0.0, 0.0, Detail(), 1.0, Traits(True, 30.0), 100.0)
-    return plain._replace(**changes)
+def side(name, width=640, modified_ns=0, damage=None, **measures):
+    return Side(Video(name, 100.0, width, width // 2, modified_ns=modified_ns, damage=damage), **measures)
 
 
-def verdict_on(spans, one, other):
-    """Each video is a stretch of one film."""
+def decide(sides, links=None, inspect=None):
+    """The decisions, and how many inspections they took."""
+    sides = {one.video.id: one for one in sides}
+    links = links or [(min(sides), name) for name in sides if name != min(sides)]
+    grouping = Grouping({name: one.video for name, one in sides.items()}, map(Pair, links), lambda _: False, ())
+    inspect, verdicts = inspect or (lambda one, other: Verdict(sides[one], sides[other], [])), {}
+    while (decisions := grouping.decide(verdicts)).missing:
+        verdicts |= {Pair(pair): inspect(*pair) for pair in decisions.missing}
+    return decisions, len(verdicts)
+
+
+def some_tree(names, chance):
+    return [(name, chance.choice(names[:at])) for at, name in enumerate(names) if at]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 3), st.integers(97, 100), st.sets(st.sampled_from("xy"))), min_size=2, max_size=12
+    ),
+    st.randoms(),
+)
+def test_a_file_is_removable_only_for_a_kept_one_that_has_all_of_it(stretches, chance):
+    """Each video is a stretch of one film, with some tracks."""
+    files = {f"v{at}": stretch for at, stretch in enumerate(stretches)}
 
     def own(name, partner):
-        (start, end), (other_start, other_end) = spans[name], spans[partner]
-        return side(name, extra_seconds=max(0, other_start - start) + max(0, end - other_end))
+        (start, end, tracks), (other_start, other_end, others) = files[name], files[partner]
+        extras = tuple(Extra(track, ("tracks",)) for track in tracks - others)
+        return side(name, extra_seconds=max(0, other_start - start) + max(0, end - other_end), extras=extras)
 
-    return Verdict(own(one, other), own(other, one), [], True)
-
-
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(97, 100)), min_size=2, max_size=12), st.randoms())
-def test_a_file_is_removable_only_for_a_kept_one_that_covers_it(stretches, chance):
-    spans = {f"v{at}": span for at, span in enumerate(stretches)}
-    names = list(spans)
-    links = [(name, chance.choice(names[:at])) for at, name in enumerate(names) if at]
-    leads = {Couple(link): Lead([Match.of_whole(*(side(name).video for name in link))], []) for link in links}
-    verdicts, groups = {}, []
-    while pairs := next_pairs(leads, verdicts, groups):
-        while pairs:
-            verdicts |= {Couple(pair): verdict_on(spans, *pair) for pair in pairs}
-            groups, pairs = form_groups(verdicts, why_keep)
-
-    members = [name for group in groups for name in (group.keep, *group.duplicates)]
-    assert len(members) == len(set(members))
-    for group in groups:
-        (start, end), copies = spans[group.keep], [spans[name] for name in group.duplicates]
-        assert all(start <= low and high <= end for low, high in copies)
-    if len(set(stretches)) == 1:
-        assert [len(group.duplicates) for group in groups] == [len(names) - 1]
+    links = some_tree(list(files), chance)
+    decisions, _ = decide(map(side, files), links, lambda a, b: Verdict(own(a, b), own(b, a), []))
+    for name, (keeper, _) in decisions.removable.items():
+        assert keeper not in decisions.removable and name not in decisions.versions
+        assert (own(name, keeper).extra_seconds, own(name, keeper).extras) == (0, ())
+    if all(stretch == stretches[0] for stretch in stretches):
+        assert len(decisions.removable) == len(files) - 1
 
 
-def test_what_only_one_file_has_decides_before_its_sharpness():
-    damaged = side("b", detail=Detail(1.2, 1.2))
-    lesser = {
-        "sound": side("b", traits=Traits(False, 30.0), detail=Detail(1.3, 1.3)),
-        "damaged": damaged._replace(video=damaged.video._replace(damage="cut short")),
-        "faster": side("b", shared_seconds=50.0, detail=Detail(1.1, 1.1)),
-        "frame rate": side("b", traits=Traits(True, 15.0), detail=Detail(1.1, 1.1)),
+@given(st.lists(st.floats(1, 1.2), min_size=2, max_size=15), st.randoms())
+def test_slight_preferences_cannot_run_in_a_circle(details, chance):
+    """Each file is older than all sharper ones, and its neighbours in the order are too alike to tell apart."""
+    sides = [side(f"v{at}", modified_ns=round(1e6 * one), detail=Detail(one, one)) for at, one in enumerate(details)]
+    names = [one.video.id for one in sides]
+    outcomes = [decide(sides, some_tree(chance.sample(names, len(names)), chance)) for _ in range(2)]
+    (keeper,) = {keeper for decisions, _ in outcomes for keeper, _ in decisions.removable.values()}
+    assert details[names.index(keeper)] > max(details) / 1.06
+    assert all(len(decisions.removable) == len(sides) - 1 and count < 3 * len(sides) for decisions, count in outcomes)
+
+
+def test_the_inspections_of_many_dubs_grow_with_their_number():
+    dubs = [side(f"v{at}", extras=(Extra("sound", ("sound",)),)) for at in range(100)]
+    decisions, count = decide(dubs)
+    assert (decisions.removable, len(decisions.versions), count < 900) == ({}, 99, True)
+
+
+def test_what_only_one_file_has_decides_before_a_little_sharpness():
+    sharper = Detail(1.1, 1.1)
+    pairs = {
+        "lacks sound": (side("b", extras=(Extra("sound", ("sound",)),)), side("a", detail=sharper)),
+        "damaged": (side("b"), side("a", damage="cut short", detail=sharper)),
+        "fewer frames": (side("b", frames=30, new_frames=30), side("a", frames=15, new_frames=15, detail=sharper)),
     }
-    for word, other in lesser.items():
-        assert word in why_keep(side("a"), other)
-        assert why_keep(other, side("a")) is None
-    assert why_keep(side("longer", extra_seconds=5.0, traits=Traits(False, 30.0)), side("b")) is None
+    for reason, pair in pairs.items():
+        assert decide(pair)[0].removable == {"a": ("b", reason)}
 
 
-def test_neither_file_can_go_if_each_has_something_that_the_other_lacks():
-    silent_but_sharp = side("b", traits=Traits(False, 30.0), detail=Detail(3.0, 3.0))
-    assert [why_keep(*pair) for pair in permutations([side("a"), silent_but_sharp])] == [None, None]
-
-
-def test_of_two_equal_files_exactly_one_is_kept():
-    assert sum(why_keep(*pair) is not None for pair in permutations([side("a"), side("b")])) == 1
+def test_a_smaller_file_with_slightly_more_detail_is_kept_only_if_it_came_first():
+    for made, going in ((4, "large"), (6, "small")):
+        small = side("small", modified_ns=made, detail=Detail(1.2, 1.2))
+        assert list(decide([side("large", 1280, modified_ns=5), small])[0].removable) == [going]
 
 
 def test_the_local_range_equals_plain_pooling(device):
     pictures = torch.rand(2, 3, 9, 14, generator=torch.Generator().manual_seed(0)).to(device)
     plain = torch.nn.functional.max_pool2d(pictures, 5, 1, 2) + torch.nn.functional.max_pool2d(-pictures, 5, 1, 2)
     assert torch.equal(local_range(pictures), plain)
-
-
-def test_a_smaller_file_with_slightly_more_detail_is_kept_only_if_it_came_first():
-    large = side("large", video=Video("large", 100.0, 1280, 720, modified_ns=5))
-    for made, small_is_kept in ((4, True), (6, False)):
-        small = side("small", video=Video("small", 100.0, 640, 360, modified_ns=made), detail=Detail(1.2, 1.2))
-        assert (bool(why_keep(small, large)), bool(why_keep(large, small))) == (small_is_kept, not small_is_kept)

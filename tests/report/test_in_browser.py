@@ -165,13 +165,13 @@ def test_5000_matches_are_sorted_filtered_and_walked_with_few_elements(page):
 
 def test_each_finding_of_dedup_leads_to_its_evidence(page):
     page.open(collection())
-    assert "not sound" in page.find("header").text
-    assert page.texts("#totals dd") == ["505", "2", "10.5 MB"]
-    assert page.texts(".badge") == ["1", "1", "1", "1", "504"]
-    assert page.texts(".label") == ["Keep", "Duplicate", "Duplicate"]
-    assert page.texts(".remark")[1:] == ["lower resolution", "the same bytes"]
-    assert page.texts(".name") == ["small.mp4", "master.mp4"]
-    page.press("Evidence", 1)
+    assert "2 leaks, of which 1 cannot" in page.find("header").text
+    assert page.texts("#totals dd") == ["506", "2", "10.5 MB"]
+    assert page.texts(".badge") == ["1", "1", "1", "1", "505"]
+    assert page.texts(".label") == ["Keep", "Keep too", "Duplicate", "Duplicate"]
+    assert page.texts(".remark")[1:] == ["only it has 60.0 s of sound", "lower resolution", "the same bytes"]
+    assert page.texts(".name") == ["dub.mp4", "master.mp4"]
+    page.press("Evidence", 2)
     assert page.texts(".name") == ["master.mp4", "twin.mp4"]
     page.press("Contained")
     assert page.texts(".name") == ["clip.mp4", "twin.mp4"]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations  # or help() spells out every type that a video may have
 
+import os
 import tempfile
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,18 +18,26 @@ from vcd_torch.results import Duplicates
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import Input, PathLike, Videos, user_path
 
+LOSSES = ("sound", "tracks", "tags", "edits")
+
 
 @plain_modes()
 def dedup(
     videos: Videos,
     against: Videos | None = None,
     index: PathLike | None = None,
+    *,
+    may_lose: str | Iterable[str] = (),
     **options: Unpack[FiltersAndOptions],
 ) -> Duplicates:
     """Find duplicates, contained clips, derived work and shared parts within `videos`, or between them and `against`.
 
     `index` is a folder that keeps the fingerprints for the next run. No video is changed or deleted.
+
+    A file is removable only if nothing is lost with it. `may_lose` names what you can do without: any of "sound",
+    "tracks", "tags" and "edits".
     """
+    losses = checked_losses(may_lose)
     controls, setup = resolve_both(options)
     own, others = _two_sides(videos, against)
     if index is None and setup.runtime.ray not in (None, "local"):
@@ -45,7 +54,15 @@ def dedup(
         if index is None:
             own, others = ([replace(source, named=True) for source in side] for side in (own, others))
         job = job_for(store, *setup, create=True)
-        return Deduplication(job, own, others, controls, Path(scratch)).run(store, index_all=index is not None)
+        return Deduplication(job, own, others, controls, losses, Path(scratch)).run(store, index_all=index is not None)
+
+
+def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
+    given = may_lose if isinstance(may_lose, Iterable) and not isinstance(may_lose, str) else [may_lose]
+    losses = {word.strip() for words in given for word in str(words).split(",")} - {""}
+    if unknown := losses.difference(LOSSES):
+        raise VcdError(f"{min(unknown)!r} is nothing that dedup may lose; choose from {', '.join(LOSSES)}")
+    return losses
 
 
 def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input]]:
@@ -66,9 +83,11 @@ def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], lis
 
 
 def _identity(source: Input) -> Hashable:
-    """The same for two names of one file, such as through a second mount: deleting one would delete the other."""
+    """The same for two ways to one entry of a folder, such as through a second mount. A link is another entry."""
     if source.is_file:
+        path = Path(source.id if os.path.realpath(source.id) == source.location else source.location)
         with suppress(OSError):
-            if (status := Path(source.location).stat()).st_nlink == 1 and status.st_ino:
-                return status.st_dev, status.st_ino
+            if (folder := path.parent.stat()).st_ino:
+                status = path.lstat()
+                return folder.st_dev, folder.st_ino, status.st_ino, path.name.lower()
     return source.location or source

@@ -83,16 +83,18 @@ def as_arrow(table: Rows) -> "pyarrow.Table":
 
 def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
     found: dict[str, Any]
+    last = {}
     if summary:
         found = {"pairs": summarise(result.matches)}
     elif isinstance(result, Duplicates):
         kinds = ("groups", "contained", "derived", "shared")
         found = {kind: [asdict(entry) for entry in getattr(result, kind)] for kind in kinds}
-        found |= {"leaks": result.leaks, "sound_compared": False}
+        found |= {"leaks": result.leaks, "sound_compared": True}
+        last = {"removable": result.removable}
     else:
         found = {"matches": [{name: getattr(match, name) for name in _MATCH} for match in result]}
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
-    return _plain(found | problems)
+    return _plain(found | problems | last)
 
 
 def _findings(result: Duplicates) -> Iterator[_Finding]:
@@ -100,10 +102,10 @@ def _findings(result: Duplicates) -> Iterator[_Finding]:
     for match in result.matches:
         spans[match.query_id, match.ref_id] += match.ref_start, match.ref_end
     for group in result.groups:
-        for duplicate in group.duplicates:
-            ends = spans.get((duplicate, group.keep), [0.0, result.videos[group.keep].duration])
-            span = min(ends), max(ends)
-            yield _Finding("duplicate", duplicate, group.keep, True, *span, group.reasons[duplicate])
+        for kind, reasons in (("duplicate", group.reasons), ("version", group.versions)):
+            for video, reason in reasons.items():
+                ends = spans.get((video, group.keep), [0.0, result.videos[group.keep].duration])
+                yield _Finding(kind, video, group.keep, kind == "duplicate", min(ends), max(ends), reason)
     for kind in ("contained", "derived"):
         for relation in getattr(result, kind):
             yield _Finding(kind, relation.video, relation.source, False, relation.start, relation.end, relation.detail)

@@ -12,6 +12,7 @@ import typer
 from vcd_torch.api import deduplication, functions
 from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
+from vcd_torch.cli.formats import Format
 from vcd_torch.cli.output import Destination
 from vcd_torch.cli.terminal import TerminalProgress, say
 from vcd_torch.errors import VcdError
@@ -62,6 +63,14 @@ def dedup(
     folder: Annotated[
         Path | None, o.option("--index -i", "DIR", "Keep the fingerprints here for the next run.")
     ] = None,
+    may_lose: Annotated[
+        list[str] | None,
+        o.option(
+            "--may-lose",
+            "KINDS",
+            f"Call a copy removable even if these go with it: any of {','.join(deduplication.LOSSES)}.",
+        ),
+    ] = None,
     *,
     destination: Destination,
     filtering: o.Filtering,
@@ -70,9 +79,15 @@ def dedup(
     ray: o.Ray = None,
 ) -> None:
     """Find duplicates, contained clips, derived work and shared intros. No file is changed or deleted."""
+    if destination.form is Format.leaks and not against:
+        raise typer.BadParameter("--format leaks needs --against, with the videos that must not leak")
+    try:
+        losses = deduplication.checked_losses(may_lose or ())
+    except VcdError as error:
+        raise typer.BadParameter(str(error)) from None
     with TerminalProgress() as progress:
         options = setup.options(codebook=codebook, ray=ray, progress=progress)
-        result = deduplication.dedup(videos, against, folder, **filtering.filters(), **options)
+        result = deduplication.dedup(videos, against, folder, may_lose=losses, **filtering.filters(), **options)
     destination.deliver(result, Index(folder) if folder else None)
 
 

@@ -22,13 +22,17 @@ class Format(StrEnum):
     vsc = "vsc"
     parquet = "parquet"
     paths = "paths"
+    leaks = "leaks"
 
 
 def write_text(result: Matches | Duplicates, form: Format, summary: bool, to_terminal: bool = False) -> str:
     if form is Format.table:
         return as_tables(result, summary, to_terminal)
-    if form is Format.paths:
-        ids = result.removable if isinstance(result, Duplicates) else [match.query_id for match in result]
+    if form in (Format.paths, Format.leaks):
+        if isinstance(result, Duplicates):
+            ids = result.removable if form is Format.paths else result.leaks
+        else:
+            ids = [match.query_id for match in result]
         return "".join(f"{_path(result.videos[name])}\n" for name in dict.fromkeys(ids))
     if form is Format.json:
         return json.dumps(as_document(result, summary), indent=1) + "\n"

@@ -13,6 +13,7 @@ from vcd_torch.api.index import Index
 from vcd_torch.api.reporting import check_output, write_report
 from vcd_torch.cli.formats import Format, write_parquet, write_text
 from vcd_torch.cli.options import option
+from vcd_torch.cli.tables import leak_note
 from vcd_torch.cli.terminal import TerminalProgress, count, say, show
 from vcd_torch.errors import VcdError, to_install
 from vcd_torch.files import whole_or_absent
@@ -22,6 +23,7 @@ EXIT_SKIPPED, EXIT_FOUND = 3, 4
 _OUTPUT = "Output"
 _FORMATS = (
     "table, csv, json, vsc, parquet, or paths: the queries with a copy, or the files that dedup says can go. "
+    "With dedup --against, leaks lists every video that shares anything, whether or not it can go. "
     "The default is a table, or what --output's name implies."
 )
 _IMPLIED = {".csv": Format.csv, ".json": Format.json, ".parquet": Format.parquet}
@@ -53,7 +55,7 @@ class Destination:
             raise typer.BadParameter(
                 f"--output writes no {suffix}; name a .csv, .json or .parquet file, or for a page use --report"
             )
-        if self.form in (Format.vsc, Format.paths) and self.summary:
+        if self.form in (Format.vsc, Format.paths, Format.leaks) and self.summary:
             raise typer.BadParameter(f"the {self.form} format has no summary; use csv")
         if self.form is Format.parquet and not self.path:
             raise typer.BadParameter("the parquet format needs --output FILE")
@@ -67,6 +69,13 @@ class Destination:
             with suppress(VcdError):  # the report may yet save the run's work
                 self._write_report(result, index)
             raise
+        # A table ends with this note.
+        if (
+            self.form not in (None, Format.table, Format.leaks)
+            and isinstance(result, Duplicates)
+            and (note := leak_note(result))
+        ):
+            say(note)
         self._write_report(result, index)
         finish(result, found=self.fail_on_copy and bool(result))
 
@@ -79,7 +88,7 @@ class Destination:
     def _write(self, result: Matches | Duplicates) -> None:
         form = self.form or Format.table
         # A file's name need not be valid text. Scripts need its very bytes, and all other readers need UTF-8.
-        errors = "surrogateescape" if form is Format.paths else "backslashreplace"
+        errors = "surrogateescape" if form in (Format.paths, Format.leaks) else "backslashreplace"
         if self.path is None:
             show(write_text(result, form, self.summary, bool(sys.stdout and sys.stdout.isatty())), "", errors)
             return

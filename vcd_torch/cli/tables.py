@@ -12,7 +12,6 @@ from vcd_torch.cli.terminal import count, printable
 from vcd_torch.results import Duplicates, Match, Matches, Relation, summarise
 
 _LISTED_APPEARANCES = 5
-_NO_SOUND = "Only pictures were compared, not sound."
 
 
 class Table(NamedTuple):
@@ -23,7 +22,7 @@ class Table(NamedTuple):
 def as_tables(result: Matches | Duplicates, summary: bool, to_terminal: bool) -> str:
     parts: Iterable[Table | str]
     if isinstance(result, Duplicates):
-        parts = [_pairs(result.matches), _NO_SOUND] if summary and result else _findings(result)
+        parts = [_pairs(result.matches)] if summary and result else _findings(result)
     else:
         parts = ["No copies found." if not result else (_pairs if summary else _matches)(result.matches)]
     terminal = Console() if to_terminal else None
@@ -79,13 +78,20 @@ def _pairs(matches: Sequence[Match]) -> Table:
 
 
 def _findings(result: Duplicates) -> Iterator[Table | str]:
-    if result.groups:
+    if result.removable:
         rows = (
             ["" if at else _short(group.keep), _short(duplicate), group.reasons[duplicate]]
             for group in result.groups
             for at, duplicate in enumerate(group.duplicates)
         )
         yield from (Table(("Keep", "Duplicate", "Why it can go"), rows), "")
+    versions = [
+        ["" if at else _short(group.keep), _short(version), reason]
+        for group in result.groups
+        for at, (version, reason) in enumerate(group.versions.items())
+    ]
+    if versions:
+        yield from (Table(("Keep", "Other version", "Why it stays"), versions), "")
     if result.contained:
         yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained), "")
     if result.derived:
@@ -96,17 +102,28 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
         if more := len(part.appearances) - len(shown):
             yield f"and {more:,} more, which csv and json list"
         yield ""
-    freed = sum(result.videos[duplicate].size for duplicate in result.removable) / 1e6
-    total = count(len(result.removable), "duplicate") + f" ({freed:,.1f} MB)" if result.groups else "No duplicates"
+    freed = sum(group.freed for group in result.groups) / 1e6
+    total = count(len(result.removable), "duplicate") + f" ({freed:,.1f} MB)" if result.removable else "No duplicates"
     # These are leaks too, and set the exit status of --fail-on-copy.
     kinds = {
+        "other version": len(versions),
         "contained clip": len(result.contained),
         "derived work": len(result.derived),
         "shared part": len(result.shared),
     }
     others = ", ".join(count(number, kind) for kind, number in kinds.items() if number)
     among = f"{total} among {count(len(result.videos), 'video')}{others and f'; also found: {others}'}"
-    yield f"{among}. {_NO_SOUND} No file was changed."
+    yield f"{among}. No file was changed."
+    if note := leak_note(result):
+        yield note
+
+
+def leak_note(result: Duplicates) -> str | None:
+    """For whoever would delete the removable files and think the set clean."""
+    if not (staying := len(result.leaks_that_stay)):
+        return None
+    leaks = count(len(result.leaks), "leak")
+    return f"{leaks}, of which {staying:,} cannot be deleted without loss; --format leaks lists all."
 
 
 def _relations(titles: Sequence[str], relations: Sequence[Relation]) -> Table:

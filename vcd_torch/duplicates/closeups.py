@@ -1,10 +1,10 @@
 """Finds changes as small as one letter, which tell apart two slides or two videos made from one template.
 
-Each tile of one picture is predicted from the other through a small filter of its own. That explains blur, sharpening,
+Each tile of one frame is predicted from the other through a small filter of its own. That explains blur, sharpening,
 tone and a slight shift, but not another glyph.
 """
 
-import math
+from statistics import fmean
 
 import torch
 import torch.nn.functional as F
@@ -13,38 +13,72 @@ from torch import Tensor
 _TILE, _REACH = 32, 2
 _TAPS = (2 * _REACH + 1) ** 2
 # In grey levels.
-_STILL, _CHANGED, _SURELY_CHANGED, _DETAILED = 24.0, 50.0, 100.0, 80.0
-# Short of `_SURELY_CHANGED`, or in motion, a change must stand this far above what other tiles leave unexplained.
-_OUTSTANDING = 3.0
+_STILL, _NOISE, _CHANGED, _GLIMPSED, _SURELY_CHANGED, _DETAILED = 10.0, 20.0, 50.0, 70.0, 100.0, 80.0
+# A change must stand this far above what other tiles leave unexplained.
+_OUTSTANDING = 2.5
 _LEAST_PIXELS, _TILES_A_GLYPH = 4, 4
-# Fewer moving tiles than this cannot show that the two pictures are of the same frame.
+# Fewer moving tiles than this cannot show that the two are the same frame.
 _LEAST_MOVING = 20
 
 
-def differ(pictures: Tensor, others: Tensor, shown: Tensor, in_phase: bool) -> bool:
-    """Whether (2, H, W) grey pictures, a second apart, differ from the others at the same spot both times.
+class Closeups:
+    """Is shown the same frame of both videos, once a second."""
 
-    `shown` (H, W) is 1 for the pixels that count, and 0 for the rest. Tiles that move count only if the pictures were
-    taken `in_phase`.
-    """
-    own, theirs = _tiles(pictures), _tiles(_toned_like(others, pictures, shown))
-    weights = _inner(_tiles(shown[None], "constant"))[0]
-    apart = (_inner(own) - _inner(theirs)).abs_() * weights
-    moving = torch.maximum(*((tiles[1] - tiles[0]).abs_().amax((1, 2)) for tiles in (own, theirs))) > _STILL
-    if not len(suspects := ((_peak(apart.amin(0)) > _CHANGED) & (~moving | in_phase)).nonzero()[:, 0]):
-        return False
-    # A blurred picture can be made from a sharp one, but not the other way round: the better direction counts.
-    left = [_unexplained(a[:, suspects], b[:, suspects], weights[suspects]) for a, b in ((own, theirs), (theirs, own))]
-    lasting = torch.minimum(*(_peak(errors.amin(0)) for errors in left))
-    if not (lasting > _CHANGED).any():
-        return False
+    def __init__(self) -> None:
+        self.differing_seconds = 0
+        """A change counts once it has been at the same spot twice running."""
+        self._last_changed: Tensor | None = None
+        self._glimpsed, self._blind = False, 0
+        self._correlations: list[float] = []
 
-    peaks = _peak(apart.amax(0))
-    peaks[suspects] = torch.minimum(*(_peak(errors.amax(0)) for errors in left))
-    detailed = torch.minimum(*(tiles[0].amax((1, 2)) - tiles[0].amin((1, 2)) for tiles in (own, theirs))) > _DETAILED
-    at_rest = min(_OUTSTANDING * _usual(peaks[detailed & ~moving]), _SURELY_CHANGED)
-    in_motion = _OUTSTANDING * _usual(peaks[moving]) if moving.sum() >= _LEAST_MOVING else math.inf
-    return bool((lasting > torch.where(moving[suspects], in_motion, at_rest).clamp_min(_CHANGED)).any())
+    @property
+    def settled(self) -> bool:
+        """False if a change showed only once, or if coding noise could have hidden one for half of the time."""
+        return not self._glimpsed and 2 * self._blind < len(self._correlations)
+
+    @property
+    def correlation(self) -> float:
+        """Of the finest detail."""
+        return fmean(self._correlations or [0.0])
+
+    def add(self, frame: Tensor, other: Tensor, shown: Tensor, motion: Tensor) -> None:
+        """All are (H, W). `shown` is 1 for the pixels that count, and `motion` how they change around now."""
+        pair = torch.stack([frame, _toned_like(other[None], frame[None], shown)[0]])
+        fine = F.normalize(((pair[:, 2:, 2:] - pair[:, :-2, :-2]) * shown[1:-1, 1:-1]).diff(dim=2).flatten(1))
+        self._correlations.append(float(fine[0] @ fine[1]))
+
+        tiles, weights = _tiles(pair), _inner(_tiles(shown[None], "constant"))[0]
+        peaks = _peak((_inner(tiles[:1]) - _inner(tiles[1:])).abs_()[0] * weights)
+        is_suspect = peaks > _CHANGED
+        peaks = _after_filtering(peaks, tiles, weights, is_suspect)
+        last, self._last_changed = self._last_changed, None
+        if not (peaks > _CHANGED).any():
+            return
+
+        peaks = _after_filtering(peaks, tiles, weights, ~is_suspect & (peaks > _NOISE))
+        moves = _inner(_tiles(motion[None]))[0].amax(1)
+        moving, detailed = moves > _STILL, (tiles.amax((2, 3)) - tiles.amin((2, 3))).amin(0) > _DETAILED
+        at_rest = max(_CHANGED, _OUTSTANDING * _usual(peaks[detailed & ~moving]))
+        # What a neighbouring frame could differ by, unless the other moving tiles show that this is the very frame.
+        mistimed = _CHANGED + _OUTSTANDING * moves
+        if moving.sum() >= _LEAST_MOVING:
+            mistimed = mistimed.clamp_max(_OUTSTANDING * _usual(peaks[moving]))
+        outstanding = peaks > torch.where(moving, mistimed, 0).clamp_min(at_rest)
+        # A table full of other figures raises what is usual.
+        self._last_changed = changed = outstanding | (~moving & (peaks > _SURELY_CHANGED))
+        if last is not None and (last & changed).any():
+            self.differing_seconds += 1 if self.differing_seconds else 2
+        self._glimpsed |= bool((outstanding & (peaks > _GLIMPSED)).any())
+        self._blind += int(peaks.max() > _SURELY_CHANGED)
+
+
+def _after_filtering(peaks: Tensor, tiles: Tensor, weights: Tensor, chosen: Tensor) -> Tensor:
+    """The (T,) peaks, those of the chosen among (2, T, S, S) tiles replaced by what no filter explains."""
+    if not len(at := chosen.nonzero()[:, 0]):
+        return peaks
+    # A blurred frame can be made from a sharp one, but not the other way round: the better direction counts.
+    errors = _unexplained(tiles[:, at], tiles[:, at].flip(0), weights[at])
+    return peaks.index_copy(0, at, torch.minimum(_peak(errors[0]), _peak(errors[1])))
 
 
 def _usual(peaks: Tensor) -> float:
@@ -53,19 +87,19 @@ def _usual(peaks: Tensor) -> float:
     return float(peaks.sort().values[rank - 1]) if rank > 0 else 0.0
 
 
-def _toned_like(pictures: Tensor, models: Tensor, shown: Tensor) -> Tensor:
+def _toned_like(frames: Tensor, models: Tensor, shown: Tensor) -> Tensor:
     """With the brightness and contrast of the models, measured so coarsely that blur has no say."""
-    shares, *coarse = (F.avg_pool2d(planes, 8, ceil_mode=True) for planes in (shown[None], pictures, models))
+    shares, *coarse = (F.avg_pool2d(planes, 8, ceil_mode=True) for planes in (shown[None], frames, models))
     (spread, mean), (wanted_spread, wanted_mean) = (
         torch.std_mean(planes[:, shares[0] == shares.max()], correction=0) for planes in coarse
     )
-    return (pictures - mean) * ((wanted_spread + 1) / (spread + 1)) + wanted_mean
+    return (frames - mean) * ((wanted_spread + 1) / (spread + 1)) + wanted_mean
 
 
-def _tiles(pictures: Tensor, padding: str = "replicate") -> Tensor:
-    """(N, T, S, S) tiles of (N, H, W) pictures, each with a rim for the filter."""
-    below, right = (-side % _TILE + _REACH for side in pictures.shape[1:])
-    padded, size = F.pad(pictures, (_REACH, right, _REACH, below), padding), _TILE + 2 * _REACH
+def _tiles(frames: Tensor, padding: str = "replicate") -> Tensor:
+    """(N, T, S, S) tiles of (N, H, W) frames, each with a rim for the filter."""
+    below, right = (-side % _TILE + _REACH for side in frames.shape[1:])
+    padded, size = F.pad(frames, (_REACH, right, _REACH, below), padding), _TILE + 2 * _REACH
     return padded.unfold(1, size, _TILE).unfold(2, size, _TILE).flatten(1, 2)
 
 

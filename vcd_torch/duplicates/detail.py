@@ -1,17 +1,24 @@
-"""Measures how much real detail a picture has. Any one measure can be fooled, so there are three."""
+"""Measures the real detail of a video in the region that it shares with another, and whether that was pasted in."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from vcd_torch.results import Region
+
 # In cycles for each pixel of the coarser of two videos.
 _FINE, _EDGES, _SHAPES = 0.25, 0.2, (0.03, 0.12)
 _SOFTEST = 0.02
 _BLOCK, _BLOCKIER = 8, 1.2
+_SEAM_REACH, _SEAM_STRENGTH = 12, 1.7
+_INTERIOR, _RIM = 0.02, 0.03
 
 
 class Detail(NamedTuple):
+    """Any one measure can be fooled, so there are three."""
+
     energy: float = 1.0
     """Above half of the coarser video's resolution, against that of larger shapes. Coding noise adds to it."""
     steepness: float = 1.0
@@ -19,21 +26,78 @@ class Detail(NamedTuple):
     blockiness: float = 1.0
     """How much larger the steps are on an encoder's grid than between."""
 
-    def exceeds(self, other: "Detail", margin: float, has_more_pixels: bool) -> bool:
-        """A doubt is settled for the file with more pixels: keeping an enlargement loses less than the opposite."""
-        signs = self.energy > margin * other.energy, self.steepness > margin**0.6 * other.steepness
-        return any(signs) if has_more_pixels else all(signs) and self.blockiness < _BLOCKIER * other.blockiness
+    def lead(self, other: "Detail", has_more_pixels: bool) -> float:
+        """The logarithm of how much more this is, or 0.
+
+        A doubt is settled for the file with more pixels: keeping an enlargement loses less than the opposite.
+        """
+        signs = math.log(self.energy / other.energy), math.log(self.steepness / other.steepness) / 0.6
+        if has_more_pixels:
+            return max(*signs, 0.0)
+        return max(min(signs), 0.0) if self.blockiness < _BLOCKIER * other.blockiness else 0.0
 
 
-def measure(picture: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """(3,) the `Detail` of an (H, W) float picture, and () its weight: 0 if it is blank, and otherwise about 1.
+class DetailMeter:
+    """Is shown grey frames of the video at its own size."""
+
+    def __init__(self, region: Region, pixels: float) -> None:
+        """`pixels` is what the coarser of the two videos has in the region."""
+        self._region, self._pixels = region, pixels
+        self._logarithms, self._weights = torch.zeros(3), 0.0
+        self._steps: list[Tensor] = []
+
+    def add(self, frames: Tensor) -> None:
+        """(N, H, W) uint8"""
+        for frame in frames:
+            whole = frame.float()
+            steps = [(whole[:, 2:] - whole[:, :-2]).abs_(), (whole[2:] - whole[:-2]).abs_().T]
+            rows, columns = self._box(*whole.shape)
+            steps = [steps[0][rows].mean(0), steps[1][columns].mean(0)]
+            self._steps = [new + old for new, old in zip(steps, self._steps or (0, 0), strict=True)]
+            part = whole[rows, columns]
+            measures, weight = _measure(part, max(1, part.numel() / self._pixels) ** 0.5)
+            self._logarithms += (weight * measures.log()).cpu()
+            self._weights += float(weight)
+
+    @property
+    def detail(self) -> Detail:
+        """Geometric means, so that one very sharp shot has no more say than the others."""
+        return Detail(*(self._logarithms / max(self._weights, 1e-9)).exp().tolist())
+
+    @property
+    def seams(self) -> float:
+        """Along what share of the region's inner edges a line runs, as around an inset."""
+        left, top, right, bottom = self._region
+        seams = []
+        for steps, edges in zip(self._steps, ((left, right), (top, bottom)), strict=False):
+            for edge in edges:
+                if _INTERIOR < edge < 1 - _INTERIOR:
+                    at, near = round(edge * len(steps)), max(3, round(0.015 * len(steps)))
+                    sides = steps[max(0, at - 3 * near - _SEAM_REACH) : at], steps[at : at + 3 * near + _SEAM_REACH]
+                    usual = max(float(side.median()) for side in sides if len(side))
+                    seams.append(float(steps[max(0, at - near) : at + near].max()) > _SEAM_STRENGTH * usual)
+        return sum(seams) / max(len(seams), 1)
+
+    def _box(self, height: int, width: int) -> tuple[slice, slice]:
+        """A little inside the region, whose rim may be the edge of a border."""
+        left, top, right, bottom = self._region
+        across, down = _RIM * (right - left), _RIM * (bottom - top)
+        left, top, right, bottom = left + across, top + down, right - across, bottom - down
+        return (
+            slice(min(round(top * height), height - 1), round(bottom * height) + 1),
+            slice(min(round(left * width), width - 1), round(right * width) + 1),
+        )
+
+
+def _measure(frame: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+    """(3,) the `Detail` of an (H, W) float frame, and () its weight: 0 if it is blank, and otherwise about 1.
 
     `scale` is how many of its pixels span one of the coarser video's.
     """
-    down, across = (torch.hann_window(side, False, device=picture.device).sqrt() for side in picture.shape)
-    size = [side + -side % 64 for side in picture.shape]  # at which the transform is quick
-    spectrum = torch.fft.rfft2((picture - picture.mean()) * down[:, None] * across, size, norm="forward")
-    y, x = torch.fft.fftfreq(size[0], device=picture.device), torch.fft.rfftfreq(size[1], device=picture.device)
+    down, across = (torch.hann_window(side, False, device=frame.device).sqrt() for side in frame.shape)
+    size = [side + -side % 64 for side in frame.shape]  # at which the transform is quick
+    spectrum = torch.fft.rfft2((frame - frame.mean()) * down[:, None] * across, size, norm="forward")
+    y, x = torch.fft.fftfreq(size[0], device=frame.device), torch.fft.rfftfreq(size[1], device=frame.device)
     frequency = torch.hypot(y[:, None], x) * scale
     is_fine, is_shape = frequency > _FINE, (frequency > _SHAPES[0]) & (frequency < _SHAPES[1])
     fine, shapes = (spectrum.abs().square() * torch.stack([is_fine, is_shape])).sum((1, 2))
@@ -43,14 +107,14 @@ def measure(picture: Tensor, scale: float) -> tuple[Tensor, Tensor]:
     strength = edges.square().sum(0).sqrt_()
     steepening = ((extra * edges).sum(0) * strength).mean() / (strength.pow(3).mean() + 1e-6)
 
-    measures = (fine + 1e-3) / (shapes + 1e-3), (steepening.clamp_min(0) + _SOFTEST).square(), _blockiness(picture)
+    measures = (fine + 1e-3) / (shapes + 1e-3), (steepening.clamp_min(0) + _SOFTEST).square(), _blockiness(frame)
     return torch.stack(measures), shapes / (shapes + 1)
 
 
-def _blockiness(picture: Tensor) -> Tensor:
+def _blockiness(frame: Tensor) -> Tensor:
     ratios = []
     for axis in (0, 1):
-        steps = picture.diff(dim=axis).abs_().clamp_max_(8).mean(1 - axis)
+        steps = frame.diff(dim=axis).abs_().clamp_max_(8).mean(1 - axis)
         phases = steps[: len(steps) // _BLOCK * _BLOCK].view(-1, _BLOCK).sum(0) + 1e-3
         ratios.append(phases.max() / phases.median())
     return torch.stack(ratios).mean()

@@ -1,6 +1,6 @@
-"""Finds what one picture shows that another does not, beyond tone, blur and coding noise.
+"""Finds what one frame shows that another does not, beyond tone, blur and coding noise.
 
-Pictures are (N, 3, H, W) float YCbCr from 0 to 255, laid onto each other.
+Frames are (N, 3, H, W) float YCbCr from 0 to 255, warped onto each other.
 """
 
 import torch
@@ -12,14 +12,14 @@ from vcd_torch.methods.geometric.thumbnails import blur
 # In grey levels.
 _LEAST_TOLERANCE, _USUAL_TOLERANCE, _MOST_NOISE = 5.0, 11.0, 12.0
 _FLAT, _CLEAR_CHANGE = 14.0, 6.0
-# Where both pictures have an edge, a slight shift changes much.
+# Where both frames have an edge, a slight shift changes much.
 _EDGE_SHARE = 0.3
 _SPOT, _LEAST_IN_SPOT = 5, 4
 _SAMPLES = 1500
 
 
-def additions(pictures: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> Tensor:
-    """(N, H, W) the spots of `pictures` that no change of tone or sharpness makes from `others`.
+def additions(frames: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> Tensor:
+    """(N, H, W) the spots of `frames` that no change of tone or sharpness makes from `others`.
 
     `motion` (N, 1, H, W) is how much each pixel changes around this moment, and `shown` (H, W) says which count.
     """
@@ -30,10 +30,10 @@ def additions(pictures: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -
         return planes.flatten(2).index_select(2, places)
 
     basis = _basis(others)
-    expected = (_mix(sample(basis), sample(pictures)) @ basis.flatten(2)).clamp_(0, 255).view_as(pictures)
-    error = (pictures - expected).abs_()
+    expected = (_mix(sample(basis), sample(frames)) @ basis.flatten(2)).clamp_(0, 255).view_as(frames)
+    error = (frames - expected).abs_()
     errors, moving = sample(error), sample(motion)
-    contrast = 0.3 * sample(pictures[:, :1]).std(2, keepdim=True)
+    contrast = 0.3 * sample(frames[:, :1]).std(2, keepdim=True)
     noise = torch.minimum(3 * errors.median(2, keepdim=True).values, contrast).clamp_max(_MOST_NOISE)
     # Where the errors follow the motion, one video lacks this very frame.
     mistimed = (torch.minimum(errors[:, :1], moving) * moving).sum(2) / (moving.square().sum(2) + 1)
@@ -42,30 +42,40 @@ def additions(pictures: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -
 
     found = torch.zeros_like(excess[:, 0], dtype=torch.bool)
     if len(suspects := ((excess > 0).sum((1, 2, 3)) >= _LEAST_IN_SPOT).nonzero()[:, 0]):
-        edges = torch.minimum(local_range(pictures[suspects]), local_range(expected[suspects]))
+        edges = torch.minimum(local_range(frames[suspects]), local_range(expected[suspects]))
         odd = excess[suspects, 0] > _EDGE_SHARE * edges.amax(1)
         found[suspects] = odd & (F.avg_pool2d(odd.float(), _SPOT, 1, _SPOT // 2, divisor_override=1) >= _LEAST_IN_SPOT)
     return found
 
 
-def change_moments(pictures: Tensor, others: Tensor, shown: Tensor) -> Tensor:
+def change_moments(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
     """(2, 2) the products of the two videos' changes over half a second, at the spots where either clearly changes."""
-    small = F.avg_pool2d(torch.stack([pictures[:, 0], others[:, 0]], dim=1) * shown, 3).transpose(0, 1)
+    small = F.avg_pool2d(torch.stack([frames[:, 0], others[:, 0]], dim=1) * shown, 3).transpose(0, 1)
     changes = (small[:, 3:] - small[:, :-3]).flatten(1)
     changes = changes * (changes.abs().amax(0) > _CLEAR_CHANGE)
     return changes @ changes.T
 
 
-def shows_something(pictures: Tensor, where: Tensor | None = None) -> Tensor:
-    """(N,) False where a picture, or its (H, W) part `where`, is flat."""
-    values = pictures[:, 0].flatten(1)
+def tone_shifts(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
+    """(N,) grey levels by which a change of brightness, contrast or colour moves the usual spot."""
+    whole = F.avg_pool2d(shown[None].float(), _SPOT).flatten() > 0.5
+    shares = F.avg_pool2d(shown[None].float(), _SPOT).flatten()[whole]
+    own, theirs = (F.avg_pool2d(planes * shown, _SPOT).flatten(2)[..., whole] / shares for planes in (frames, others))
+    luma, blue, red = ((own + theirs) / 256 - 1).unbind(1)
+    basis = torch.stack([torch.ones_like(luma), luma, luma.square(), blue, red], dim=1)
+    return (_mix(basis, own - theirs) @ basis).square().sum(1).mean(1).sqrt()
+
+
+def shows_something(frames: Tensor, where: Tensor | None = None) -> Tensor:
+    """(N,) False where a frame, or its (H, W) part `where`, is flat."""
+    values = frames[:, 0].flatten(1)
     values = (values if where is None else values.index_select(1, where.flatten().nonzero()[:, 0])).float()
     return ((values - values.mean(1, keepdim=True)).abs_() > _FLAT).sum(1) >= 2 * _LEAST_IN_SPOT
 
 
-def local_range(pictures: Tensor) -> Tensor:
+def local_range(frames: Tensor) -> Tensor:
     """The brightest less the darkest of each pixel's neighbourhood of 5x5."""
-    return _local_maximum(pictures) + _local_maximum(-pictures)
+    return _local_maximum(frames) + _local_maximum(-frames)
 
 
 def _local_maximum(values: Tensor) -> Tensor:
@@ -78,9 +88,9 @@ def _local_maximum(values: Tensor) -> Tensor:
     return values
 
 
-def _basis(pictures: Tensor) -> Tensor:
-    """(N, 8, H, W) planes whose sums are the picture under a curve of tone, a mix of colours and a blur."""
-    luma, blue, red = (pictures / 128 - 1).unbind(1)
+def _basis(frames: Tensor) -> Tensor:
+    """(N, 8, H, W) planes whose sums are the frame under a curve of tone, a mix of colours and a blur."""
+    luma, blue, red = (frames / 128 - 1).unbind(1)
     square, ones = luma.square(), torch.ones_like(luma)
     blurred = [blur(luma, width) / blur(ones[0], width) for width in (0.7, 1.8)]
     return torch.stack([ones, luma, square, square * luma, blue, red, *blurred], dim=1)

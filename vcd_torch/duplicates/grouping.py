@@ -1,98 +1,138 @@
-"""Chooses the file to keep in each set of copies. Being a copy is never inferred through a third file."""
+"""Forms the groups, and says which pairs to inspect for that. Being a copy is never inferred through a third file."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
-from vcd_torch.duplicates.pairs import Couple, Lead
-from vcd_torch.duplicates.verdict import Side, Verdict, can_replace
-from vcd_torch.results import Group
+from vcd_torch.duplicates.pairs import Pair
+from vcd_torch.duplicates.ranking import best, why_go
+from vcd_torch.duplicates.verdict import SAME_LENGTH, Verdict, advantages, is_same_video, why_stay
+from vcd_torch.results import Video
 
-Node = TypeVar("Node", bound=Hashable)
-Verdicts = Mapping[Couple, Verdict | None]
-Reason = Callable[[Side, Side], str | None]
+Verdicts = Mapping[Pair, Verdict | None]
+"""`None` where the two could not be played side by side."""
 
-
-def next_pairs(leads: Mapping[Couple, Lead], verdicts: Verdicts, groups: list[Group]) -> list[tuple[str, str]]:
-    """The queries and references to inspect next. Few at a time, since each verdict may make others needless."""
-    keeper, pairs, taken = keepers(groups), {}, set()
-    for couple in sorted(
-        leads, key=lambda couple: (not leads[couple].matches, len(couple & keeper.keys()), sorted(couple))
-    ):
-        query, reference = leads[couple].ids
-        ends = keeper.get(query, query), keeper.get(reference, reference)
-        if ends[0] == ends[1] or Couple(ends) in verdicts or Couple(ends) in taken:
-            continue
-        if couple in verdicts:
-            if verdicts[couple] is None:
-                continue
-            query, reference = ends  # two lesser copies may each lack something that the kept files have
-        if query not in pairs:
-            pairs[query] = reference
-            taken.add(Couple(ends))
-    return list(pairs.items())
+# Among hundreds of dubs of one video, a file stays once it has proved unlike this many.
+_MOST_KEEPERS = 8
 
 
-def keepers(groups: Iterable[Group]) -> dict[str, str]:
-    return {copy: group.keep for group in groups for copy in group.duplicates}
+@dataclass
+class Decisions:
+    removable: dict[str, tuple[str, str]] = field(default_factory=dict)
+    versions: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Both give, for a video, the kept file and the reason."""
+    missing: list[tuple[str, str]] = field(default_factory=list)
+    """Each a video and its likely keeper. The decisions are final once no inspection is missing."""
+
+    def head(self, video: str) -> str:
+        """The one kept file that stands for all versions of the video and their duplicates."""
+        while entry := self.removable.get(video) or self.versions.get(video):
+            video = entry[0]
+        return video
+
+    def judge(self, video: str, keeper: str, verdict: Verdict, may_lose: Collection[str]) -> None:
+        side, kept = verdict.seen_from(video)
+        if not is_same_video(kept, side):
+            return
+        if not (reason := why_stay(verdict, video, may_lose)):
+            self.removable[video] = keeper, why_go(verdict, video, may_lose)
+            self.versions.pop(video, None)
+        # A shorter file that is better in some way is a contained clip.
+        elif not (kept.extra_seconds > SAME_LENGTH and advantages(side, kept, may_lose)):
+            self.versions.setdefault(video, (keeper, reason))
 
 
-def form_groups(verdicts: Verdicts, why_keep: Reason) -> tuple[list[Group], list[tuple[str, str]]]:
-    """The groups, and the pairs of a likely keeper and a copy that must be inspected before they are final."""
-    better: dict[str, dict[str, tuple[float, str]]] = defaultdict(dict)
-    for verdict in filter(None, verdicts.values()):
-        for kept, other in ((verdict.reference, verdict.query), (verdict.query, verdict.reference)):
-            if reason := why_keep(kept, other):
-                better[other.video.id][kept.video.id] = kept.detail.steepness / other.detail.steepness, reason
+class Grouping:
+    """Compares each set of copies with the one that looks the best, and again only if another proves better."""
 
-    groups, missing = [], []
-    for component in connected((copy, kept) for copy in better for kept in better[copy]):
-        remaining = set(component)
-        while len(remaining) > 1:
-            keeper = _best(remaining, better)
-            remaining.remove(keeper)
-            if unknown := [(keeper, other) for other in sorted(remaining) if Couple((keeper, other)) not in verdicts]:
-                missing += unknown
-                break
-            reasons = {}
-            for copy in sorted(remaining):
-                if keeper in better.get(copy, ()):
-                    reasons[copy] = better[copy][keeper][1]
-                # Slight preferences can run in a circle, which must not split a group.
-                elif (direct := verdicts[Couple((keeper, copy))]) and _are_alike(direct, keeper, why_keep):
-                    reasons[copy] = "the same quality"
-            remaining -= reasons.keys()
-            if reasons:
-                groups.append(Group(keeper, list(reasons), reasons))
-    return groups, missing
+    def __init__(
+        self,
+        videos: Mapping[str, Video],
+        candidates: Iterable[Pair],
+        in_bin: Callable[[str], bool],
+        may_lose: Collection[str],
+    ) -> None:
+        self._neighbours: dict[str, set[str]] = defaultdict(set)
+        for pair in candidates:
+            for video in pair:
+                self._neighbours[video] |= pair - {video}
+        self._binned, self._may_lose = set(filter(in_bin, self._neighbours)), may_lose
+        self._anchors = sorted(
+            self._neighbours.keys() - self._binned,
+            key=lambda video: (-round(videos[video].duration), -videos[video].size, video),
+        )
+
+    def decide(self, verdicts: Verdicts) -> Decisions:
+        self._verdicts, self._decisions, self._open = verdicts, Decisions(), set(self._neighbours)
+        self._peers: dict[str, set[str]] = {}
+        self._edits: dict[str, tuple[str, tuple[str, ...]]] = {}
+        self._tried: Counter[str] = Counter()
+        for anchor in self._anchors:
+            while anchor in self._open:
+                self._settle(anchor)
+        return self._decisions
+
+    def _settle(self, anchor: str) -> None:
+        """Chooses a keeper among the anchor's copies, and decides on all that it covers."""
+        if (copies := self._copies(anchor, ())) is None:
+            return
+        keeper = best(anchor, copies, {anchor, *copies} - self._binned, self._may_lose)
+        if keeper != anchor and (copies := self._copies(keeper, {anchor, *copies} - {keeper})) is None:
+            return
+        self._open.remove(keeper)
+        peers: set[str] = set()
+        for video, verdict in copies.items():
+            self._decisions.judge(video, keeper, verdict, self._may_lose)
+            self._tried[video] += 1
+            if video in self._decisions.removable or self._tried[video] >= _MOST_KEEPERS:
+                self._open.remove(video)
+            else:
+                # Those that stay may yet be copies of each other, unless they were edited in different ways.
+                peers.add(video)
+                self._peers[video] = peers
+                self._edits[video] = keeper, () if "edits" in self._may_lose else verdict.edits
+
+    def _copies(self, centre: str, known: Collection[str]) -> dict[str, Verdict] | None:
+        """All that are the same video as `centre`, found through each other; `None` while inspections are missing."""
+        copies: dict[str, Verdict] = {}
+        seen, waiting, missing = {centre}, {centre, *known}, []
+        while reached := sorted({other for video in waiting for other in (video, *self._near(video))} - seen):
+            seen.update(reached)
+            waiting = set()
+            for video in reached:
+                if video not in self._open or self._are_edited_differently(video, centre):
+                    continue
+                if (pair := Pair((video, centre))) not in self._verdicts:
+                    missing.append(video)
+                elif (verdict := self._verdicts[pair]) and _are_same_video(verdict):
+                    copies[video] = verdict
+                    waiting.add(video)
+        if not missing:
+            return copies
+        self._decisions.missing += [(video, centre) for video in missing]
+        # What is decided for these and their neighbours hangs on the answers.
+        self._open -= seen.union(*map(self._near, missing))
+        return None
+
+    def _near(self, video: str) -> set[str]:
+        return self._neighbours[video] | self._peers.get(video, set())
+
+    def _are_edited_differently(self, video: str, other: str) -> bool:
+        one, two = self._edits.get(video), self._edits.get(other)
+        return one is not None and two is not None and one[0] == two[0] and one[1] != two[1]
 
 
-def _are_alike(verdict: Verdict, keeper: str, why_keep: Reason) -> bool:
-    kept, other = verdict.seen_from(keeper)
-    return why_keep(other, kept) is not None and can_replace(kept, other)
+def decide_against(
+    verdicts: Verdicts, against: Collection[str], in_bin: Callable[[str], bool], may_lose: Collection[str]
+) -> Decisions:
+    """The kept file is always one of `against`."""
+    decisions = Decisions()
+    for pair in sorted(verdicts, key=sorted):
+        video, keeper = sorted(pair, key=lambda video: video in against)
+        if (verdict := verdicts[pair]) and video not in decisions.removable and not in_bin(keeper):
+            decisions.judge(video, keeper, verdict, may_lose)
+    return decisions
 
 
-def _best(videos: set[str], better: Mapping[str, Mapping[str, tuple[float, str]]]) -> str:
-    path = [min(videos)]
-    while steps := {
-        video: gain for video, gain in better.get(path[-1], {}).items() if video in videos and video not in path
-    }:
-        path.append(max(sorted(steps), key=steps.__getitem__))
-    return path[-1]
-
-
-def connected(links: Iterable[tuple[Node, Node]]) -> list[list[Node]]:
-    """The sets of nodes that links join."""
-    neighbours: dict[Node, list[Node]] = defaultdict(list)
-    for one, other in links:
-        neighbours[one].append(other)
-        neighbours[other].append(one)
-    components = []
-    while neighbours:
-        component, waiting = [], [next(iter(neighbours))]
-        while waiting:
-            if (node := waiting.pop()) in neighbours:
-                component.append(node)
-                waiting += neighbours.pop(node)
-        components.append(component)
-    return components
+def _are_same_video(verdict: Verdict) -> bool:
+    return is_same_video(verdict.query, verdict.reference) or is_same_video(verdict.reference, verdict.query)

@@ -1,203 +1,119 @@
-"""Plays two videos side by side, and notes what each shows that the other does not.
+"""The pass that inspects pairs of videos: their frames first, and then all else that the files hold."""
 
-Thumbnails prove a copy, but cannot show a subtitle or a changed face; nothing is called removable on their word.
-"""
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
-import math
-from bisect import bisect_right
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from vcd_torch.duplicates.alignment import in_step, time_maps
+from vcd_torch.duplicates.extras import find_extras, time_taken
+from vcd_torch.duplicates.neighbours import compare_pair
+from vcd_torch.duplicates.pairs import Candidate, with_query
+from vcd_torch.duplicates.playback import Playback
+from vcd_torch.duplicates.spool import Spool
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Side, Verdict, covers
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.index.library import Library
+from vcd_torch.passes.tasks import Task, Tools
+from vcd_torch.results import Match, Video
+from vcd_torch.sources.inputs import Input
+from vcd_torch.video.contents import Contents
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-
-from vcd_torch.duplicates import closeups
-from vcd_torch.duplicates.differences import additions, change_moments, local_range, shows_something
-from vcd_torch.duplicates.laying import QUERY_RATE, REFERENCE_RATE, Laid, Tape, query_time, seen_through, shared_pixels
-from vcd_torch.duplicates.quality import Quality
-from vcd_torch.duplicates.verdict import Side, Verdict
-from vcd_torch.results import Match, Region, Video
-from vcd_torch.video.frames import Chunk, Traits, View, Views
-
-_AREA, _CLOSE_AREA, _SHARP_AREA = 192 * 108, 1280 * 720, 1920 * 1080
-# In seconds: the query is read up to a chunk past a block, which at the highest speed spans another.
-_CLOSEUPS_HELD = 36
-_SHARP_SAMPLES = 24
-_BLOCK = 4 * REFERENCE_RATE
-# What shows in fewer of the reference's pictures is a blend at a cut, or a glitch.
-_LASTING = 2
-_ANOTHER_PICTURE = 0.3
-_SAME_FRAME = 0.06  # in seconds
-_RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 8, 150
+BROKEN_SOUND = "some of its sound could not be decoded"
 
 
-class Sampling(NamedTuple):
-    """Of pictures at this rate, each `stride`th is measured."""
-
-    rate: int
-    stride: int
-
-
-class Screen:
-    """One video of the pair: its views, and what is noted while it streams by."""
-
-    def __init__(
-        self, video: Video, region: Region, span: tuple[float, float], rate: int, pixels: float, sharp: Sampling
-    ) -> None:
-        """`pixels` is what the coarser of the two videos has in the shared region."""
-        self._video, self._region, self._span, self._rate = video, region, span, rate
-        area, close = (max(round(min(most, pixels) / max(region.area, 0.25)), 256) for most in (_AREA, _CLOSE_AREA))
-        self.views: Views = {
-            "colour": View(rate, area, colour=True),
-            "close": View(1, close),
-            "sharp": View(sharp.rate, max(min(_SHARP_AREA, video.width * video.height), 256)),
-        }
-        self._quality, self._sharp = Quality(region, pixels), sharp
-        self.unexplained = bytearray()
-        """For each picture: whether it shows something that has not been seen in the other video."""
-        self._with_extra_frame = self._with_additions = 0
-        self._busyness, self._traits = 0.0, Traits()
-        self._last_spots: Tensor | None = None
-        self._closeups: deque[tuple[int, Tensor]] = deque(maxlen=_CLOSEUPS_HELD)
-
-    def pictures(self, chunks: Iterable[Chunk], device: torch.device) -> Iterator[Tensor]:
-        """Blocks of (N, 3, H, W) uint8."""
-        for chunk in chunks:
-            colour, close, sharp = (torch.as_tensor(chunk.pictures[name], device=device) for name in self.views)
-            self._closeups.extend(enumerate(close, round(chunk.start)))
-            start, end = (max(0, math.ceil((time - chunk.start - 0.05) * self._sharp.rate)) for time in self._span)
-            start += -(round(chunk.start * self._sharp.rate) + start) % self._sharp.stride
-            self._quality.add(sharp[start : end : self._sharp.stride])
-            self._traits = chunk.traits
-            for block in colour.split(_BLOCK):
-                self.unexplained.extend(shows_something(block).tolist())
-                yield block
-
-    def closeups(self, second: int, start: float, end: float) -> Tensor | None:
-        """(2, H, W) the pictures at this second and the one before, if both lie in that stretch."""
-        held = [picture for at, picture in self._closeups if second - 1 <= at <= second and start - 0.1 < at < end]
-        return torch.stack(held).float() if len(held) == 2 else None
-
-    def note_frame(self, pictures: Tensor, to_other: Tensor) -> None:
-        outside = ~shared_pixels(to_other, pictures.shape[2:], -_RIM)
-        self._with_extra_frame += int(shows_something(pictures, outside).sum())
-
-    def note_additions(self, spots: Tensor) -> Tensor:
-        """Gives those of the (N, H, W) spots that were there in the picture before too."""
-        before = torch.zeros_like(spots[:1]) if self._last_spots is None else self._last_spots
-        lasting, self._last_spots = spots & torch.cat([before, spots[:-1]]), spots[-1:]
-        self._with_additions += int((lasting.sum((1, 2)) >= _LEAST_PIXELS).sum())
-        return lasting
-
-    def note_structure(self, pictures: Tensor, where: Tensor) -> None:
-        self._busyness += float((local_range(pictures[:, :1])[:, 0] * where).sum())
-
-    def side(self, differing_seconds: float) -> Side:
-        """`differing_seconds` is for how long the close-ups differ, which counts as an addition on both sides."""
-        added = (self._with_additions + 1) / REFERENCE_RATE if self._with_additions >= _LASTING else 0.0
-        runs = _run_lengths(self.unexplained)
-        return Side(
-            video=self._video,
-            extra_seconds=sum(run for run in runs if run / self._rate >= _LASTING / REFERENCE_RATE) / self._rate,
-            extra_frame=self._with_extra_frame >= _LASTING,
-            seams=self._quality.seams,
-            added_seconds=added or differing_seconds,
-            busyness=self._busyness,
-            detail=self._quality.detail,
-            area=self._region.area,
-            traits=self._traits,
-            shared_seconds=self._span[1] - self._span[0],
-        )
+class Partner(NamedTuple):
+    source: Input
+    video: Video
+    candidate: Candidate | None
+    """`None` if the two have not been searched for each other yet."""
 
 
-class Inspection:
-    def __init__(self, reference: Video, query: Video, matches: Sequence[Match]) -> None:
-        """`matches` must play forwards, and follow one another in both videos."""
-        self._matches = list(matches)
-        main = max(matches, key=lambda match: match.ref_end - match.ref_start)
-        pixels = min(
-            video.width * video.height * region.area
-            for video, region in ((reference, main.ref_region), (query, main.query_region))
-        )
-        # Sharpness varies from moment to moment: where the two are not sampled at the same ones, it takes more.
-        in_phase = max(abs(main.ref_start - main.query_start), abs(main.ref_end - main.query_end)) < _SAME_FRAME
-        largest = min(_SHARP_AREA, max(video.width * video.height for video in (reference, query)))
-        wanted = min(_SHARP_SAMPLES / (main.ref_end - main.ref_start), 3 * _SHARP_AREA / largest, REFERENCE_RATE)
-        rate, enough = (1, _SHARP_SAMPLES // 2) if in_phase else (max(1, round(wanted)), 4 * _SHARP_SAMPLES)
-        shortest = min(main.ref_end - main.ref_start, main.query_end - main.query_start)
-        sharp = Sampling(rate, max(1, int(rate * shortest / enough)))
-        self.reference = Screen(
-            reference, main.ref_region, (main.ref_start, main.ref_end), REFERENCE_RATE, pixels, sharp
-        )
-        self.query = Screen(query, main.query_region, (main.query_start, main.query_end), QUERY_RATE, pixels, sharp)
-        self._changes = torch.zeros(2, 2)
-        self._differs: list[bool] = []
-
-    def play(self, reference: Iterable[Chunk], query: Iterable[Chunk], device: torch.device) -> Verdict:
-        tape, first = Tape(self.query.pictures(query, device)), 0
-        # Each match also answers for the time around it, up to halfway to the next.
-        borders = [(one.ref_end + other.ref_start) / 2 * REFERENCE_RATE for one, other in pairwise(self._matches)]
-        for block in self.reference.pictures(reference, device):
-            answering = [bisect_right(borders, first + at) for at in range(len(block))]
-            for at in sorted(set(answering)):
-                pictures = block[answering.index(at) :][: answering.count(at)].float()
-                self._compare(pictures, first, tape.lay(pictures, first, self._matches[at]), self._matches[at])
-                first += len(pictures)
-        tape.run_out()
-        (own, shared), (_, theirs) = self._changes.tolist()
-        same_moment = shared > 0.6 * math.sqrt(own * theirs) if own or theirs else None
-        # One second alone may have caught two shots in turn, unless there is no other.
-        seconds = sum(run for run in _run_lengths(self._differs) if run >= min(2, len(self._differs)))
-        return Verdict(self.reference.side(seconds), self.query.side(seconds), self._matches, same_moment)
-
-    def _compare(self, pictures: Tensor, first: int, laid: Laid, match: Match) -> None:
-        shown = shared_pixels(laid.matrix, pictures.shape[2:], _RIM)
-        if shown.sum() < 64:
-            return
-        own = additions(pictures, laid.pictures, laid.motion, shown)
-        theirs = additions(laid.pictures, pictures, laid.motion, shown)
-        # An overlay shows from both sides. A few spots that show from one side only come from resampling.
-        counts = [spots.sum((1, 2), keepdim=True) for spots in (own, theirs)]
-        is_real = (torch.minimum(*counts) > 0) | (torch.maximum(*counts) > _STRAY_PIXELS)
-        own, theirs = own & is_real, theirs & is_real
-        times = (first + torch.arange(len(pictures), device=shown.device)) / REFERENCE_RATE
-        inside = (times > match.ref_start + 0.1) & (times < match.ref_end - 0.1)
-        inside &= torch.minimum(*counts).flatten() < _ANOTHER_PICTURE * shown.sum()
-
-        # Within a match, a difference is an edit; beyond it, a difference is time that only one video has.
-        seen, was_seen = ((inside | ~spots.flatten(1).any(1)).tolist() for spots in (own, theirs))
-        for at, partners in enumerate(laid.shown):
-            self.reference.unexplained[first + at] &= not seen[at]
-            for partner in partners if was_seen[at] else ():
-                if partner < len(self.query.unexplained):
-                    self.query.unexplained[partner] = False
-
-        self._changes += change_moments(pictures[inside], laid.pictures[inside], shown).cpu()
-        self.reference.note_frame(pictures[inside], laid.matrix)
-        self.query.note_frame(laid.originals[inside], torch.linalg.inv_ex(laid.matrix).inverse)
-        edited = self.reference.note_additions(own & inside[:, None, None])
-        edited |= self.query.note_additions(theirs & inside[:, None, None])
-        if edited.any():
-            self.reference.note_structure(pictures, edited)
-            self.query.note_structure(laid.pictures, edited)
-        for number, is_inside in enumerate(inside.tolist(), first):
-            if is_inside and number % REFERENCE_RATE == 0:
-                self._look_closely(number // REFERENCE_RATE, laid.matrix, shown, match)
-
-    def _look_closely(self, second: int, matrix: Tensor, shown: Tensor, match: Match) -> None:
-        """At the second that ends here, and that second of the query which holds its middle."""
-        start, end = query_time(match, second - 1), query_time(match, second)
-        partner = math.ceil((start + end) / 2)
-        in_phase = max(abs(start - partner + 1), abs(end - partner)) < _SAME_FRAME
-        own = self.reference.closeups(second, match.ref_start, match.ref_end)
-        theirs = self.query.closeups(partner, match.query_start, match.query_end)
-        if own is not None and theirs is not None:
-            shown = F.interpolate(shown[None, None].float(), own.shape[1:])[0, 0]
-            self._differs.append(closeups.differ(own, seen_through(theirs, matrix, own.shape[1:]), shown, in_phase))
+class _Opened(NamedTuple):
+    source: Input
+    video: Video
+    contents: Contents
 
 
-def _run_lengths(flags: Iterable[int]) -> list[int]:
-    return [len(list(run)) for is_set, run in groupby(flags) if is_set]
+class Inspect(Task):
+    """Gives a verdict for each partner of the input, or `None` where the two cannot be played side by side."""
+
+    value_type: ClassVar[Any] = list[Verdict | None]
+    plan: dict[str, tuple[Video, list[Partner]]]
+    library: Library
+    spool: Spool | None
+
+    def run(self, source: Input, tools: Tools) -> tuple[Video, list[Verdict | None]]:
+        video, partners = self.plan[source.id]
+        with tools.reader.open_contents(source) as (local, contents):
+            return video, [self._inspect(source, _Opened(local, video, contents), one, tools) for one in partners]
+
+    def _inspect(self, source: Input, own: _Opened, partner: Partner, tools: Tools) -> Verdict | None:
+        try:
+            if not any(candidate := partner.candidate or Candidate([], [])):
+                alone = self.library.only(self.library.numbers[source.stored_id], own.video)
+                if not any(candidate := compare_pair(partner.source, partner.video, alone, self.spool, tools)):
+                    return None
+            with tools.reader.open_contents(partner.source) as (local, contents):
+                return _judge(own, _Opened(local, partner.video, contents), candidate, tools)
+        except UnreadableVideo:  # it was readable a moment ago; without a verdict, neither is called removable
+            return None
+
+
+class InspectHere(Inspect):
+    """For partners in memory, which cannot travel."""
+
+    value_type: ClassVar[Any] = None
+
+
+def _judge(reference: _Opened, query: _Opened, candidate: Candidate, tools: Tools) -> Verdict | None:
+    """Along the matches and, unless one video then covers the other, along a weak candidate."""
+    first = (candidate.matches or candidate.weak)[0]
+    if first.query_id != query.video.id:
+        reference, query = query, reference
+    # Each frame of the reference is sought in the query, which must not be the one that dropped frames.
+    if query.contents.frame_rate < 0.9 * reference.contents.frame_rate * (query.contents.frame_rate > 0):
+        reference, query, candidate = query, reference, candidate.with_query(reference.video.id)
+
+    verdict = _play(reference, query, in_step(candidate.matches), tools)
+    if not _one_covers(verdict) and (guess := _play(reference, query, candidate.weak, tools)) and _one_covers(guess):
+        # Songs share a cover picture: where nothing moves, only the same length makes them the same video.
+        is_as_long = abs(reference.video.duration - query.video.duration) < SAME_STILL_LENGTH
+        if is_as_long if guess.same_moment is None else guess.same_moment:
+            verdict = guess
+    return verdict and verdict._replace(
+        reference=_with_contents(verdict.reference, reference, query, verdict),
+        query=_with_contents(verdict.query, query, reference, verdict),
+    )
+
+
+def _one_covers(verdict: Verdict | None) -> bool:
+    return verdict is not None and (
+        covers(verdict.query, verdict.reference) or covers(verdict.reference, verdict.query)
+    )
+
+
+def _play(reference: _Opened, query: _Opened, matches: Sequence[Match], tools: Tools) -> Verdict | None:
+    if not matches:
+        return None
+    playback = Playback(
+        reference.video, query.video, matches, (reference.contents.frame_rate, query.contents.frame_rate)
+    )
+    with (
+        tools.reader.open(reference.source, playback.reference.views) as reference_chunks,
+        tools.reader.open(query.source, playback.query.views) as query_chunks,
+    ):
+        return playback.play(reference_chunks, query_chunks, tools.method.device)
+
+
+def _with_contents(side: Side, own: _Opened, other: _Opened, verdict: Verdict) -> Side:
+    contents, video = own.contents, side.video
+    if any(track.damaged for track in contents.sound):
+        video = video._replace(damage=video.damage or BROKEN_SOUND)
+    maps = time_maps(with_query(verdict.matches, other.video.id), "re-timed" in verdict.edits)
+    return side._replace(
+        video=video,
+        extras=tuple(find_extras(contents, other.contents, maps)) if _one_covers(verdict) else (),
+        is_hdr=contents.is_hdr,
+        channels=max((track.channels for track in contents.sound), default=0),
+        taken=time_taken(contents.tags),
+        bit_rate=max(1.0, 8 * contents.video_bytes / video.duration),
+    )

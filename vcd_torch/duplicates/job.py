@@ -1,19 +1,18 @@
 """The passes of deduplication: index, search, and inspect."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from vcd_torch.duplicates.grouping import form_groups, next_pairs
-from vcd_torch.duplicates.identical import find_twins
-from vcd_torch.duplicates.inspecting import Inspect, InspectHere, Partner
+from vcd_torch.duplicates.files import Files
+from vcd_torch.duplicates.findings import add_groups, add_relations, add_twins
+from vcd_torch.duplicates.grouping import Decisions, Grouping, decide_against
+from vcd_torch.duplicates.inspection import Inspect, InspectHere, Partner
 from vcd_torch.duplicates.neighbours import FindNeighbours, Member
-from vcd_torch.duplicates.pairs import Couple, Lead, Pairs
-from vcd_torch.duplicates.relations import needs_inspecting
-from vcd_torch.duplicates.reporting import add_groups, add_relations
+from vcd_torch.duplicates.pairs import Candidate, Pair, Pairs
 from vcd_torch.duplicates.spool import DescribeAndSpool, Spool
-from vcd_torch.duplicates.verdict import Side, is_same_video, why_keep
+from vcd_torch.duplicates.verdict import Side
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import Controls
@@ -21,7 +20,7 @@ from vcd_torch.jobs.forms import Describe
 from vcd_torch.jobs.indexing import index_files
 from vcd_torch.jobs.searching import describe_ignored
 from vcd_torch.passes.job import Job, nothing_readable
-from vcd_torch.results import Duplicates, Group, Problem
+from vcd_torch.results import Duplicates, Problem
 from vcd_torch.sources.inputs import Input
 
 _BLANK = 8
@@ -29,13 +28,19 @@ _BLANK = 8
 
 class Deduplication:
     def __init__(
-        self, job: Job, videos: Sequence[Input], against: Sequence[Input], controls: Controls, scratch: Path
+        self,
+        job: Job,
+        videos: Sequence[Input],
+        against: Sequence[Input],
+        controls: Controls,
+        may_lose: Collection[str],
+        scratch: Path,
     ) -> None:
         """With `against`, only pairs of one video from each side count, and the file to keep is always from there."""
-        self._job, self._controls = job, controls
-        self._inputs = {source.id: source for source in (*videos, *against)}
-        self._against = {source.id for source in against}
-        self._twins = find_twins(self._inputs.values(), self._against)
+        self._job, self._controls, self._may_lose = job, controls, may_lose
+        self._files = Files((*videos, *against))
+        self._inputs, self._against = self._files.inputs, {source.id for source in against}
+        self._twins = self._files.twins(self._against)
         self._spool = None if job.runtime.ray else Spool.in_folder(scratch / "spool")
         self._result, self._pairs = Duplicates(), Pairs()
 
@@ -44,9 +49,10 @@ class Deduplication:
         result, ignored = self._result, describe_ignored(self._job, self._controls)
         members = self._index(store, index_all)
         self._search(library := store.library(), ignored, members)
-        groups = self._group(library)
-        add_relations(result, self._pairs, groups, every_pair=bool(self._against))
-        add_groups(result, self._pairs, groups, self._twins, self._inputs)
+        decisions = self._decide(library)
+        add_relations(result, self._pairs, decisions, every_pair=bool(self._against))
+        add_twins(result, self._pairs, decisions, self._twins, self._files, self._may_lose, bool(self._against))
+        add_groups(result, self._pairs, decisions, self._files)
         if self._against:
             matched = {name for match in result.matches for name in (match.query_id, match.ref_id)}
             result.leaks = sorted(matched & (self._inputs.keys() - self._against))
@@ -55,13 +61,13 @@ class Deduplication:
 
     def _index(self, store: FolderStore, index_all: bool) -> dict[str, Member]:
         """The distinct videos that could be read, by their stored ids."""
-        everything = list(self._inputs.values())
-        distinct = [source for source in everything if source.id not in self._twins]
+        distinct = [source for source in self._inputs.values() if source.id not in self._twins]
+        # A link on one side to a file on the other has the same stored id.
+        everything = {source.stored_id: source for source in (*self._inputs.values(), *distinct)}
         describe = DescribeAndSpool(self._spool) if self._spool else Describe()
-        additions = index_files(self._job, store, everything if index_all else distinct, describe)
-        shown = {source.stored_id: source.id for source in everything}
+        additions = index_files(self._job, store, list(everything.values()) if index_all else distinct, describe)
         self._result.skipped, self._result.damaged = (
-            [Problem(shown.get(one.path, one.path), one.reason) for one in problems]
+            [Problem(everything[one.path].id if one.path in everything else one.path, one.reason) for one in problems]
             for problems in (additions.skipped, additions.damaged)
         )
 
@@ -82,42 +88,49 @@ class Deduplication:
         found = sorted(done, key=lambda entry: entry[0].id)
         result.videos = {video.id: video for video, _ in found}
         for _, neighbours in found:
-            matches, not_ignored, hunches = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
-            self._pairs.add(matches, wanted(not_ignored), wanted(hunches))
+            matches, not_ignored, weak = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
+            self._pairs.add(matches, wanted(not_ignored), wanted(weak))
 
-    def _group(self, library: Library) -> list[Group]:
+    def _decide(self, library: Library) -> Decisions:
         @cache
         def shown_seconds(video: str) -> float:
             thumbnails = library.tensor(library.numbers[self._inputs[video].stored_id], "thumbnails")
             darkest, brightest = thumbnails.aminmax(dim=1)
             return self._result.videos[video].duration * float((brightest - darkest > _BLANK).float().mean())
 
-        matched, verdicts = self._pairs.matches, self._pairs.verdicts
-        leads = self._pairs.leads(couple for couple in matched if needs_inspecting(matched[couple], shown_seconds))
-        groups: list[Group] = []
-        while pairs := next_pairs(leads, verdicts, [] if self._against else groups):
-            while pairs:
-                self._inspect(pairs, leads, library)
-                groups, pairs = form_groups(verdicts, self._why_keep)
-        return groups
+        candidates, verdicts = self._pairs.candidates(shown_seconds), self._pairs.verdicts
+        if self._against:
+            self._inspect(
+                [(min(pair - self._against), min(pair & self._against)) for pair in candidates], candidates, library
+            )
+            return decide_against(verdicts, self._against, self._files.in_bin, self._may_lose)
+        grouping = Grouping(self._result.videos, candidates, self._files.in_bin, self._may_lose)
+        while (decisions := grouping.decide(verdicts)).missing:
+            self._inspect(decisions.missing, candidates, library)
+        return decisions
 
-    def _inspect(self, pairs: Iterable[tuple[str, str]], leads: Mapping[Couple, Lead], library: Library) -> None:
-        """Each pair is a query and a reference, unless a lead has them the other way round."""
+    def _inspect(
+        self, pairs: Iterable[tuple[str, str]], candidates: Mapping[Pair, Candidate], library: Library
+    ) -> None:
+        """The work is spread by the first video of each pair."""
         videos, verdicts, partners = self._result.videos, self._pairs.verdicts, defaultdict(list)
-        for pair in pairs:
-            verdicts[couple := Couple(pair)] = None
-            if not self._against or len(couple & self._against) == 1:
-                query, reference = leads[couple].ids if couple in leads else pair
-                partners[reference].append(Partner(self._inputs[query], videos[query], leads.get(couple)))
+        for video, other in pairs:
+            verdicts[pair := Pair((video, other))] = None
+            partners[video].append(Partner(self._inputs[other], videos[other], candidates.get(pair)))
         in_memory = any(partner.source.held is not None for own in partners.values() for partner in own)
         plan = {name: (videos[name], own) for name, own in partners.items()}
         task = (InspectHere if in_memory else Inspect)(plan, library, self._spool)
-        for video, own in self._job.run("Inspecting", task, [self._inputs[name] for name in plan], self._result):
-            for partner, verdict in zip(partners[video.id], own, strict=True):
-                verdicts[Couple((video.id, partner.video.id))] = verdict
+        for _, own in self._job.run("Inspecting", task, [self._inputs[name] for name in plan], self._result):
+            for verdict in filter(None, own):
+                one, two = verdict.reference, verdict.query
+                sides = {"reference": self._completed(one, two), "query": self._completed(two, one)}
+                verdicts[Pair((one.video.id, two.video.id))] = verdict._replace(**sides)
 
-    def _why_keep(self, kept: Side, other: Side) -> str | None:
-        if not self._against:
-            return why_keep(kept, other)
-        is_covered = kept.video.id in self._against and is_same_video(kept, other)
-        return (why_keep(kept, other) or "the other side shows all of it") if is_covered else None
+    def _completed(self, side: Side, other: Side) -> Side:
+        """With its sidecars. Damage to its sound, which only an inspection meets, is reported."""
+        name, damage, known = side.video.id, side.video.damage, self._result.videos[side.video.id]
+        if damage and all(problem.path != name for problem in self._result.damaged):
+            self._result.damaged.append(problem := Problem(name, damage))
+            self._result.videos[name] = known._replace(damage=damage)
+            self._job.progress.damaged(problem)
+        return side._replace(extras=(*side.extras, *self._files.sidecars(name, other.video.id)))

@@ -1,63 +1,76 @@
 """What the passes have learnt about each pair of videos."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vcd_torch.duplicates.verdict import Verdict
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict
 from vcd_torch.results import Match, summarise
 
-Couple = frozenset[str]
+Pair = frozenset[str]
+WHOLE = 0.9
+"""Matches that span this share of a video span all of it."""
 
 
-class Lead(NamedTuple):
+class Candidate(NamedTuple):
     """Why two videos may be the same. All have the same one as the query."""
 
     matches: list[Match]
-    hunches: list[Match]
+    weak: list[Match]
+    """Guesses on likeness alone, which only an inspection can bear out."""
 
-    @property
-    def ids(self) -> tuple[str, str]:
-        """Of the query and the reference."""
-        first = (self.matches or self.hunches)[0]
-        return first.query_id, first.ref_id
+    def with_query(self, query: str) -> "Candidate":
+        return Candidate(with_query(self.matches, query), with_query(self.weak, query))
 
 
 @dataclass
 class Pairs:
-    matches: dict[Couple, list[Match]] = field(default_factory=dict)
+    matches: dict[Pair, list[Match]] = field(default_factory=dict)
     """In one direction: the one that found more."""
-    wanted: dict[Couple, list[Match]] = field(default_factory=dict)
+    wanted: dict[Pair, list[Match]] = field(default_factory=dict)
     """What the user's filters leave of those."""
-    hunches: dict[Couple, list[Match]] = field(default_factory=dict)
-    verdicts: dict[Couple, Verdict | None] = field(default_factory=dict)
+    weak: dict[Pair, list[Match]] = field(default_factory=dict)
+    verdicts: dict[Pair, Verdict | None] = field(default_factory=dict)
 
-    def add(self, matches: Iterable[Match], wanted: Iterable[Match], hunches: Iterable[Match]) -> None:
+    def add(self, matches: Iterable[Match], wanted: Iterable[Match], weak: Iterable[Match]) -> None:
         """What one query found."""
-        self.hunches |= _by_couple(hunches)
-        whole = _by_couple(matches)
-        for couple, kept in _by_couple(wanted).items():
-            if couple not in self.matches or _merit(whole[couple]) > _merit(self.matches[couple]):
-                self.matches[couple], self.wanted[couple] = whole[couple], kept
+        self.weak |= _by_pair(weak)
+        whole = _by_pair(matches)
+        for pair, kept in _by_pair(wanted).items():
+            if pair not in self.matches or _merit(whole[pair]) > _merit(self.matches[pair]):
+                self.matches[pair], self.wanted[pair] = whole[pair], kept
 
-    def leads(self, promising: Iterable[Couple]) -> dict[Couple, Lead]:
-        """Every hunch, and the matches of the `promising` pairs."""
-        leads = {couple: Lead([], hunches) for couple, hunches in self.hunches.items()}
-        for couple in promising:
-            query = self.matches[couple][0].query_id
-            leads[couple] = Lead(self.matches[couple], with_query(self.hunches.get(couple, []), query))
-        return leads
+    def candidates(self, shown_seconds: Callable[[str], float]) -> dict[Pair, Candidate]:
+        """The pairs that are worth an inspection. `shown_seconds` is a video's length without its blank frames."""
+        candidates = {pair: Candidate([], weak) for pair, weak in self.weak.items()}
+        for pair, matches in self.matches.items():
+            if _may_be_same(matches, shown_seconds):
+                candidates[pair] = Candidate(matches, self.weak.get(pair, [])).with_query(matches[0].query_id)
+        return candidates
 
 
 def with_query(matches: Iterable[Match], query: str) -> list[Match]:
     return [match if match.query_id == query else match.swapped() for match in matches]
 
 
-def _by_couple(matches: Iterable[Match]) -> dict[Couple, list[Match]]:
+def _may_be_same(matches: Sequence[Match], shown_seconds: Callable[[str], float]) -> bool:
+    """Or one an inset in the other."""
+    (pair,) = summarise(matches)
+    spans = (pair.query_seconds, pair.query_id), (pair.ref_seconds, pair.ref_id)
+    least, most = sorted(seconds / max(shown_seconds(video), 0.5) for seconds, video in spans)
+    if len(matches) == 1 and not matches[0].timing_determined:
+        # Songs share a cover picture. Only the same length as well makes them the same video.
+        apart = pair.query_seconds / pair.query_coverage - pair.ref_seconds / pair.ref_coverage
+        return least > WHOLE and abs(apart) < SAME_STILL_LENGTH
+    smaller, larger = sorted((matches[0].query_region.area, matches[0].ref_region.area))
+    return (least > 0.4 and most > 0.7) or (most > 0.3 and smaller < 0.7 * larger)
+
+
+def _by_pair(matches: Iterable[Match]) -> dict[Pair, list[Match]]:
     sorted_out = defaultdict(list)
     for match in matches:
-        sorted_out[Couple((match.query_id, match.ref_id))].append(match)
+        sorted_out[Pair((match.query_id, match.ref_id))].append(match)
     return sorted_out
 
 

@@ -1,7 +1,8 @@
 """Turns any input into chunks, for one lane."""
 
+import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -13,9 +14,11 @@ from vcd_torch.options import ReadingMode, Runtime
 from vcd_torch.passes.progress import CallerFailed, Progress
 from vcd_torch.passes.threads import computed_ahead
 from vcd_torch.results import Video
+from vcd_torch.sources.encoded import as_file, is_encoded
 from vcd_torch.sources.held import read_held
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.remote import fetched
+from vcd_torch.video.contents import Contents
 from vcd_torch.video.decoding.process import DecodingProcess
 from vcd_torch.video.frames import Chunk, Views
 
@@ -59,6 +62,29 @@ class Reader:
         with closing(self._chunks(source, views)) as chunks:
             yield Reading(source, self._until_closed(chunks), self._progress)
 
+    @contextmanager
+    def open_contents(self, source: Input) -> Iterator[tuple[Input, Contents]]:
+        """The input as a local file if it is one at all, and what it holds beside its frames."""
+        with ExitStack() as stack:
+            if is_encoded(source.held):
+                path = stack.enter_context(as_file(source.held))
+            elif source.held is not None:
+                yield source, Contents()
+                return
+            elif source.is_file:
+                path = Path(source.location)
+            else:
+                path = stack.enter_context(fetched(source.location, lambda: self._closed))
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vcd-")))
+            if self._runtime.workers == 0:
+                from vcd_torch.video.decoding.contents import read_contents
+
+                contents = read_contents(path, scratch)
+            else:
+                with self._process() as process:
+                    contents = process.read_contents(path, scratch)
+            yield Input(source.id, str(path.absolute())), contents
+
     def ahead(self, items: Iterable[Item]) -> closing[Generator[Item, None, None]]:
         """The items, made on a spare core if there is one. Close this before the reading that they come from."""
         spare = self._threads > 1
@@ -99,6 +125,11 @@ class Reader:
 
             yield from read_video(path, views, mode)
             return
+        with self._process() as process:
+            yield from process.read(path, views, mode, self._threads)
+
+    @contextmanager
+    def _process(self) -> Iterator[DecodingProcess]:
         if not self._idle:
             self._processes.append(DecodingProcess())
             self._idle.append(self._processes[-1])
@@ -106,6 +137,6 @@ class Reader:
         if self._closed:
             process.close()
         try:
-            yield from process.read(path, views, mode, self._threads)
+            yield process
         finally:
             self._idle.append(process)

@@ -23,22 +23,25 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         return list(dict.fromkeys(found))[:_MOST_EVIDENCE]
 
     # A file may have been matched through a duplicate of the one that a finding names.
-    twins = {name: names for group in result.groups for names in [{group.keep, *group.duplicates}] for name in names}
+    groups = [{group.keep, *group.duplicates, *group.versions} for group in result.groups]
+    twins = {name: names for names in groups for name in names}
 
     def between(video: str, other: str) -> list[int]:
         return evidence(video, [other]) or evidence(video, twins.get(other, ()))
 
     def describe_group(group: Group) -> dict[str, Any]:
-        duplicates = [
-            {
-                "video": numbers[name],
-                "reason": shown(group.reasons.get(name, "")),
-                "evidence": between(name, group.keep),
-            }
-            for name in group.duplicates
-        ]
-        freed = sum(result.videos[name].size for name in group.duplicates)
-        return {"keep": numbers[group.keep], "duplicates": duplicates, "freed": freed}
+        def files(reasons: Mapping[str, str]) -> list[dict[str, Any]]:
+            return [
+                {"video": numbers[name], "reason": shown(reason), "evidence": between(name, group.keep)}
+                for name, reason in reasons.items()
+            ]
+
+        return {
+            "keep": numbers[group.keep],
+            "duplicates": files({name: group.reasons.get(name, "") for name in group.duplicates}),
+            "versions": files(group.versions),
+            "freed": group.freed,
+        }
 
     def describe_relation(relation: Relation) -> dict[str, Any]:
         return vars(relation) | {
@@ -61,6 +64,8 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         "contained": [*map(describe_relation, result.contained)],
         "derived": [*map(describe_relation, result.derived)],
         "shared": [*map(describe_part, result.shared)],
+        "leaks": len(result.leaks),
+        "leaksThatStay": len(result.leaks_that_stay),
     }
 
 

@@ -9,12 +9,17 @@ from vcd_torch.results.outcomes import Outcome, Video
 
 @dataclass(frozen=True)
 class Group:
-    """Files that show the same. The kept one covers each duplicate in time and across the frame."""
+    """Files that show the same. The kept one covers each of the others in time and across the frame."""
 
     keep: str
     duplicates: list[str]
+    """The files that can go: the kept one has all that they have."""
     reasons: dict[str, str]
     """For each duplicate, what makes it the lesser file."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The files that stay too, each with the reason: it was edited, or has something that the kept one lacks."""
+    freed: int = 0
+    """The bytes that deleting the duplicates gives back."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class SharedPart:
 
 @dataclass(kw_only=True)
 class Duplicates(Outcome):
-    """What `dedup` found. Only pictures were compared, not sound."""
+    """What `dedup` found."""
 
     groups: list[Group] = field(default_factory=list)
     contained: list[Relation] = field(default_factory=list)
@@ -62,11 +67,19 @@ class Duplicates(Outcome):
     def removable(self) -> list[str]:
         return [duplicate for group in self.groups for duplicate in group.duplicates]
 
+    @property
+    def leaks_that_stay(self) -> list[str]:
+        """The leaks that are not removable: deleting the removable files leaves these behind."""
+        return sorted(set(self.leaks).difference(self.removable))
+
     def __repr__(self) -> str:
         lists = {kind: getattr(self, kind) for kind in ("removable", "contained", "derived", "shared")}
+        versions = [f"{name!r} stays beside {g.keep!r}: {why}" for g in self.groups for name, why in g.versions.items()]
+        lists |= {kind: entries for kind, entries in (("versions", versions), ("leaks", self.leaks)) if entries}
         return self._in_brief(
             ", ".join(f"{len(entries):,} {kind}" for kind, entries in lists.items()),
             [f"{copy!r} repeats {group.keep!r}: {why}" for group in self.groups for copy, why in group.reasons.items()],
+            versions,
             [f"{clip.video!r} is contained in {clip.source!r}" for clip in self.contained],
             [f"{work.video!r} is derived from {work.source!r}: {work.detail}" for work in self.derived],
             [f"an {part.kind} in {len(part.appearances):,} places" for part in self.shared],

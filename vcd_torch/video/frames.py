@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -18,13 +18,15 @@ _WIDEST_ASPECT = 8.0
 
 
 class View(msgspec.Struct, frozen=True):
-    """A stream of small upright pictures: picture k is the frame on screen at `k / rate` seconds."""
+    """A stream of small upright pictures: picture k is the frame on screen at `k / rate + delay` seconds."""
 
     rate: float
     area: int
     """Pixels in a picture. The video's aspect is kept, so that a turned or cropped copy is not distorted."""
     colour: bool = False
     """Y, Cb and Cr planes in place of grey."""
+    delay: float = 0.0
+    """A last chunk that ends before its first tick has the last frame."""
 
     def size(self, aspect: float) -> tuple[int, int]:
         """Height and width of the pictures of a video that is `aspect` times as wide as high."""
@@ -33,21 +35,12 @@ class View(msgspec.Struct, frozen=True):
 
     def ticks_before(self, seconds: float) -> int:
         """How many pictures come from frames that start before `seconds`."""
-        return max(0, math.ceil((seconds - TIME_TOLERANCE) * self.rate))
+        return max(0, math.ceil((seconds - self.delay - TIME_TOLERANCE) * self.rate))
 
 
 Views = Mapping[str, View]
 Stretch = tuple[int, int]
 """From and to, in whole seconds, so that every view ticks at its start."""
-
-
-class Traits(msgspec.Struct, frozen=True):
-    """What a file states of itself, and a copy may have lost."""
-
-    has_sound: bool = False
-    frame_rate: float = 0.0
-    is_hdr: bool = False
-    names_camera: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,6 @@ class Chunk:
     """The size at which the video is displayed."""
     damage: str | None = None
     """What went wrong in the file so far, where only parts of it could be read."""
-    traits: Traits = field(default_factory=Traits)
 
     @property
     def aspect(self) -> float:

@@ -68,6 +68,7 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
                 if (due := view.ticks_before(end) - taken[name]) > 0:
                     pending[name] += [source.picture(frame, view)] * due
                     taken[name] += due
-    if not all(pending.values()):
+    if end <= TIME_TOLERANCE:
         raise UnreadableVideo("no frame could be decoded")
+    pending |= {name: [source.picture(frame, view)] for name, view in views.items() if not pending[name]}
     yield chunk()

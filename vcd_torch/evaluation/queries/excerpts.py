@@ -26,16 +26,12 @@ class _Shortcut(NamedTuple):
 
 
 class _LateView(View, frozen=True):
-    """Has a fixed size, and ticks only from `start` on, so that the decoder may skip frames until then."""
+    """Has a fixed size, and ticks only from `delay` on, so that the decoder may skip frames until then."""
 
-    start: float = 0.0
     shape: tuple[int, int] = (0, 0)
 
     def size(self, aspect: float) -> tuple[int, int]:
         return self.shape
-
-    def ticks_before(self, seconds: float) -> int:
-        return super().ticks_before(seconds - self.start)
 
 
 class _RgbScaler(Scaler):

@@ -20,7 +20,8 @@ for (const match of matches) {
 if (findings) {
   const { groups, contained, derived, shared } = findings;
   const relations = [...contained, ...derived];
-  const members = [...groups.flatMap((group) => group.duplicates), ...shared.flatMap((part) => part.appearances)];
+  const copies = groups.flatMap((group) => [...group.duplicates, ...group.versions]);
+  const members = [...copies, ...shared.flatMap((part) => part.appearances)];
   for (const group of groups) group.keep = videos[group.keep];
   for (const relation of relations) relation.source = videos[relation.source];
   for (const member of [...members, ...relations]) {

@@ -54,19 +54,28 @@ function findingDetail(title, explanation, files) {
   ];
 }
 
-function groupRow({ keep, duplicates, freed }) {
-  const names = duplicates.slice(0, 5).map(({ video }) => video.name);
-  const lines = [keep.name, count(duplicates.length, "duplicate"), names.join(", ")];
-  return rowOf(coverOf(duplicates[0]), lines, bytes(freed));
+function groupRow({ keep, duplicates, versions, freed }) {
+  const others = [...duplicates, ...versions];
+  const kinds = [[duplicates, "duplicate"], [versions, "other version"]].filter(([files]) => files.length);
+  const lines = [
+    keep.name,
+    kinds.map(([files, noun]) => count(files.length, noun)).join(", "),
+    others.slice(0, 5).map(({ video }) => video.name).join(", "),
+  ];
+  return rowOf(coverOf(others[0]), lines, bytes(freed));
 }
 
-function groupDetail({ keep, duplicates, freed }) {
+function groupDetail({ keep, duplicates, versions, freed }) {
+  const sentences = [
+    duplicates.length && `Removing the ${duplicates.length > 1 ? "duplicates" : "duplicate"} would free ${bytes(freed)}.`,
+    versions.length && `The other ${versions.length > 1 ? "versions stay" : "version stays"}, since something would be lost.`,
+  ];
   return findingDetail(
-    `${count(duplicates.length + 1, "file")} with the same pictures`,
-    `Removing the ${duplicates.length > 1 ? "duplicates" : "duplicate"} would free ${bytes(freed)}. ` +
-      "Sound was not compared, so check it before you remove anything.",
+    `${count(duplicates.length + versions.length + 1, "file")} with the same pictures`,
+    sentences.filter(Boolean).join(" "),
     [
-      { video: keep, label: "Keep", kept: true, remark: "Shows all that each duplicate shows" },
+      { video: keep, label: "Keep", kept: true, remark: "Shows all that the others show" },
+      ...versions.map((file) => ({ ...file, label: "Keep too", kept: true, remark: file.reason })),
       ...duplicates.map((file) => ({ ...file, label: "Duplicate", remark: file.reason })),
     ],
   );

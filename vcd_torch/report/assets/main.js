@@ -17,6 +17,14 @@ function editKinds({ edits }) {
   return words.length ? words.map((word) => EDIT_NAMES[word] ?? word) : [UNEDITED];
 }
 
+function dedupScope() {
+  const { leaks, leaksThatStay } = findings;
+  const leaking = leaksThatStay
+    ? ` ${count(leaks, "leak")}, of which ${grouped(leaksThatStay)} cannot be deleted without loss; --format leaks lists all.`
+    : "";
+  return `Duplicates were compared by pictures, sound, further tracks and tags. No file was changed.${leaking}`;
+}
+
 function showHeader() {
   const copying = videos.map(({ sides }) => sides.filter((side) => side.role === "query")).filter((s) => s.length);
   const totals = findings
@@ -32,7 +40,7 @@ function showHeader() {
         "Time copied": duration(sum(copying.map(covered))),
       };
   document.title = byId("title").textContent = findings ? "Duplicate video report" : "Video copy report";
-  byId("scope").textContent = `Only pictures were compared, not sound.${findings ? " No file was changed." : ""}`;
+  byId("scope").textContent = findings ? dedupScope() : "Only pictures were compared, not sound.";
   for (const [name, value] of Object.entries(totals)) {
     byId("totals").append(html("div", {}, html("dt", {}, name), html("dd", {}, value)));
   }

@@ -41,10 +41,10 @@ const TABS = !findings ? [MATCHES] : [
     title: "Duplicates",
     nouns: ["group"],
     items: findings.groups,
-    videosOf: (group) => [group.keep, ...group.duplicates.map(({ video }) => video)],
+    videosOf: (group) => [group.keep, ...[...group.duplicates, ...group.versions].map(({ video }) => video)],
     orders: {
       "Most space freed": most((group) => group.freed),
-      "Most files": most((group) => group.duplicates.length),
+      "Most files": most((group) => group.duplicates.length + group.versions.length),
       Name: least((group) => group.keep.rank),
     },
     row: groupRow,

@@ -7,7 +7,8 @@ from typing import IO, Any
 import msgspec
 
 from vcd_torch.options import ReadingMode
-from vcd_torch.video.frames import Stretch, Traits, View
+from vcd_torch.video.contents import Contents
+from vcd_torch.video.frames import Stretch, View
 
 
 class Request(msgspec.Struct, tag=True):
@@ -18,6 +19,11 @@ class Request(msgspec.Struct, tag=True):
     stretches: list[Stretch]
 
 
+class ContentsRequest(msgspec.Struct, tag=True):
+    path: bytes
+    scratch: bytes
+
+
 class ChunkHeader(msgspec.Struct, tag=True):
     shapes: dict[str, tuple[int, ...]]
     start: float
@@ -25,7 +31,6 @@ class ChunkHeader(msgspec.Struct, tag=True):
     width: int
     height: int
     damage: str | None
-    traits: Traits
 
 
 class Alive(msgspec.Struct, tag=True):
@@ -35,9 +40,10 @@ class Alive(msgspec.Struct, tag=True):
 class Finished(msgspec.Struct, tag=True):
     error: str | None = None
     is_video: bool = True
+    contents: Contents | None = None
 
 
-Message = Request | ChunkHeader | Alive | Finished
+Message = Request | ContentsRequest | ChunkHeader | Alive | Finished
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 

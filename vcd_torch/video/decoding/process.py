@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,8 @@ from msgspec.structs import astuple
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.options import ReadingMode
-from vcd_torch.video.decoding.messages import ChunkHeader, Finished, Request, receive, send
+from vcd_torch.video.contents import Contents
+from vcd_torch.video.decoding.messages import ChunkHeader, ContentsRequest, Finished, Request, receive, send
 from vcd_torch.video.frames import Chunk, Stretch, Views
 
 STALL_SECONDS = 60
@@ -37,6 +38,22 @@ class DecodingProcess:
         self, path: Path, views: Views, decoder: ReadingMode, threads: int, stretches: Sequence[Stretch] = ()
     ) -> Iterator[Chunk]:
         """As `read_video`."""
+        request = Request(os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches))
+        with closing(self._ask(request)) as replies:
+            yield from (reply for reply in replies if isinstance(reply, Chunk))
+
+    def read_contents(self, path: Path, scratch: Path) -> Contents:
+        """As `read_contents`."""
+        (reply,) = self._ask(ContentsRequest(os.fsencode(path.absolute()), os.fsencode(scratch.absolute())))
+        assert isinstance(reply, Contents)
+        return reply
+
+    def close(self) -> None:
+        """May be called from any thread; a read in progress then fails."""
+        self._closed.set()
+        self._stop()
+
+    def _ask(self, request: Request | ContentsRequest) -> Generator[Chunk | Contents, None, None]:
         if self._process.poll() is not None and not self._closed.is_set():
             self._stop()
             self._process = _start_decoder()
@@ -44,7 +61,7 @@ class DecodingProcess:
         finished = None
         try:
             assert process.stdin
-            send(process.stdin, Request(os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches)))
+            send(process.stdin, request)
             while isinstance(reply := self._await_reply(), Chunk):
                 yield reply
             finished = reply
@@ -58,11 +75,8 @@ class DecodingProcess:
                 self._stop()
         if finished.error:
             raise (UnreadableVideo if finished.is_video else NotAVideo)(finished.error)
-
-    def close(self) -> None:
-        """May be called from any thread; a read in progress then fails."""
-        self._closed.set()
-        self._stop()
+        if finished.contents is not None:
+            yield finished.contents
 
     def _await_reply(self) -> Chunk | Finished:
         pipe = self._process.stdout

@@ -1,10 +1,7 @@
 """Reads one file on the CPU and in this process, with the decoder that suits it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-
-import av
 
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.decoding.container import open_stream
@@ -13,13 +10,8 @@ from vcd_torch.video.decoding.excerpts import read_excerpts
 from vcd_torch.video.decoding.grouped import GroupedSource, groups_pay
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.survey import survey
-from vcd_torch.video.frames import Chunk, Stretch, Traits, Views
-from vcd_torch.video.sampling import Source, sample
-
-# PQ and HLG, as H.273 numbers them.
-_HDR_CURVES = (16, 18)
-# Phones and cameras write these, and messengers and most editors drop them.
-_CAMERA_TAGS = {"make", "model", "com.apple.quicktime.model", "com.android.version", "com.android.model"}
+from vcd_torch.video.frames import Chunk, Stretch, Views
+from vcd_torch.video.sampling import sample
 
 
 def read_video(
@@ -40,22 +32,8 @@ def read_video(
     if decoder == "decord":
         with open_stream(path) as stream:
             if (times := plain_frame_times(stream, alive)) is not None:
-                yield from _chunks(DecordSource(path, stream, times, views, threads, alive), stream, views)
+                yield from sample(DecordSource(path, stream, times, views, threads, alive), views)
                 return
     with open_stream(path) as stream:
         kind = GroupedSource if groups_pay(stream, views, threads) else PyAVSource
-        yield from _chunks(kind(stream, views, threads, alive), stream, views)
-
-
-def _chunks(source: Source, stream: av.VideoStream, views: Views) -> Iterator[Chunk]:
-    traits = _traits(stream)
-    return (replace(chunk, traits=traits) for chunk in sample(source, views))
-
-
-def _traits(stream: av.VideoStream) -> Traits:
-    return Traits(
-        has_sound=bool(stream.container.streams.audio),
-        frame_rate=float(stream.average_rate or 0),
-        is_hdr=stream.codec_context.color_trc in _HDR_CURVES,
-        names_camera=not _CAMERA_TAGS.isdisjoint(map(str.lower, stream.container.metadata)),
-    )
+        yield from sample(kind(stream, views, threads, alive), views)

@@ -9,11 +9,21 @@ from typing import IO
 
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.video.decoding.allowance import confine
-from vcd_torch.video.decoding.messages import Alive, ChunkHeader, Finished, Request, private_output, receive, send
+from vcd_torch.video.decoding.contents import read_contents
+from vcd_torch.video.decoding.messages import (
+    Alive,
+    ChunkHeader,
+    ContentsRequest,
+    Finished,
+    Request,
+    private_output,
+    receive,
+    send,
+)
 from vcd_torch.video.decoding.reading import read_video
 
 
-def serve(request: Request, output: IO[bytes]) -> None:
+def serve(request: Request | ContentsRequest, output: IO[bytes]) -> None:
     last_sign = time.monotonic()
 
     def alive() -> None:
@@ -24,6 +34,9 @@ def serve(request: Request, output: IO[bytes]) -> None:
 
     path = Path(os.fsdecode(request.path))
     try:
+        if isinstance(request, ContentsRequest):
+            send(output, Finished(contents=read_contents(path, Path(os.fsdecode(request.scratch)), alive)))
+            return
         for chunk in read_video(path, request.views, request.decoder, request.threads, alive, request.stretches):
             shapes = {name: pixels.shape for name, pixels in chunk.pictures.items()}
             header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
@@ -42,5 +55,5 @@ def main() -> None:
     output = private_output()
     confine()
     with suppress(EOFError, BrokenPipeError):
-        while isinstance(request := receive(sys.stdin.buffer), Request):
+        while isinstance(request := receive(sys.stdin.buffer), Request | ContentsRequest):
             serve(request, output)

@@ -1,0 +1,196 @@
+"""Turns what is known of the pairs into the findings of a result."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from statistics import median
+from typing import Literal, TypeVar
+
+from vcd_torch.duplicates.files import Files
+from vcd_torch.duplicates.grouping import Decisions
+from vcd_torch.duplicates.pairs import WHOLE, Pair, Pairs, with_query
+from vcd_torch.duplicates.verdict import Side, Verdict, advantages, covers, is_host, listed, why_stay
+from vcd_torch.results import Appearance, Duplicates, Group, Match, Problem, Relation, SharedPart, Video, summarise
+
+Kind = Literal["contained", "derived"]
+Node = TypeVar("Node", bound=Hashable)
+
+# In seconds from either end of a video.
+_AT_THE_EDGE = 1.0
+
+
+def add_relations(result: Duplicates, pairs: Pairs, decisions: Decisions, every_pair: bool) -> None:
+    """Unless `every_pair`, one pair stands for all between two groups: that of their kept files where possible."""
+    shared, seen = [], set()
+    # A pair that only an inspection has matched.
+    inspected = {pair: verdict.matches for pair, verdict in pairs.verdicts.items() if verdict}
+    matches, wanted = inspected | pairs.matches, inspected | pairs.wanted
+
+    def order(pair: Pair) -> tuple[bool, int, list[str]]:
+        return not pairs.verdicts.get(pair), sum(decisions.head(video) != video for video in pair), sorted(pair)
+
+    for pair in sorted(matches, key=order):
+        if len(ends := Pair(map(decisions.head, pair))) < 2:
+            continue
+        if (related := _relate(matches[pair], pairs.verdicts.get(pair))) is None:
+            shared += wanted[pair]
+        elif every_pair or ends not in seen:
+            seen.add(ends)
+            kind, relation = related
+            getattr(result, kind).append(relation)
+            result.matches += wanted[pair]
+    result.shared = _shared_parts(shared, result.videos)
+    result.matches += shared
+
+
+def add_twins(
+    result: Duplicates,
+    pairs: Pairs,
+    decisions: Decisions,
+    twins: Mapping[str, str],
+    files: Files,
+    may_lose: Collection[str],
+    across: bool,
+) -> None:
+    """Twins were not compared: each takes after the file that has its bytes, which is on the other side if `across`."""
+    failures = {problem.path: problem.reason for problem in result.skipped}
+    for twin, original in twins.items():
+        if original not in result.videos:
+            if original in failures and twin not in failures:
+                result.skipped.append(Problem(twin, failures[original]))
+            continue
+        video = result.videos[twin] = result.videos[original]._replace(id=twin, location=files.inputs[twin].location)
+        keeper, reason = decisions.removable.get(original, (original, "the same bytes"))
+        verdict = pairs.verdicts.get(Pair((original, keeper)))
+        matches = with_query(verdict.matches, original) if verdict else [Match.of_whole(video, result.videos[keeper])]
+        sides = Side(result.videos[keeper]._replace(damage=None)), Side(video, extras=(*files.sidecars(twin, keeper),))
+        pairs.verdicts[Pair((twin, keeper))] = own = Verdict(*sides, [replace(m, query_id=twin) for m in matches])
+
+        if (is_link := files.is_same_file(twin, keeper)) or files.in_bin(keeper):
+            if across:  # only as a leak is it worth a word
+                decisions.versions[twin] = keeper, "a link to the same file" if is_link else "the other is in a bin"
+        elif stays := why_stay(own, twin, may_lose):
+            decisions.versions[twin] = keeper, stays
+        else:
+            decisions.removable[twin] = keeper, reason
+
+
+def add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, files: Files) -> None:
+    members: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
+    for kind, decided in enumerate((decisions.removable, decisions.versions)):
+        for video, (keeper, reason) in sorted(decided.items()):
+            members[keeper][kind][video] = reason
+
+    for keeper, (duplicates, versions) in sorted(members.items()):
+        # Whoever deletes the duplicates must not be left with a link to one of them, or to nothing.
+        name = files.inputs[keeper].location if files.is_link(keeper) else keeper
+        result.videos.setdefault(name, result.videos[keeper]._replace(id=name))
+        freed = files.freed(duplicates, lambda video: result.videos[video].size)
+        result.groups.append(Group(name, list(duplicates), duplicates, versions, freed))
+        for video in duplicates | versions:
+            verdict = pairs.verdicts[Pair((video, keeper))]
+            assert verdict
+            result.matches += [replace(match, ref_id=name) for match in with_query(verdict.matches, video)]
+
+
+def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Relation] | None:
+    """`None` for videos that only share a part."""
+    (pair,) = summarise(matches)
+    coverage = {pair.query_id: pair.query_coverage, pair.ref_id: pair.ref_coverage}
+    clip = max(coverage, key=coverage.__getitem__)
+    if verdict is None:
+        if coverage[clip] < WHOLE or not any(match.timing_determined for match in matches):
+            return None
+        if min(coverage.values()) > WHOLE:
+            return "derived", _relation(pair.query_id, matches, ", ".join(matches[0].edits()) or "edited")
+        return "contained", _relation(clip, matches, _edits(clip, matches))
+
+    sides = verdict.query, verdict.reference
+    whole = max(min(coverage[side.video.id], 1 - side.extra_seconds / side.video.duration) for side in sides) > WHOLE
+    for side, other in (sides, sides[::-1]):
+        if is_host(side, other):
+            return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
+    for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
+        if covers(other, side):
+            own = advantages(side, other)
+            detail = f"only the clip has {listed(own)}" if own else _edits(side.video.id, matches)
+            return "contained", _relation(side.video.id, matches, detail)
+    if not whole:
+        return None
+    if seconds := max(side.added_seconds for side in sides):
+        # Captions and pasted pictures bring edges with them.
+        altered = max(sides, key=lambda side: side.busyness).video.id
+        return "derived", _relation(altered, matches, f"parts of the picture differ for {seconds:.1f} s")
+    if min(coverage.values()) < WHOLE:
+        return "contained", _relation(clip, matches, _edits(clip, matches))
+    framing = "shows another part of the frame" if any(side.extra_frame for side in sides) else "cut differently"
+    return "derived", _relation(clip, matches, framing)
+
+
+def _relation(video: str, matches: Sequence[Match], detail: str) -> Relation:
+    if matches[0].query_id == video:
+        source, spans = matches[0].ref_id, [(match.ref_start, match.ref_end) for match in matches]
+    else:
+        source, spans = matches[0].query_id, [(match.query_start, match.query_end) for match in matches]
+    return Relation(video, source, min(start for start, _ in spans), max(end for _, end in spans), detail)
+
+
+def _edits(clip: str, matches: Sequence[Match]) -> str:
+    return ", ".join((matches[0] if matches[0].query_id == clip else matches[0].swapped()).edits()) or "none"
+
+
+def _shared_parts(matches: Iterable[Match], videos: Mapping[str, Video]) -> list[SharedPart]:
+    """One cluster for each stretch that several videos show, the largest first."""
+    links = [
+        (
+            Appearance(match.query_id, match.query_start, match.query_end),
+            Appearance(match.ref_id, match.ref_start, match.ref_end),
+        )
+        for match in matches
+    ]
+    by_video = defaultdict(set)
+    for link in links:
+        for appearance in link:
+            by_video[appearance.video].add(appearance)
+    place = {seen: one for own in by_video.values() for seen, one in _merged(own).items()}
+    parts = []
+    for cluster in _connected((place[one], place[other]) for one, other in links):
+        at_start = sum(start < _AT_THE_EDGE for _, start, _ in cluster)
+        at_end = sum(end > videos[video].duration - _AT_THE_EDGE for video, _, end in cluster)
+        most = 0.75 * len(cluster)
+        kind: Literal["intro", "outro", "excerpt"] = "excerpt"
+        if (at_start > most) != (at_end > most):
+            kind = "intro" if at_start > most else "outro"
+        parts.append(SharedPart(kind, sorted(cluster)))
+    return sorted(parts, key=lambda part: (-len(part.appearances), part.appearances))
+
+
+def _merged(appearances: set[Appearance]) -> dict[Appearance, Appearance]:
+    """One video's stretches, each with the one that stands for all that are nearly the same."""
+    rounded = {seen: (round(2 * seen.start), round(2 * seen.end)) for seen in appearances}
+    spans = sorted(set(rounded.values()))
+    alike = [(a, b) for a, b in combinations(spans, 2) if min(a[1], b[1]) - b[0] > 0.5 * (max(a[1], b[1]) - a[0])]
+    merged: dict[Appearance, Appearance] = {}
+    for cluster in map(set, _connected([*zip(spans, spans, strict=True), *alike])):
+        own = [seen for seen in appearances if rounded[seen] in cluster]
+        one = Appearance(own[0].video, median(seen.start for seen in own), median(seen.end for seen in own))
+        merged |= dict.fromkeys(own, one)
+    return merged
+
+
+def _connected(links: Iterable[tuple[Node, Node]]) -> list[list[Node]]:
+    """The sets of nodes that links join."""
+    neighbours: dict[Node, list[Node]] = defaultdict(list)
+    for one, other in links:
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    components = []
+    while neighbours:
+        component, waiting = [], [next(iter(neighbours))]
+        while waiting:
+            if (node := waiting.pop()) in neighbours:
+                component.append(node)
+                waiting += neighbours.pop(node)
+        components.append(component)
+    return components
