@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 
+import fsspec
 import pytest
 
 import vcd_torch
@@ -43,3 +45,22 @@ def test_a_query_is_not_taken_for_the_reference_that_has_its_id(files, tmp_path)
     vcd_torch.write_report(matches, tmp_path / "page.html")
     data = json.loads(re.search(r'application/json"[^>]*>(.*?)</script>', (tmp_path / "page.html").read_text())[1])
     assert {video["id"]: video["duration"] for video in data["videos"]} == {"1": 3, "2": 3, "1 (reference)": 5}
+
+
+def test_dedup_reports_each_id_of_a_file_and_never_offers_that_file(files, tmp_path):
+    part, whole = files
+    (remote := fsspec.filesystem("memory")).put(str(part), url := "memory://identity/part.mp4")
+    for place in part, url:
+        found = vcd_torch.dedup({"x": place, "y": place}, workers=0)
+        assert ([{group.keep, *group.versions} for group in found.groups], found.removable) == ([{"x", "y"}], [])
+    remote.rm(url)
+    against = {"a": shutil.copy2(part, tmp_path / "a.mp4"), "b": part}
+    found = vcd_torch.dedup({"x": part, "y": whole, "z": whole}, against, workers=0)
+    assert (found.leaks, found.removable) == (["x", "y", "z"], [])
+
+
+def test_a_video_stays_beside_its_still_webp(files, tmp_path):
+    bare, beside = (shutil.copy2(files[0], tmp_path / name) for name in ("a.mp4", "download.mp4"))
+    write_video(tmp_path / "download.webp", clip("bikes", 160, 90)[:1], codec="libwebp")
+    (group,) = vcd_torch.dedup(tmp_path, workers=0).groups
+    assert (group.keep, group.duplicates) == (str(beside), [str(bare)])

@@ -66,14 +66,17 @@ def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
 
 
 def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input]]:
-    """A file that both sides reach, as when one folder lies inside the other, belongs to `against`."""
+    """A file that both sides reach, as when one folder lies inside the other, belongs to `against`.
+
+    Under an id of its own, a file is a video of its own.
+    """
     others = [] if against is None else find_videos(against)
     # Videos in memory without ids are numbered from 0 on each side.
     others = [one if one.location or one.named else replace(one, id=f"against {one.id}") for one in others]
-    seen, own = {_identity(source) for source in others}, []
+    seen, own = {(_identity(source), name) for source in others for name in (source.id, None)}, []
     for source in find_videos(videos):
-        if (identity := _identity(source)) not in seen:
-            seen.add(identity)
+        if (identity := _identity(source), source.id if source.named else None) not in seen:
+            seen.add((identity, None))
             own.append(source)
     if not own:
         raise VcdError("all of the videos are also among those to check against; leave that side out")

@@ -13,6 +13,7 @@ from pathlib import Path
 from vcd_torch.duplicates.extras import Extra
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.places import VIDEO_SUFFIXES
+from vcd_torch.video.decoding.lookalikes import HEAD_BYTES, is_still_webp
 
 _HEAD_BYTES = 1 << 16
 # Those of Windows, macOS, Linux desktops, Android, Samba, Synology and QNAP.
@@ -42,6 +43,11 @@ class Files:
     def is_same_file(self, video: str, other: str) -> bool:
         one, two = self._status(video), self._status(other)
         return one is not None and two is not None and _identity(one, video) == _identity(two, other)
+
+    def is_alias(self, video: str, other: str) -> bool:
+        """Whether they are two ids for one path."""
+        is_plain = not (self.is_link(video) or self.is_link(other))
+        return is_plain and self.inputs[video].location == self.inputs[other].location
 
     def freed(self, videos: Iterable[str], sizes: Callable[[str], int]) -> int:
         """The bytes that deleting all of these gives back. A file's space is free only once its last name is gone."""
@@ -108,9 +114,19 @@ class Files:
                 self._listings[folder] = sorted(
                     (entry.name.lower(), entry.name)
                     for entry in entries
-                    if Path(entry.name).suffix.lower() not in VIDEO_SUFFIXES and entry.path not in self._locations
+                    if (Path(entry.name).suffix.lower() not in VIDEO_SUFFIXES and entry.path not in self._locations)
+                    or _is_thumbnail(Path(entry.path))
                 )
         return self._listings[folder]
+
+
+def _is_thumbnail(path: Path) -> bool:
+    """Downloaders save a still WebP beside a video, and its suffix is that of an animated one too."""
+    with suppress(OSError):
+        if path.suffix.lower() == ".webp" and path.is_file():
+            with path.open("rb") as file:
+                return is_still_webp(file.read(HEAD_BYTES))
+    return False
 
 
 def _identity(status: os.stat_result, video: str) -> Hashable:

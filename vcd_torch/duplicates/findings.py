@@ -68,12 +68,20 @@ def add_twins(
         pairs.verdicts[Pair((twin, keeper))] = own = Verdict(*sides, [replace(m, query_id=twin) for m in matches])
 
         if (is_link := files.is_same_file(twin, keeper)) or files.in_bin(keeper):
-            if across:  # only as a leak is it worth a word
+            if across or files.is_alias(twin, keeper):  # a mere link is worth a word only as a leak
                 decisions.versions[twin] = keeper, "a link to the same file" if is_link else "the other is in a bin"
         elif stays := why_stay(own, twin, may_lose):
             decisions.versions[twin] = keeper, stays
         else:
             decisions.removable[twin] = keeper, reason
+
+
+def keep_shared_files(decisions: Decisions, files: Files) -> None:
+    """One path or URL may have several ids. Deleting it for one of them would take it from the others."""
+    staying = {source.location: name for name, source in files.inputs.items() if name not in decisions.removable}
+    for video in list(decisions.removable):
+        if (place := files.inputs[video].location) and place in staying and not files.is_link(video):
+            decisions.versions[video] = decisions.removable.pop(video)[0], f"the same file as {staying[place]}"
 
 
 def add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, files: Files) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from vcd_torch.duplicates.files import Files
-from vcd_torch.duplicates.findings import add_groups, add_relations, add_twins
+from vcd_torch.duplicates.findings import add_groups, add_relations, add_twins, keep_shared_files
 from vcd_torch.duplicates.grouping import Decisions, Grouping, decide_against
 from vcd_torch.duplicates.inspection import Inspect, InspectHere, Partner
 from vcd_torch.duplicates.neighbours import FindNeighbours, Member
@@ -52,6 +52,7 @@ class Deduplication:
         decisions = self._decide(library)
         add_relations(result, self._pairs, decisions, every_pair=bool(self._against))
         add_twins(result, self._pairs, decisions, self._twins, self._files, self._may_lose, bool(self._against))
+        keep_shared_files(decisions, self._files)
         add_groups(result, self._pairs, decisions, self._files)
         if self._against:
             matched = {name for match in result.matches for name in (match.query_id, match.ref_id)}
