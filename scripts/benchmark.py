@@ -26,6 +26,7 @@ import torch
 from made_inputs import STANDARD_INPUTS, make_input
 
 from vcd_torch.config import Config
+from vcd_torch.engine.device import choose_device
 from vcd_torch.features.codebook import limit_faiss_threads
 from vcd_torch.index.library import Library
 from vcd_torch.methods.geometric.candidates import find_candidates
@@ -33,7 +34,6 @@ from vcd_torch.methods.geometric.votes import cast_votes
 from vcd_torch.methods.geometric.window import windows
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import core_count
-from vcd_torch.passes.placing import choose_device
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.reading import read_video

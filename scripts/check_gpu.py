@@ -32,6 +32,8 @@ from vcd_torch import Index
 from vcd_torch.cli.hardware import describe_hardware
 from vcd_torch.config import Config
 from vcd_torch.devices import CPU
+from vcd_torch.engine.device import choose_device
+from vcd_torch.engine.engine import Engine
 from vcd_torch.features.faiss_gpu import faiss_gpu
 from vcd_torch.features.stock_sift import stock_sift
 from vcd_torch.features.tracking import build_pyramid, track
@@ -42,8 +44,6 @@ from vcd_torch.methods.base import Method
 from vcd_torch.methods.geometric.describing import STORED_VIEW, stored_points
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime, core_count
-from vcd_torch.passes.job import Job
-from vcd_torch.passes.placing import choose_device
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.container import open_stream
@@ -169,8 +169,8 @@ class Checks:
                 return files * seconds / (now() - began).wall
 
         def on_cores(videos: Path) -> None:
-            job = Job(new_recipe(Config()), Config(), Runtime("cpu", "pyav"))
-            list(job.map("", list, find_videos(videos), method.stored_views, Outcome()))
+            engine = Engine(new_recipe(Config()), Config(), Runtime("cpu", "pyav"))
+            list(engine.map("", list, find_videos(videos), method.stored_views, Outcome()))
 
         def on_engines(videos: Path) -> None:
             def decode(path: Path) -> None:

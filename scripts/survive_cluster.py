@@ -34,7 +34,7 @@ ENVIRONMENT = {
 }
 _HEAD = """
 import sys
-from vcd_torch.passes.cluster.joining import start_here
+from vcd_torch.engine.ray_driver import start_here
 answers, sys.stdout = sys.stdout, sys.stderr
 start_here(int(sys.argv[1]), num_gpus=0, object_store_memory=200 << 20)
 import ray

@@ -15,7 +15,7 @@ import pytest
 import vcd_torch
 from tests.footage import RATE, clip, write_video
 from vcd_torch import Index, VcdError
-from vcd_torch.passes.reader import Reader
+from vcd_torch.engine.reader import Reader
 
 
 def a():

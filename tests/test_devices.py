@@ -1,7 +1,6 @@
 """What must hold on a GPU, checked on the CPU under CUDA's rules."""
 
 import threading
-from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +13,7 @@ from tests.pretend_gpu import GPU, PretendGpu
 from vcd_torch.cli import hardware
 from vcd_torch.config import Config
 from vcd_torch.devices import CPU
-from vcd_torch.errors import VcdError
+from vcd_torch.engine import device as placing
 from vcd_torch.features import batching, checking, faiss_gpu
 from vcd_torch.features.codebook import nearest_words
 from vcd_torch.features.constants import constant
@@ -24,10 +23,6 @@ from vcd_torch.jobs.demo import sample_clip
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.methods.trajectory.spans import cut_spans
 from vcd_torch.methods.trajectory.subshots import follow_corners
-from vcd_torch.options import Runtime
-from vcd_torch.passes import placing
-from vcd_torch.passes.lanes import Lanes
-from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Video
 from vcd_torch.trials import Trial, Unfit, rehearse
 from vcd_torch.video.decoding.reading import read_video
@@ -171,18 +166,6 @@ def test_threads_that_queue_share_one_batch():
         for thread in threads:
             thread.join()
     assert (batches, results) == ([6], {1: [10], 2: [20, 20], 3: [30, 30, 30]})
-
-
-def test_lanes_retire_until_a_file_has_the_memory_that_it_needs():
-    def run(most_lanes, _):
-        if lanes._open > most_lanes:
-            raise torch.OutOfMemoryError
-        return lanes._open
-
-    with closing(lanes := Lanes(Runtime(workers=3), CPU, 3, Progress())):
-        assert [lanes.submit(run, most).result() for most in (3, 1, 3)] == [3, 1, 1]
-        with pytest.raises(VcdError, match="out of memory"):
-            lanes.submit(run, 0).result()
 
 
 def test_a_constant_from_inference_mode_serves_gradients():

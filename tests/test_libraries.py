@@ -11,14 +11,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vcd_torch import devices
-from vcd_torch.passes.threads import computing_threads
+from vcd_torch.engine.threads import computing_threads
 from vcd_torch.video.frames import View
 from vcd_torch.video.pictures import Shrinker
 
 ELSEWHERE = """
 import sys, torch
 from vcd_torch.features.codebook import nearest_words
-from vcd_torch.passes.threads import computing_threads
+from vcd_torch.engine.threads import computing_threads
 words = torch.eye(128)
 for sys.platform in "darwin", "win32":
     found = computing_threads(1, words.device).submit(nearest_words, words.repeat(20, 1), words).result()[1]

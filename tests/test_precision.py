@@ -8,11 +8,13 @@ import torch
 
 from tests.footage import RATE, clip
 from vcd_torch import Extractor, Frames
-from vcd_torch.devices import CPU
+from vcd_torch.config import Config
+from vcd_torch.engine.engine import Engine
+from vcd_torch.engine.tasks import Apply
+from vcd_torch.methods.recipes import new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.passes.lanes import Lanes
-from vcd_torch.passes.progress import Progress
 from vcd_torch.precision import full_precision
+from vcd_torch.sources.inputs import Input
 
 # The switches cannot all be put back as torch has them at its start, so they are turned in another process.
 HOST = """
@@ -77,9 +79,10 @@ def test_the_last_caller_to_leave_puts_the_switches_back(lowered):
     assert (meanwhile, torch.get_float32_matmul_precision()) == ("highest", "medium")
 
 
-def test_a_lane_computes_in_full_precision_whoever_started_it(lowered):
-    with closing(Lanes(Runtime(workers=0), CPU, 1, Progress())) as lanes:
-        assert lanes.submit(lambda *_: torch.get_float32_matmul_precision(), None).result() == "highest"
+def test_a_pool_computes_in_full_precision_whoever_started_it(lowered):
+    engine = Engine(new_recipe(Config()), Config(), Runtime("cpu", workers=0))
+    with closing(engine.pool(Apply(lambda _: torch.get_float32_matmul_precision(), {}))) as pool:
+        assert pool.submit([Input("unread")])[0].result().value == "highest"
 
 
 def test_keys_do_not_depend_on_the_callers_precision(device, request):

@@ -14,7 +14,7 @@ _HOMES = {
     "Match": "results",
     "Matches": "results",
     "Duplicates": "results",
-    "Progress": "passes.progress",
+    "Progress": "engine.progress",
     "VcdError": "errors",
 }
 
@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from vcd_torch.api.functions import compare, train
     from vcd_torch.api.index import Index
     from vcd_torch.api.reporting import write_report
+    from vcd_torch.engine.progress import Progress
     from vcd_torch.errors import VcdError
-    from vcd_torch.passes.progress import Progress
     from vcd_torch.results import Duplicates, Match, Matches
     from vcd_torch.sources.decoded import Frames
 else:  # or type checkers would accept any misspelt name

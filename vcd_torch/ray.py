@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from vcd_torch.api.options import FiltersAndOptions, resolve_both
 from vcd_torch.api.records import Rows, as_arrow, as_rows
+from vcd_torch.engine.tasks import Result
+from vcd_torch.engine.wire import shared_store
 from vcd_torch.errors import VcdError
-from vcd_torch.jobs.indexing import job_for
+from vcd_torch.jobs.indexing import engine_for
 from vcd_torch.jobs.searching import Search, describe_ignored
-from vcd_torch.passes.tasks import Finished
-from vcd_torch.passes.worker import Worker, shared_store
 from vcd_torch.results import Matches
 from vcd_torch.sources.discovery import one_video
 from vcd_torch.sources.inputs import PathLike
@@ -50,10 +50,9 @@ class FindCopies:
         store = shared_store(os.fspath(index))
         if not (library := store.library()).videos:
             raise VcdError(f"{store} is empty; add videos to it first")
-        job = job_for(store, *setup)
-        search = Search(library, describe_ignored(job, self._controls))
-        self._worker = Worker(job.recipe, job.config, search, job.runtime)
-        weakref.finalize(self, self._worker.close)
+        engine = engine_for(store, *setup)
+        self._pool = engine.pool(Search(library, describe_ignored(engine, self._controls)))
+        weakref.finalize(self, self._pool.close)
 
     def __call__(self, batch: Any) -> pa.Table:
         """Takes Ray's NumPy, pandas and Arrow batches."""
@@ -65,19 +64,19 @@ class FindCopies:
         rows = [row for name, done in zip(ids, started, strict=True) for row in self._rows(name, done.result())]
         return as_arrow(Rows(_COLUMNS, [list(map(row.get, _COLUMNS)) for row in rows]))
 
-    def _start(self, video: Any, video_id: str) -> Future[Finished]:
+    def _start(self, video: Any, video_id: str) -> Future[Result]:
         try:
-            return self._worker.submit(replace(one_video(video), id=video_id))
+            return self._pool.submit([replace(one_video(video), id=video_id)])[0]
         except VcdError as error:
-            refused: Future[Finished] = Future()
-            refused.set_result(Finished(error=str(error)))
+            refused: Future[Result] = Future()
+            refused.set_result(Result(error=str(error)))
             return refused
 
-    def _rows(self, video_id: str, finished: Finished) -> list[dict[str, Any]]:
-        if finished.video is None:
-            return [{"query_id": video_id, "error": finished.error}]
-        columns, matches = as_rows(Matches(matches=self._controls.wanted(finished.value.matches)), summary=False)
-        own = {"query_id": video_id, "damage": finished.video.damage}
+    def _rows(self, video_id: str, result: Result) -> list[dict[str, Any]]:
+        if result.video is None:
+            return [{"query_id": video_id, "error": result.error}]
+        columns, matches = as_rows(Matches(matches=self._controls.wanted(result.value.matches)), summary=False)
+        own = {"query_id": video_id, "damage": result.video.damage}
         return [dict(zip(columns, row, strict=True)) | own for row in matches] or ([own] if own["damage"] else [])
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import vcd_torch
 from tests.footage import clip, write_video
-from vcd_torch.passes.reader import Reader
+from vcd_torch.engine.reader import Reader
 
 
 @pytest.fixture(scope="module")

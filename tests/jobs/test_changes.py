@@ -8,8 +8,8 @@ import pytest
 
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
+from vcd_torch.engine.reader import Reader
 from vcd_torch.jobs import stamps
-from vcd_torch.passes.reader import Reader
 from vcd_torch.video.decoding import process
 
 

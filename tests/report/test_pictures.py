@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from tests.footage import RATE, clip
 from tests.report.made import absent, match, on_disk, result_of, thumbnails_of
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
-from vcd_torch.passes.progress import Progress
 from vcd_torch.report import files, pictures
 from vcd_torch.report.page import write_page
 from vcd_torch.report.pictures import gather_pictures

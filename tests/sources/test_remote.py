@@ -15,8 +15,8 @@ import pytest
 
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
+from vcd_torch.engine.wire import encode, read_inputs, write_inputs
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.passes.worker import encode, read_input, write_input
 from vcd_torch.sources import remote
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.urls import Url
@@ -79,7 +79,7 @@ def test_tokens_are_hidden_but_tell_videos_apart():
     first, second = find_videos([f"https://host/get?access_token={token}" for token in ("hush1", "hush2")])
     assert first.id != second.id and Url(first.id) == first.id
     assert b"hush" not in pickle.dumps(first) + encode(first).encode() + repr(first).encode()
-    assert read_input(write_input(first)).location.full.endswith("hush1")
+    assert read_inputs(write_inputs([first]))[0].location.full.endswith("hush1")
 
 
 def test_videos_over_http_leave_no_credentials_behind(tmp_path, host):

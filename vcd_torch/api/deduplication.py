@@ -49,12 +49,14 @@ def dedup(
                 f"dedup needs the method geometric, since {method} does not say where in the frame a copy is"
             )
         from vcd_torch.duplicates.job import Deduplication
-        from vcd_torch.jobs.indexing import job_for
+        from vcd_torch.jobs.indexing import engine_for
 
         if index is None:
             own, others = ([replace(source, named=True) for source in side] for side in (own, others))
-        job = job_for(store, *setup, create=True)
-        return Deduplication(job, own, others, controls, losses, Path(scratch)).run(store, index_all=index is not None)
+        engine = engine_for(store, *setup, create=True)
+        return Deduplication(engine, own, others, controls, losses, Path(scratch)).run(
+            store, index_all=index is not None
+        )
 
 
 def checked_losses(may_lose: str | Iterable[str]) -> set[str]:

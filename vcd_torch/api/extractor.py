@@ -2,10 +2,9 @@
 
 from __future__ import annotations  # or help() spells out every type that a video may have
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import torch
@@ -16,16 +15,16 @@ from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import resolve_options
 from vcd_torch.config import ConfigLike
+from vcd_torch.engine.pool import Pool
+from vcd_torch.engine.progress import Progress
+from vcd_torch.engine.reader import Decoders
 from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.jobs.fingerprints import pack
 from vcd_torch.jobs.forms import DescribeWhole
 from vcd_torch.methods.geometric.describing import STORED_VIEW, keyed_points
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.methods.recipes import build_method, check_recipe, new_recipe
-from vcd_torch.options import DecoderName, Runtime
-from vcd_torch.passes.lanes import Lanes
-from vcd_torch.passes.progress import Progress
-from vcd_torch.passes.tasks import Tools
+from vcd_torch.options import DecoderName
 from vcd_torch.precision import ProductsInDouble
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import OneVideo, PathLike
@@ -75,6 +74,7 @@ class Extractor(torch.nn.Module):
             self._config = index._setup.config
         self._recipe = index.store.recipe() if index is not None and index.store.exists() else new_recipe(self._config)
         check_recipe(self._recipe, self._config)
+        self._decoders = Decoders()
         self._move_to(torch.device("cpu"))
 
     @property
@@ -121,13 +121,15 @@ class Extractor(torch.nn.Module):
         source, *others = find_videos(video)
         if others:
             raise VcdError(f"a fingerprint is of one video, but {len(others) + 1} were given")
-        task, method = DescribeWhole(None if form == "both" else form), self._method
-        with _lane(replace(self._runtime, device=str(self.device))) as lane:
-            done = lane.submit(lambda item, reader: task.finish(item, Tools(self._recipe, method, reader)), source)
-            finished = done.result()
-        if finished.video is None:
-            raise UnreadableVideo(f"cannot read {source.id if source.location else 'the video'}: {finished.error}")
-        return pack(finished.video, self._recipe, finished.value)
+        # The pool's thread is free of the caller's autocast and grad mode, and of OpenMP after a fork.
+        task, runtime = DescribeWhole(None if form == "both" else form), self._runtime
+        if runtime.workers is None and get_worker_info() is not None:
+            runtime = replace(runtime, workers=1)  # the loader's other workers fill the other cores
+        with closing(Pool(task, self._recipe, self._method, runtime, self._decoders, Progress())) as pool:
+            result = pool.submit([source])[0].result()
+        if result.video is None:
+            raise UnreadableVideo(f"cannot read {source.id if source.location else 'the video'}: {result.error}")
+        return pack(result.video, self._recipe, result.value)
 
     def extra_repr(self) -> str:
         return f"method={self._recipe.method!r}"
@@ -143,22 +145,3 @@ class Extractor(torch.nn.Module):
             self._method = build_method(self._recipe, self._config, device)
         for name, tensor in self._method.codebook.items():
             self.register_buffer(name, tensor, persistent=False)
-
-
-@contextmanager
-def _lane(runtime: Runtime) -> Iterator[Lanes]:
-    """Its thread is free of the caller's autocast and grad mode, and of a thread pool that a fork has broken."""
-    if get_worker_info() is None:
-        with closing(_new_lane(runtime)) as lane:
-            yield lane
-    else:
-        # The loader's other workers fill the other cores.
-        yield _lasting_lane(runtime if runtime.workers is not None else replace(runtime, workers=1))
-
-
-def _new_lane(runtime: Runtime) -> Lanes:
-    return Lanes(runtime, torch.device(runtime.device), 1, Progress())
-
-
-# A `DataLoader` worker keeps its decoding process, which would cost more to start than a short video does to read.
-_lasting_lane = cache(_new_lane)

@@ -32,12 +32,12 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
         reference_inputs = [
             replace(one, id=f"reference {one.id}") if one.is_numbered else one for one in reference_inputs
         ]
+    from vcd_torch.engine.engine import Engine
     from vcd_torch.jobs.searching import describe_library, search_files
     from vcd_torch.methods.recipes import new_recipe
-    from vcd_torch.passes.job import Job
 
-    job, result = Job(new_recipe(setup.config), *setup), Matches()
-    return search_files(job, query_inputs, describe_library(job, reference_inputs, result), result, controls)
+    engine, result = Engine(new_recipe(setup.config), *setup), Matches()
+    return search_files(engine, query_inputs, describe_library(engine, reference_inputs, result), result, controls)
 
 
 @plain_modes()

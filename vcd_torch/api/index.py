@@ -3,7 +3,7 @@
 from __future__ import annotations  # or help() spells out every type that a video may have
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -17,12 +17,13 @@ from vcd_torch.index.merging import common_recipe, merge
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
-from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.discovery import find_videos, stream_videos
 from vcd_torch.sources.inputs import PathLike, Videos, user_path
 from vcd_torch.sources.urls import Url, is_url
 
 if TYPE_CHECKING:
-    from vcd_torch.passes.job import Job
+    from vcd_torch.engine.engine import Engine
+    from vcd_torch.index.library import Library
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,13 @@ class Index:
         self.folder = None if folder is None else user_path(folder)
         self.store: Store = MemoryStore() if self.folder is None else FolderStore(self.folder)
         self._setup = resolve_options(**options)
-        self._kept_job: Job | None = None
+        self._kept_engine: Engine | None = None
 
     def __repr__(self) -> str:
         return "Index()" if self.folder is None else f"Index({str(self.folder)!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept_job": None}
+        return vars(self) | {"_kept_engine": None}
 
     @plain_modes()
     def add(self, videos: Videos) -> Additions:
@@ -74,22 +75,34 @@ class Index:
         check_ids(inputs := find_videos(videos))
         from vcd_torch.jobs.indexing import index_files
 
-        return index_files(self._job(create=True), self.store, inputs)
+        return index_files(self._engine(create=True), self.store, inputs)
 
     @plain_modes()
-    def search(self, videos: Videos, **filters: Unpack[Filters]) -> Matches:
+    def search(self, videos: Videos, *, checkpoint: PathLike | None = None, **filters: Unpack[Filters]) -> Matches:
         """Find the stretches of these videos that were copied from stored ones.
 
         Filters: `min_duration` in seconds, `min_coverage` from 0 to 1, and `ignore`, which takes videos such as intros.
+        `checkpoint` is a file that keeps each answer as it comes, so that an interrupted call can be resumed.
         """
         check_keywords(filters, Filters)
-        inputs, controls = find_videos(videos), resolve_filters(**filters)
-        job = self._job()
+        inputs, controls, engine = find_videos(videos), resolve_filters(**filters), self._engine()
         from vcd_torch.jobs.searching import search_files
 
-        if not (library := self.store.library()).videos:
-            raise VcdError(f"{self.store} is empty; add videos to it first")
-        return search_files(job, inputs, library, Matches(), controls)
+        kept_in = None if checkpoint is None else user_path(checkpoint)
+        return search_files(engine, inputs, self._snapshot(), Matches(), controls, kept_in)
+
+    @plain_modes()
+    def search_each(self, videos: Videos, **filters: Unpack[Filters]) -> Iterator[Matches]:
+        """As `search`, but yields the result of each video by itself, in the order in which they finish.
+
+        Given an iterator, it draws a few dozen videos ahead and keeps none, so the memory does not grow.
+        """
+        check_keywords(filters, Filters)
+        inputs = stream_videos(videos) if isinstance(videos, Iterator) else find_videos(videos)
+        controls, engine = resolve_filters(**filters), self._engine()
+        from vcd_torch.jobs.searching import search_each
+
+        return (own for _, own in search_each(engine, inputs, self._snapshot(), controls))
 
     @plain_modes()
     def remove(self, videos: PathLike | Iterable[PathLike]) -> list[str]:
@@ -141,21 +154,31 @@ class Index:
         if self.folder is None and not self.store.exists():
             fresh = Index()  # this one stays free to take another's recipe in a merge
             fresh._setup = self._setup
-            fresh._job(create=True)
+            fresh._engine(create=True)
             return fresh.info()
         with self.store.catalogue() as catalogue:
             version, recipe, videos = catalogue.format(), catalogue.recipe(), catalogue.videos()
         return IndexInfo(version, recipe.method, recipe.settings, self.store.size_bytes(), videos)
 
-    def _job(self, create: bool = False) -> Job:
-        """Kept, since its method has the codebook on the device."""
+    def close(self) -> None:
+        """End the processes that wait for the next call, as happens anyway when this object goes. It stays usable."""
+        if self._kept_engine:
+            self._kept_engine.close()
+
+    def _snapshot(self) -> Library:
+        if not (library := self.store.library()).videos:
+            raise VcdError(f"{self.store} is empty; add videos to it first")
+        return library
+
+    def _engine(self, create: bool = False) -> Engine:
+        """Kept, with its decoders and its codebook on the device."""
         # A wrong folder shows before torch is imported.
         recipe = None if create and not self.store.exists() else self.store.recipe()
-        if (job := self._kept_job) is None or job.recipe != recipe:
-            from vcd_torch.jobs.indexing import job_for
+        if (engine := self._kept_engine) is None or engine.recipe != recipe:
+            from vcd_torch.jobs.indexing import engine_for
 
-            job = self._kept_job = job_for(self.store, *self._setup, create=create)
-        return job
+            engine = self._kept_engine = engine_for(self.store, *self._setup, create=create)
+        return engine
 
 
 def _ids_meant(name: str, catalogue: Catalogue) -> list[str]:

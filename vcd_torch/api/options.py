@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from typing import NamedTuple, TypedDict
 
 from vcd_torch.config import Config, ConfigLike, load_config
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.controls import Controls
 from vcd_torch.methods import check_method_name
 from vcd_torch.options import DecoderName, Runtime
-from vcd_torch.passes.progress import Progress
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import PathLike, Videos
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.files import is_stream
-from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Duplicates, Matches
 from vcd_torch.sources.inputs import PathLike, user_path
 from vcd_torch.sources.places import VIDEO_SUFFIXES

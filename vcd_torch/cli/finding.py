@@ -1,8 +1,11 @@
 """The commands that find copies."""
 
+import hashlib
 import os
 import shlex
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -16,8 +19,10 @@ from vcd_torch.cli.formats import Format
 from vcd_torch.cli.output import Destination
 from vcd_torch.cli.terminal import TerminalProgress, say
 from vcd_torch.errors import VcdError
+from vcd_torch.files import is_stream
 from vcd_torch.index.database import CATALOGUE_NAME
 from vcd_torch.sources.discovery import find_videos
+from vcd_torch.sources.inputs import user_path
 
 
 def search(
@@ -30,10 +35,11 @@ def search(
 ) -> None:
     """Find the parts of videos that were copied from those in an index."""
     _refuse_indexes(*videos)
-    with TerminalProgress() as progress:
-        index = Index(folder, **setup.options(ray=ray, progress=progress))
-        result = index.search(videos, **filtering.filters())
-    destination.deliver(result, index)
+    with _checkpoint(destination.path, [str(Path.cwd()), str(folder), *videos]) as checkpoint:
+        with TerminalProgress() as progress:
+            index = Index(folder, **setup.options(ray=ray, progress=progress))
+            result = index.search(videos, checkpoint=checkpoint, **filtering.filters())
+        destination.deliver(result, index)
 
 
 def compare(
@@ -109,6 +115,29 @@ def demo(
     Destination().deliver(result)
     if keep:
         say(f"For pictures, run: vcd compare {shlex.join(map(str, (repost, originals)))} --report found.html")
+
+
+@contextmanager
+def _checkpoint(output: Path | None, command: list[str]) -> Iterator[Path | None]:
+    """A file that stays until the results are delivered: beside them, or else in the user's cache."""
+    if output and not is_stream(output):
+        folder, command = output.absolute().parent, [output.name]
+    else:
+        folder = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "vcd-torch"
+    path = folder / f".vcd-{hashlib.sha256(ascii(command).encode()).hexdigest()[:16]}.checkpoint"
+    delivered = False
+    try:
+        yield path if path.is_absolute() else None
+        delivered = True
+    except typer.Exit:  # which only carries the status
+        delivered = True
+        raise
+    finally:
+        with suppress(OSError):
+            if delivered:
+                path.unlink()
+            elif path.exists():
+                say("The finished searches are kept; the same command goes on from there.")
 
 
 def _refuse_indexes(*paths: str) -> None:

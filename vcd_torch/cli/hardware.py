@@ -31,8 +31,8 @@ def find_facts() -> Facts:
     """Imports torch, and runs the trial of each hardware path."""
     import torch
 
+    from vcd_torch.engine.device import arithmetic, choose_device
     from vcd_torch.features.faiss_gpu import faiss_gpu
-    from vcd_torch.passes.placing import arithmetic, choose_device
     from vcd_torch.video.gpu.decoders import DECODERS, decoding
 
     if not torch.cuda.is_available():

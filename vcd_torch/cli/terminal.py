@@ -12,7 +12,7 @@ from typing import IO
 from rich import progress as bars
 from rich.console import Console
 
-from vcd_torch.passes.progress import Progress
+from vcd_torch.engine.progress import Progress
 from vcd_torch.results import Problem
 
 LOG_EVERY_SECONDS = 60

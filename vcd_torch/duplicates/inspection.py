@@ -10,9 +10,9 @@ from vcd_torch.duplicates.pairs import Candidate, with_query
 from vcd_torch.duplicates.playback import Playback
 from vcd_torch.duplicates.spool import Spool
 from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Side, Verdict, covers
+from vcd_torch.engine.tasks import Task, Tools
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.library import Library
-from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Match, Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.contents import Contents

@@ -13,13 +13,13 @@ from vcd_torch.duplicates.neighbours import FindNeighbours, Member
 from vcd_torch.duplicates.pairs import Candidate, Pair, Pairs
 from vcd_torch.duplicates.spool import DescribeAndSpool, Spool
 from vcd_torch.duplicates.verdict import Side
+from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import Controls
 from vcd_torch.jobs.forms import Describe
 from vcd_torch.jobs.indexing import index_files
 from vcd_torch.jobs.searching import describe_ignored
-from vcd_torch.passes.job import Job, nothing_readable
 from vcd_torch.results import Duplicates, Problem
 from vcd_torch.sources.inputs import Input
 
@@ -29,7 +29,7 @@ _BLANK = 8
 class Deduplication:
     def __init__(
         self,
-        job: Job,
+        engine: Engine,
         videos: Sequence[Input],
         against: Sequence[Input],
         controls: Controls,
@@ -37,16 +37,16 @@ class Deduplication:
         scratch: Path,
     ) -> None:
         """With `against`, only pairs of one video from each side count, and the file to keep is always from there."""
-        self._job, self._controls, self._may_lose = job, controls, may_lose
+        self._engine, self._controls, self._may_lose = engine, controls, may_lose
         self._files = Files((*videos, *against))
         self._inputs, self._against = self._files.inputs, {source.id for source in against}
         self._twins = self._files.twins(self._against)
-        self._spool = None if job.runtime.ray else Spool.in_folder(scratch / "spool")
+        self._spool = None if engine.runtime.ray else Spool.in_folder(scratch / "spool")
         self._result, self._pairs = Duplicates(), Pairs()
 
     def run(self, store: FolderStore, index_all: bool) -> Duplicates:
         """Unless `index_all`, files with the same bytes are indexed once."""
-        result, ignored = self._result, describe_ignored(self._job, self._controls)
+        result, ignored = self._result, describe_ignored(self._engine, self._controls)
         members = self._index(store, index_all)
         self._search(library := store.library(), ignored, members)
         decisions = self._decide(library)
@@ -66,7 +66,7 @@ class Deduplication:
         # A link on one side to a file on the other has the same stored id.
         everything = {source.stored_id: source for source in (*self._inputs.values(), *distinct)}
         describe = DescribeAndSpool(self._spool) if self._spool else Describe()
-        additions = index_files(self._job, store, list(everything.values()) if index_all else distinct, describe)
+        additions = index_files(self._engine, store, list(everything.values()) if index_all else distinct, describe)
         self._result.skipped, self._result.damaged = (
             [Problem(everything[one.path].id if one.path in everything else one.path, one.reason) for one in problems]
             for problems in (additions.skipped, additions.damaged)
@@ -85,7 +85,7 @@ class Deduplication:
     def _search(self, library: Library, ignored: Library | None, members: dict[str, Member]) -> None:
         result, wanted = self._result, self._controls.wanted
         task = FindNeighbours(library, ignored, members, self._spool)
-        done = self._job.run("Searching", task, [self._inputs[member.id] for member in members.values()], result)
+        done = self._engine.run("Searching", task, [self._inputs[member.id] for member in members.values()], result)
         found = sorted(done, key=lambda entry: entry[0].id)
         result.videos = {video.id: video for video, _ in found}
         for _, neighbours in found:
@@ -121,7 +121,7 @@ class Deduplication:
         in_memory = any(partner.source.held is not None for own in partners.values() for partner in own)
         plan = {name: (videos[name], own) for name, own in partners.items()}
         task = (InspectHere if in_memory else Inspect)(plan, library, self._spool)
-        for _, own in self._job.run("Inspecting", task, [self._inputs[name] for name in plan], self._result):
+        for _, own in self._engine.run("Inspecting", task, [self._inputs[name] for name in plan], self._result):
             for verdict in filter(None, own):
                 one, two = verdict.reference, verdict.query
                 sides = {"reference": self._completed(one, two), "query": self._completed(two, one)}
@@ -133,5 +133,5 @@ class Deduplication:
         if damage and all(problem.path != name for problem in self._result.damaged):
             self._result.damaged.append(problem := Problem(name, damage))
             self._result.videos[name] = known._replace(damage=damage)
-            self._job.progress.damaged(problem)
+            self._engine.progress.damaged(problem)
         return side._replace(extras=(*side.extras, *self._files.sidecars(name, other.video.id)))

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from vcd_torch.duplicates.pairs import Candidate
 from vcd_torch.duplicates.spool import Spool, use_query_form
+from vcd_torch.engine.tasks import Tools
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import outside_of
-from vcd_torch.jobs.searching import Search, name_matches
+from vcd_torch.jobs.searching import SearchTask, name_matches
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.searching import search_query
 from vcd_torch.methods.geometric.shortlist import Shortlist
-from vcd_torch.passes.tasks import Tools
 from vcd_torch.results import Match, Video
 from vcd_torch.sources.inputs import Input
 
@@ -38,7 +38,7 @@ class Member(NamedTuple):
     """Videos of the same side are not compared, unless it is 0."""
 
 
-class FindNeighbours(Search):
+class FindNeighbours(SearchTask):
     """Within one collection, a few neighbours of each video are enough to connect its copies. Across two, all count."""
 
     value_type: ClassVar[Any] = Neighbours
@@ -46,7 +46,7 @@ class FindNeighbours(Search):
     """By stored id. The library may hold other videos too."""
     spool: Spool | None = None
 
-    def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:  # type: ignore[override]
+    def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:
         number, count = self.library.numbers[source.stored_id], len(self.library.videos)
         query, shortlist = self.library.videos[number]._replace(id=source.id), self._shortlist(number)
 

@@ -13,10 +13,10 @@ from typing import TypeVar
 import msgspec
 import safetensors.torch
 
+from vcd_torch.engine.tasks import Tools
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.forms import Describe, with_query_form
 from vcd_torch.methods.base import Method
-from vcd_torch.passes.tasks import Tools
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk

@@ -79,7 +79,7 @@ class FolderStore(Store):
             yield connection
 
     def _save(self, name: str, pieces: Sequence[memoryview]) -> None:
-        path = self._path(name)
+        path = self.path_of(name)
         try:
             with self._writing():
                 path.parent.mkdir(exist_ok=True)
@@ -97,7 +97,7 @@ class FolderStore(Store):
         import torch
 
         self._stamp(file)
-        with self._reading(file), (path := self._path(file.name)).open("rb") as handle:
+        with self._reading(file), (path := self.path_of(file.name)).open("rb") as handle:
             if not whole:
                 with suppress(RuntimeError, TypeError):  # not every disk or name can be mapped
                     return torch.from_file(str(path), False, file.size, dtype=torch.uint8, device="cpu")
@@ -107,7 +107,7 @@ class FolderStore(Store):
 
     def _stamp(self, file: ShardFile) -> Hashable:
         with self._reading(file):
-            status = self._path(file.name).stat()
+            status = self.path_of(file.name).stat()
         if status.st_size != file.size:
             raise damaged_shard(str(self), file.name, f"has {status.st_size:,} bytes in place of {file.size:,}")
         return status.st_ino, status.st_mtime_ns, status.st_ctime_ns
@@ -117,12 +117,12 @@ class FolderStore(Store):
 
     def _delete(self, name: str) -> None:
         with suppress(OSError):  # some systems refuse while a reader maps it; a later writer tries again
-            self._path(name).unlink()
+            self.path_of(name).unlink()
 
     def shrink_catalogue(self) -> None:
         shrink(self.folder)
 
-    def _path(self, name: str) -> Path:
+    def path_of(self, name: str) -> Path:
         return self.folder / "shards" / f"{name}.safetensors"
 
     @contextmanager

@@ -96,8 +96,9 @@ class Library:
 
         def place() -> Value:
             if device.type == "cuda":
-                # The other half is for decoding and for the queries.
-                room = self.cached(("room", device), lambda: free_memory(device) // 2) - size()
+                # The other half is for decoding and for the queries. What an earlier snapshot uploaded is not free.
+                uploaded = sum(shard.bytes_on(device) for shard, _ in self.shards)
+                room = self.cached(("room", device), lambda: (free_memory(device) + uploaded) // 2) - size()
                 if room >= 0:
                     with suppress(torch.OutOfMemoryError):
                         value, self._cache["room", device] = build(device), room

@@ -12,6 +12,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from vcd_torch.index.catalogue import ShardFile
+
 Tensors = dict[str, Tensor]
 
 POSTINGS = "postings."
@@ -62,6 +64,11 @@ class Shard:
     def __len__(self) -> int:
         return len(next(tensor for name, tensor in self.tensors.items() if name.startswith(OFFSETS))) - 1
 
+    @property
+    def file(self) -> ShardFile | None:
+        """The one that it was read from."""
+        return None
+
     def check(self) -> None:
         """Call this before reading `tensors` directly. A shard that was read from a file may prove damaged."""
 
@@ -79,6 +86,10 @@ class Shard:
             columns = {name: data for name, data in self.tensors.items() if name.startswith(POSTINGS)}
             self._uploaded[device] = {name: data.to(device) for name, data in columns.items()}
         return self._uploaded[device]
+
+    def bytes_on(self, device: torch.device) -> int:
+        """What its postings take up there already."""
+        return sum(data.nbytes for data in self._uploaded.get(device, {}).values())
 
     @cached_property
     def _uploaded(self) -> dict[torch.device, Tensors]:

@@ -83,6 +83,10 @@ class _CheckedShard(Shard):
     blocks: _Blocks
     spans: dict[str, range]
 
+    @property
+    def file(self) -> ShardFile:
+        return self.blocks.file
+
     def check(self) -> None:
         self.blocks.check(0, len(self.blocks.content))
 

@@ -1,1 +1,1 @@
-"""What is done in passes: describing, indexing, searching and training."""
+"""What the engine is given to do: indexing, searching and training."""

@@ -1,16 +1,18 @@
 """An input's stored form and query form: computed from its pictures, or taken from the fingerprint that it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from typing import Any, ClassVar, TypeVar
 
 import torch
 
+from vcd_torch.engine.tasks import Task, Tools
 from vcd_torch.index.shard import Tensors
 from vcd_torch.jobs.fingerprints import Form, Forms, unpack
-from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Video
 from vcd_torch.sources.held import is_fingerprint
 from vcd_torch.sources.inputs import Input
+from vcd_torch.video.frames import Chunk
 
 Value = TypeVar("Value")
 
@@ -29,15 +31,32 @@ class Describe(Task):
         return reading.video, form
 
 
-def with_query_form(source: Input, tools: Tools, use: Callable[[Iterator[Tensors]], Value]) -> tuple[Video, Value]:
-    """Stream the pieces of the query form through `use`."""
+def query_pieces(
+    source: Input, tools: Tools, extract: Callable[[Iterable[Chunk]], Iterator[Tensors]]
+) -> Generator[Tensors, None, Video]:
+    """Yields the pieces of the query form, and then returns the video."""
     if is_fingerprint(source.held):
         video, given = unpack(source, tools.recipe, "query", tools.method.device)
-        return video, use(iter(given))
-    reader, method = tools.reader, tools.method
-    with reader.open(source, method.query_views) as reading, reader.ahead(method.describe_query(reading)) as pieces:
-        value = use(pieces)
-    return reading.video, value
+        yield from given
+        return video
+    with tools.reader.open(source, tools.method.query_views) as reading, tools.reader.ahead(extract(reading)) as pieces:
+        yield from pieces
+    return reading.video
+
+
+def with_query_form(
+    source: Input, tools: Tools, use: Callable[[Iterator[Tensors]], Value]
+) -> tuple[Video | None, Value]:
+    """Streams the pieces through `use`. The video is known only if that reads them all."""
+    video = None
+
+    def pieces() -> Generator[Tensors, None, None]:
+        nonlocal video
+        video = yield from query_pieces(source, tools, tools.method.describe_query)
+
+    with closing(pieces()) as own:
+        value = use(own)
+    return video, value
 
 
 class DescribeWhole(Task):
@@ -50,8 +69,9 @@ class DescribeWhole(Task):
             video, stored = Describe().run(source, tools)
             return video, {"stored": [stored]}
         if self.form == "query":
-            video, pieces = with_query_form(source, tools, list)
-            return video, {"query": pieces}
+            query, pieces = with_query_form(source, tools, list)
+            assert query
+            return query, {"query": pieces}
         with tools.reader.open(source, {**tools.method.stored_views, **tools.method.query_views}) as reading:
             stored, pieces = tools.method.describe_both(reading)
         return reading.video, {"stored": [stored], "query": pieces}

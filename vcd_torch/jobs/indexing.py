@@ -4,38 +4,37 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from vcd_torch.config import Config
+from vcd_torch.engine.engine import Engine, nothing_readable
+from vcd_torch.engine.progress import Progress
 from vcd_torch.index.batches import Batches
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import find_new
 from vcd_torch.jobs.forms import Describe
-from vcd_torch.jobs.staging import index_on_cluster
 from vcd_torch.methods.recipes import check_recipe, new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.passes.job import Job, nothing_readable
-from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Additions
 from vcd_torch.sources.inputs import Input
 
 
-def job_for(
+def engine_for(
     store: Store, config: Config, runtime: Runtime, progress: Progress | None = None, create: bool = False
-) -> Job:
-    """A job under the index's own recipe."""
+) -> Engine:
+    """An engine under the index's own recipe."""
     if create and not store.exists():
         recipe = new_recipe(config)
-        Job(recipe, config, runtime)  # a mistake in the settings must not leave an index behind
+        Engine(recipe, config, runtime)  # a mistake in the settings must not leave an index behind
         store.create(recipe)
     check_recipe(recipe := store.recipe(), config)
-    return Job(recipe, config, runtime, progress)
+    return Engine(recipe, config, runtime, progress)
 
 
-def index_files(job: Job, store: Store, inputs: Sequence[Input], describe: Describe | None = None) -> Additions:
+def index_files(engine: Engine, store: Store, inputs: Sequence[Input], describe: Describe | None = None) -> Additions:
     """Each video is stored under its `stored_id`."""
     store.check(fully=False)
     additions = Additions()
     new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
-    sources = index_on_cluster(job, store, new, additions)
-    describing = job.run("Indexing", describe or Describe(), sources, additions)
+    sources = [source for source, _ in new.values()]
+    describing = engine.run("Indexing", describe or Describe(), sources, additions)
     with closing(Batches(store)) as batches, closing(describing) as done:
         for video, form in done:
             source, stamp = new.pop(video.id)

@@ -1,17 +1,22 @@
 """Finds the copies that query videos hold, in an index or in other files."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from vcd_torch.errors import VcdError
+from vcd_torch.engine.engine import Engine, nothing_readable
+from vcd_torch.engine.tasks import Item, Result, Task, Tools
+from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.index.library import Library
+from vcd_torch.index.shard import Tensors
+from vcd_torch.jobs.checkpoint import Checkpoint
 from vcd_torch.jobs.controls import Controls, outside_of
-from vcd_torch.jobs.forms import Describe, with_query_form
+from vcd_torch.jobs.forms import Describe, query_pieces
 from vcd_torch.methods.base import Found
-from vcd_torch.passes.job import Job, nothing_readable
-from vcd_torch.passes.tasks import Task, Tools
 from vcd_torch.results import Match, Matches, Outcome, Segment, Video
 from vcd_torch.sources.inputs import Input
 
@@ -21,22 +26,16 @@ class Answer(NamedTuple):
     references: list[Video]
 
 
-class Search(Task):
-    value_type: ClassVar[Any] = Answer
+class SearchTask(Task):
+    """Any task that searches one snapshot of an index."""
 
     library: Library
     ignored: Library | None = None
 
     @cached_property
     def both(self) -> Library:
-        """Ignored videos come last, so that one pass over the query serves for them too."""
+        """Ignored videos come last, so that one reading of the query serves for them too."""
         return Library([*self.library.shards, *self.ignored.shards]) if self.ignored else self.library
-
-    def run(self, source: Input, tools: Tools) -> tuple[Video, Answer]:
-        query, found = with_query_form(source, tools, lambda pieces: tools.method.search(pieces, self.both))
-        found = self.without_ignored(found)
-        references = [self.library.videos[number] for number in {number for number, _ in found}]
-        return query, Answer(name_matches(found, query, self.library), references)
 
     def without_ignored(self, found: Found) -> Found:
         count = len(self.library.videos)
@@ -44,33 +43,114 @@ class Search(Task):
         return [(number, rest) for number, segment in found if number < count for rest in outside_of(segment, ignored)]
 
 
+class Search(SearchTask):
+    value_type: ClassVar[Any] = Answer
+
+    def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
+        """The method draws as many queries as make a batch. One that cannot be read ends early, and is skipped."""
+        read: deque[tuple[Item, Video | None]] = deque()
+
+        def pieces(item: Item) -> Generator[Tensors, None, None]:
+            try:
+                query = yield from query_pieces(item.source, tools, tools.method.prepare_query)
+                read.append((item, query))
+            except UnreadableVideo as error:
+                item.finish(Result.unreadable(error))
+                read.append((item, None))
+
+        def queries() -> Generator[Iterator[Tensors], None, None]:
+            for item in items:
+                with closing(pieces(item)) as own:
+                    yield own
+
+        with closing(queries()) as batch:
+            for found in tools.method.search_many(batch, self.both):
+                item, query = read.popleft()
+                if query is not None:
+                    item.finish(Result(query, self._answer(self.without_ignored(found), query)))
+
+    def _answer(self, found: Found, query: Video) -> Answer:
+        references = [self.library.videos[number] for number in {number for number, _ in found}]
+        return Answer(name_matches(found, query, self.library), references)
+
+
 def search_files(
-    job: Job, queries: Sequence[Input], library: Library, result: Matches, controls: Controls | None = None
+    engine: Engine,
+    queries: Sequence[Input],
+    library: Library,
+    result: Matches,
+    controls: Controls | None = None,
+    checkpoint: Path | None = None,
 ) -> Matches:
-    controls, by_query = controls or Controls(), {}
-    for query, answer in job.run("Searching", Search(library, describe_ignored(job, controls)), queries, result):
-        by_query[query.id] = controls.wanted(answer.matches)
-        result.videos[query.id] = query
-        result.references |= {video.id: video for video in answer.references}
+    """Adds the matches of all queries to `result`, in the order of the queries."""
+    by_query, noted = {}, {*result.skipped, *result.damaged}
+    with closing(search_each(engine, queries, library, controls or Controls(), checkpoint)) as searches:
+        for source, own in searches:
+            result.skipped += [problem for problem in own.skipped if problem not in noted]
+            result.damaged += [problem for problem in own.damaged if problem not in noted]
+            if not own.skipped and own.videos:
+                by_query[source], result.videos[source.id] = own.matches, own.videos[source.id]
+                result.references |= own.references
     if not by_query:
         raise nothing_readable(result)
     result.videos = result.references | result.videos
-    result.matches = [match for query in queries for match in by_query.get(query.id, [])]
+    result.matches = [match for query in queries for match in by_query.get(query, [])]
     return result
 
 
-def describe_library(job: Job, videos: Sequence[Input], outcome: Outcome) -> Library:
+def search_each(
+    engine: Engine, queries: Iterable[Input], library: Library, controls: Controls, checkpoint: Path | None = None
+) -> Generator[tuple[Input, Matches], None, None]:
+    """Each query with its own matches, as it is finished."""
+    task = Search(library, describe_ignored(engine, controls))
+
+    def as_matches(
+        results: Generator[tuple[Input, Result], None, None],
+    ) -> Generator[tuple[Input, Matches], None, None]:
+        with closing(results):
+            for source, result in results:
+                own = Matches()
+                if problem := result.problem(source):
+                    engine.note(problem, result, own)
+                if result.video is not None:
+                    own.matches = controls.wanted(result.value.matches)
+                    own.references = {video.id: video for video in result.value.references}
+                    own.videos = own.references | {source.id: result.video}
+                if problem or result.video:
+                    yield source, own
+
+    if checkpoint is None:
+        return as_matches(engine.results("Searching", task, queries))
+    return as_matches(_resumed(engine, task, queries, Checkpoint(checkpoint, library, engine.config, controls.ignore)))
+
+
+def _resumed(
+    engine: Engine, task: Search, queries: Iterable[Input], checkpoint: Checkpoint
+) -> Generator[tuple[Input, Result], None, None]:
+    left = []
+    for source in queries:
+        if result := checkpoint.kept(source, Answer):
+            yield source, result
+        else:
+            left.append(source)
+    with closing(checkpoint), closing(engine.results("Searching", task, left)) as results:
+        for source, result in results:
+            checkpoint.keep(source, result)
+            yield source, result
+
+
+def describe_library(engine: Engine, videos: Sequence[Input], outcome: Outcome) -> Library:
     """In memory."""
-    entries = sorted(job.run("Describing", Describe(), videos, outcome), key=lambda entry: entry[0].id)
+    entries = sorted(engine.run("Describing", Describe(), videos, outcome), key=lambda entry: entry[0].id)
     if not entries:
         raise nothing_readable(outcome)
     return Library.in_memory(entries)
 
 
-def describe_ignored(job: Job, controls: Controls) -> Library | None:
+def describe_ignored(engine: Engine, controls: Controls) -> Library | None:
     if not controls.ignore:
         return None
-    library = describe_library(job, controls.ignore, outcome := Outcome())
+    library = describe_library(engine, controls.ignore, outcome := Outcome())
     for problem in outcome.skipped:
         raise VcdError(f"cannot read {problem.path}, which is to be ignored: {problem.reason}")
     return library

@@ -7,14 +7,14 @@ from pathlib import Path
 import torch
 
 from vcd_torch.config import Config, parse_settings
+from vcd_torch.engine.engine import Engine, nothing_readable
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.files import whole_or_absent
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.recipes import codebook_bytes, new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.passes.job import Job, nothing_readable
-from vcd_torch.passes.progress import Progress
 from vcd_torch.precision import full_precision
 from vcd_torch.results import Outcome
 from vcd_torch.sources.inputs import Input
@@ -28,21 +28,23 @@ def train_codebook(
     files: Sequence[Input], output: Path, config: Config, runtime: Runtime, progress: Progress | None
 ) -> Outcome:
     recipe = new_recipe(config, untrained=True)
-    job = Job(recipe, config, runtime, progress)
-    if job.method.train_settings_type is None:
+    engine = Engine(recipe, config, runtime, progress)
+    if engine.method.train_settings_type is None:
         raise VcdError(f"the method {recipe.method} has no codebook to train")
-    settings = parse_settings(job.method.train_settings_type, config.train, "train")
+    settings = parse_settings(engine.method.train_settings_type, config.train, "train")
 
     def sample(chunks: Iterator[Chunk]) -> Tensors:
-        return _lowest_lots(map(_draw_lots, job.method.training_samples(chunks, settings)))
+        return _lowest_lots(map(_draw_lots, engine.method.training_samples(chunks, settings)))
 
     outcome = Outcome()
-    samples = _lowest_lots(part for _, part in job.map("Sampling", sample, files, job.method.query_views, outcome))
+    samples = _lowest_lots(
+        part for _, part in engine.map("Sampling", sample, files, engine.method.query_views, outcome)
+    )
     if not samples:
         raise nothing_readable(outcome) if outcome.skipped else VcdError("the videos show nothing to train on")
     del samples[_LOT]
     with torch.no_grad(), full_precision():
-        codebook = job.method.train(samples, settings)
+        codebook = engine.method.train(samples, settings)
     with whole_or_absent(output) as partial:
         partial.write_bytes(codebook_bytes(recipe.method, codebook))
     return outcome

@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from queue import SimpleQueue
 
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.options import core_count
-from vcd_torch.passes.progress import Progress
 from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
 from vcd_torch.results import Video
 from vcd_torch.video.decoding.process import DecodingProcess

@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.files import whole_or_absent
-from vcd_torch.passes.progress import Progress
 from vcd_torch.report.document import describe
 from vcd_torch.report.pictures import Thumbnails, gather_pictures
 from vcd_torch.results import Duplicates, Matches

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.passes.progress import Progress
 from vcd_torch.report.files import absence, decoding_work, read_files
 from vcd_torch.report.matrix import likeness
 from vcd_torch.report.picking import Needs, Picked, pick

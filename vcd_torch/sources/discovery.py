@@ -1,7 +1,7 @@
 """Finds the videos in what a user gives: paths, folders, patterns, URLs, manifests and videos in memory."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +40,14 @@ def find_videos(videos: Videos) -> list[Input]:
             places.append(place := _place(entry))
             found += videos_at(place, visited)
     return _unique(found, places)
+
+
+def stream_videos(videos: Iterator[Any]) -> Iterator[Input]:
+    """As `find_videos`, an entry at a time. It keeps nothing, so a video that comes twice is given twice."""
+    if is_held(videos):  # an open file
+        videos = iter([videos])
+    for position, entry in enumerate(videos):
+        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_videos(entry)
 
 
 def one_video(video: Any) -> Input:

@@ -1,10 +1,10 @@
 from tests.footage import clip, write_video
 from vcd_torch.config import Config
+from vcd_torch.engine.engine import Engine
 from vcd_torch.evaluation.experiments import wu
 from vcd_torch.evaluation.experiments.bench import Bench
 from vcd_torch.evaluation.experiments.forms import Form
 from vcd_torch.options import Runtime
-from vcd_torch.passes.job import Job
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
 
@@ -39,11 +39,11 @@ def test_the_timing_decodes_a_sample_in_this_process_whatever_the_workers(tmp_pa
     monkeypatch.setattr(wu, "TIMED_SECONDS", 5)
     passes = []
 
-    def note(job, stage, work, files, views, outcome):
-        passes.append((job.runtime.workers, len(files)))
+    def note(engine, stage, work, files, views, outcome):
+        passes.append((engine.runtime.workers, len(files)))
         return [(Video("", 5, 320, 180), None)]
 
-    monkeypatch.setattr(Job, "map", note)
+    monkeypatch.setattr(Engine, "map", note)
     bench = Bench([], [], tmp_path / "results", Config(method="trajectory"), Runtime("cpu", workers=2))
-    wu._cpu_minutes_an_hour(bench.forms().job, [Form(Video(name, 5, 320, 180), []) for name in "abc"])
+    wu._cpu_minutes_an_hour(bench.forms().engine, [Form(Video(name, 5, 320, 180), []) for name in "abc"])
     assert passes == [(0, 1)]

@@ -12,9 +12,9 @@ import torch
 
 from tests.footage import clip, write_video
 from tests.pretend_gpu import GPU, PretendGpu, mark
+from vcd_torch.engine.progress import Progress
+from vcd_torch.engine.reader import Decoders, Reader
 from vcd_torch.options import Runtime
-from vcd_torch.passes.progress import Progress
-from vcd_torch.passes.reader import Reader
 from vcd_torch.sources.inputs import Input
 from vcd_torch.trials import Unfit
 from vcd_torch.video import sampling
@@ -126,7 +126,7 @@ def test_nvdec_gives_the_pictures_of_the_cpu(decoding_device, tmp_path, monkeypa
 
 
 def test_a_reader_has_the_file_surveyed_by_its_decoding_process(decoding_device, video):
-    reader = Reader(Runtime(decoder="nvdec"), decoding_device, 1, Progress())
+    reader = Reader(Runtime(decoder="nvdec"), decoding_device, Decoders(), Progress(), lambda: 1)
     with closing(reader), reader.open(Input.of_file(video), VIEWS) as reading:
         chunks = list(reading)
         assert decoded_by_hardware(chunks)

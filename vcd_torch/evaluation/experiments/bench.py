@@ -5,6 +5,7 @@ from pathlib import Path
 from random import Random
 
 from vcd_torch.config import Config
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.experiments.forms import Forms
 from vcd_torch.evaluation.experiments.survey import survey
@@ -12,7 +13,6 @@ from vcd_torch.evaluation.queries.planning import Footage, Plan
 from vcd_torch.evaluation.queries.rendering import Query, render_queries
 from vcd_torch.evaluation.workspace import CACHE, QUERIES, claim_workspace
 from vcd_torch.options import Runtime
-from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.inputs import Input
 
@@ -40,7 +40,7 @@ class Bench:
         self.outcome = Outcome()
         """The user's files that could not be read in full."""
         self._videos, self._unrelated = videos, unrelated
-        self._job = self.forms().job  # a mistake in the settings must show before anything is written
+        self._engine = self.forms().engine  # a mistake in the settings must show before anything is written
         claim_workspace(folder)
 
     def footage(self, *, needs_unrelated: bool = True) -> Footage:
@@ -65,4 +65,4 @@ class Bench:
         return Forms(self.folder / CACHE, config or self.config, self.runtime, self.progress)
 
     def _survey(self, files: Sequence[Input]) -> list[Video]:
-        return survey(files, self.folder / CACHE / "videos.json", self._job, self.outcome)
+        return survey(files, self.folder / CACHE / "videos.json", self._engine, self.outcome)

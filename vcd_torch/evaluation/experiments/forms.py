@@ -10,6 +10,8 @@ import safetensors
 import safetensors.torch
 
 from vcd_torch.config import Config
+from vcd_torch.engine.engine import Engine
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.cache_keys import digest, file_facts
 from vcd_torch.files import whole_or_absent
@@ -18,8 +20,6 @@ from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime
-from vcd_torch.passes.job import Job
-from vcd_torch.passes.progress import Progress
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk, Views
@@ -51,17 +51,17 @@ class Forms:
 
     def __init__(self, cache: Path, config: Config, runtime: Runtime, progress: Progress | None = None) -> None:
         self.config, self.recipe = config, new_recipe(config)
-        self.job = Job(self.recipe, config, runtime, progress)
+        self.engine = Engine(self.recipe, config, runtime, progress)
         self._folder = cache / f"{self.recipe.method}-{digest(version('vcd-torch'), self.recipe)}"
 
     def method(self, **search: Any) -> Method:
         """The method with some search settings changed. They must not be ones that shape the query form."""
         config = msgspec.structs.replace(self.config, search=self.config.search | search)
-        return build_method(self.recipe, config, self.job.method.device)
+        return build_method(self.recipe, config, self.engine.method.device)
 
     def stored(self, videos: Sequence[Video]) -> list[Form]:
         """The stored forms, in the same order."""
-        method, paths = self.job.method, [Path(video.id) for video in videos]
+        method, paths = self.engine.method, [Path(video.id) for video in videos]
         files = self._fill("Describing", lambda chunks: [method.describe(chunks)], paths, method.stored_views, ())
         return [_load(file, path, "cpu") for file, path in zip(files, paths, strict=True)]
 
@@ -70,7 +70,7 @@ class Forms:
 
     def queries(self, paths: Sequence[Path]) -> Iterator[Form]:
         """The query forms in the same order, on the method's device. Each is loaded only when its turn comes."""
-        method = self.job.method
+        method = self.engine.method
         variant = ("query", sorted(self.config.search.items()))
         files = self._fill(
             "Describing queries", lambda chunks: list(method.describe_query(chunks)), paths, method.query_views, variant
@@ -89,7 +89,7 @@ class Forms:
         files = {path: self._folder / f"{digest(file_facts(path), views, variant)}.safetensors" for path in paths}
         if missing := [Input.of_file(path) for path, file in files.items() if not file.exists()]:
             outcome = Outcome()
-            for video, pieces in self.job.map(stage, describe, missing, views, outcome):
+            for video, pieces in self.engine.map(stage, describe, missing, views, outcome):
                 _save(Form(video, pieces), files[Path(video.id)])
             if outcome.skipped:
                 problem = outcome.skipped[0]

@@ -78,7 +78,7 @@ def _search(bench: Bench, footage: Footage, queries: Sequence[Query]) -> tuple[d
     stored = forms.stored(footage.references)
     library = library_of(stored)
     began = time.perf_counter()
-    matches = search_files(forms.job, [Input.of_file(query.path) for query in queries], library, Matches())
+    matches = search_files(forms.engine, [Input.of_file(query.path) for query in queries], library, Matches())
     elapsed = time.perf_counter() - began
     if problems := matches.skipped + matches.damaged:
         raise VcdError(f"the query {problems[0].path} is damaged ({problems[0].reason}); delete it and run again")
@@ -96,7 +96,7 @@ def _search(bench: Bench, footage: Footage, queries: Sequence[Query]) -> tuple[d
         ("stored_mb_per_hour", sum(form.size_bytes for form in stored) / 1e6 / (minutes / 60)),
         ("search_times_real_time", query_seconds / elapsed),
     ]
-    title = f"Size and speed of {forms.recipe.method} on {forms.job.method.device}"
+    title = f"Size and speed of {forms.recipe.method} on {forms.engine.method.device}"
     return trials, Table("cost", title, ("measure", "value"), rows)
 
 

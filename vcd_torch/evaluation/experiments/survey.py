@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.evaluation.cache_keys import digest, file_facts
 from vcd_torch.files import whole_or_absent
-from vcd_torch.passes.job import Job, nothing_readable
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import View
@@ -16,7 +16,7 @@ from vcd_torch.video.frames import View
 _GLIMPSE = {"glimpse": View(1, 64)}
 
 
-def survey(files: Sequence[Input], record: Path, job: Job, outcome: Outcome) -> list[Video]:
+def survey(files: Sequence[Input], record: Path, engine: Engine, outcome: Outcome) -> list[Video]:
     """The readable ones, in order, with their absolute paths as ids. The others are noted in `outcome`."""
     known = {}
     with suppress(OSError, ValueError):
@@ -24,7 +24,7 @@ def survey(files: Sequence[Input], record: Path, job: Job, outcome: Outcome) -> 
     by_path = {file.location: Input.of_file(file.location, file.certain) for file in files}
     keys = {path: digest(file_facts(path)) for path in by_path}
     if new := [file for path, file in by_path.items() if keys[path] not in known]:
-        for video, _ in job.map("Reading", lambda chunks: deque(chunks, 0), new, _GLIMPSE, outcome):
+        for video, _ in engine.map("Reading", lambda chunks: deque(chunks, 0), new, _GLIMPSE, outcome):
             known[keys[video.id]] = video.duration, video.width, video.height
         with whole_or_absent(record) as partial:
             partial.write_text(json.dumps(known))

@@ -12,6 +12,7 @@ from typing import cast
 import torch
 
 from vcd_torch.config import Config, parse_settings
+from vcd_torch.engine.engine import Engine
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.experiments.bench import Bench
 from vcd_torch.evaluation.experiments.forms import Form
@@ -24,7 +25,6 @@ from vcd_torch.index.library import Library
 from vcd_torch.methods.trajectory.dictionary import learn_dictionary
 from vcd_torch.methods.trajectory.method import Trajectory
 from vcd_torch.methods.trajectory.settings import TrainSettings
-from vcd_torch.passes.job import Job
 from vcd_torch.results import Outcome
 from vcd_torch.sources.inputs import Input
 
@@ -67,7 +67,7 @@ def run(bench: Bench) -> list[Table]:
         _by_dictionary_size(by_size, bench.folder),
         _by_edit(trials, bench.folder),
         _by_length(trials),
-        _costs(method, forms.job, {"references": references, "queries": described}),
+        _costs(method, forms.engine, {"references": references, "queries": described}),
     ]
 
 
@@ -131,23 +131,23 @@ def _by_length(trials: Mapping[str, list[Trial]]) -> Table:
     return Table("wu-lengths", "Accuracy by the length of the copy", ["seconds", "method", *_MEASURES], rows)
 
 
-def _costs(method: Trajectory, job: Job, groups: Mapping[str, Sequence[Form]]) -> Table:
+def _costs(method: Trajectory, engine: Engine, groups: Mapping[str, Sequence[Form]]) -> Table:
     rows: list[list[Cell]] = []
     for name, forms in groups.items():
         hours = sum(form.video.duration for form in forms) / 3600
         stored = [method.store(form.pieces) for form in forms]
         subshots = sum(len(tensors["frames"]) for tensors in stored)
         megabytes = sum(tensor.nbytes for tensors in stored for tensor in tensors.values()) / 1e6
-        rows.append([name, len(forms), hours, subshots, _cpu_minutes_an_hour(job, forms), megabytes / hours])
+        rows.append([name, len(forms), hours, subshots, _cpu_minutes_an_hour(engine, forms), megabytes / hours])
     columns = ["set", "videos", "hours", "sub-shots", "CPU minutes an hour", "MB an hour"]
     return Table("wu-costs", "Speed, with decoding, and storage (Table 1)", columns, rows)
 
 
-def _cpu_minutes_an_hour(job: Job, forms: Sequence[Form]) -> float:
+def _cpu_minutes_an_hour(engine: Engine, forms: Sequence[Form]) -> float:
     """Describes a few minutes' worth of the videos anew, within this process, so that its clock counts the decoding."""
     step = math.ceil(sum(form.video.duration for form in forms) / TIMED_SECONDS)
     files = [Input.of_file(form.video.id) for form in forms[::step]]
-    here = Job(job.recipe, job.config, replace(job.runtime, workers=0), job.progress)
+    here = Engine(engine.recipe, engine.config, replace(engine.runtime, workers=0), engine.progress)
     began = time.process_time()
     described = here.map("Timing", here.method.describe, files, here.method.stored_views, Outcome())
     seconds = sum(video.duration for video, _ in described)

@@ -1,7 +1,6 @@
 """Turns plans into video files, and reuses those that an earlier run made."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,6 +10,8 @@ import numpy as np
 import torch
 from av.video.reformatter import VideoReformatter
 
+from vcd_torch.engine.progress import Progress
+from vcd_torch.engine.threads import computing_threads
 from vcd_torch.evaluation.cache_keys import digest, file_facts
 from vcd_torch.evaluation.copies import Copy
 from vcd_torch.evaluation.queries.edits import EDITS
@@ -18,9 +19,8 @@ from vcd_torch.evaluation.queries.effects import Effects
 from vcd_torch.evaluation.queries.excerpts import read_excerpt
 from vcd_torch.evaluation.queries.planning import RATE, Plan, Stretch
 from vcd_torch.files import whole_or_absent
-from vcd_torch.options import Runtime
-from vcd_torch.passes.lanes import Lanes
-from vcd_torch.passes.progress import Progress
+from vcd_torch.options import Runtime, core_count
+from vcd_torch.precision import full_precision
 from vcd_torch.video.frames import Pixels, View
 
 AREA = 368 * 208
@@ -49,9 +49,10 @@ def render_queries(plans: Sequence[Plan], folder: Path, runtime: Runtime, progre
     missing = {path: plan for path, plan in zip(paths, plans, strict=True) if not path.exists()}
     if missing:
         progress.started("Making queries", len(missing))
-        with closing(Lanes(runtime, torch.device("cpu"), len(missing), progress)) as lanes:
-            for path, _ in lanes.map(lambda path, _: _render(missing[path], path), missing):
-                progress.advanced(missing[path].seconds)
+        cores = core_count() if runtime.workers is None else max(1, runtime.workers)
+        with computing_threads(cores, torch.device("cpu")) as threads, full_precision():
+            for plan, _ in zip(missing.values(), threads.map(_render, missing.values(), missing), strict=True):
+                progress.advanced(plan.seconds)
                 progress.finished_file()
     return [
         Query(path, plan.edit, plan.seconds, plan.truth(str(path))) for path, plan in zip(paths, plans, strict=True)

@@ -11,13 +11,13 @@ class Progress:
     """Ignores everything. Override what you need; `advanced` is called from worker threads."""
 
     def started(self, stage: str, files: int) -> None:
-        """A pass over `files` files begins."""
+        """A stage of `files` files begins; 0 if their number is not known."""
 
     def advanced(self, seconds: float) -> None:
         """That much more video was read."""
 
     def finished_file(self) -> None:
-        """One more file of the pass is done, or was skipped."""
+        """One more file of the stage is done, or was skipped."""
 
     def skipped(self, problem: Problem) -> None:
         """A file could not be read."""

@@ -1,8 +1,13 @@
+import threading
+from itertools import count
+
 import pytest
+import torch
 
 import vcd_torch
 from tests.footage import RATE, clip
-from vcd_torch.passes.reader import Reader
+from vcd_torch.engine import pool
+from vcd_torch.engine.reader import Reader
 
 
 @pytest.fixture(scope="module")
@@ -37,3 +42,26 @@ def test_an_error_in_the_callers_progress_ends_the_job(videos):
 
     with pytest.raises(TimeoutError, match="enough"):
         vcd_torch.Index(workers=0, progress=Cancelling()).add(videos)
+
+
+def test_a_thread_that_hangs_costs_one_video(videos, monkeypatch):
+    usual, released = Reader.open, threading.Event()
+    monkeypatch.setattr(pool, "HUNG_SECONDS", 3)
+    monkeypatch.setattr(Reader, "open", lambda *given: released.wait() if given[1].id == "a" else usual(*given))
+    added = vcd_torch.Index(workers=0).add(videos)
+    released.set()
+    assert (added.added, [problem.reason for problem in added.skipped]) == (["b"], ["its worker hung for 3 s"])
+
+
+def test_threads_retire_until_a_video_has_the_memory_that_it_needs(videos, monkeypatch):
+    def open_if_there_is_room(*given):
+        if next(tries) < failures:
+            raise torch.OutOfMemoryError
+        return usual(*given)
+
+    usual, tries, failures = Reader.open, count(), 2
+    monkeypatch.setattr(Reader, "open", open_if_there_is_room)
+    assert vcd_torch.Index(workers=3).add(videos).added == ["a", "b"]
+    failures = 1000
+    with pytest.raises(vcd_torch.VcdError, match="the GPU ran out of memory"):
+        vcd_torch.Index(workers=3).add(videos)

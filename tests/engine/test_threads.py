@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from vcd_torch.devices import CPU
-from vcd_torch.passes.threads import computed_ahead
+from vcd_torch.engine.threads import computed_ahead
 
 
 def test_items_come_in_order_and_an_error_comes_in_its_turn():

@@ -1,4 +1,4 @@
-"""Threads that compute: each keeps to one core and to the job's device."""
+"""Threads that compute: each keeps to one core and to the engine's device."""
 
 import threading
 from collections import deque
@@ -16,7 +16,7 @@ _setting_up = threading.Lock()
 
 
 def computing_threads(count: int, device: torch.device) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(count, "vcd-lane", _set_up, (device,))
+    return ThreadPoolExecutor(count, "vcd-worker", set_up_thread, (device,))
 
 
 def computed_ahead(items: Iterator[Item], ahead: int, device: torch.device) -> Generator[Item, None, None]:
@@ -31,9 +31,9 @@ def computed_ahead(items: Iterator[Item], ahead: int, device: torch.device) -> G
         pool.shutdown(cancel_futures=True)
 
 
-def _set_up(device: torch.device) -> None:
+def set_up_thread(device: torch.device) -> None:
     use_in_this_thread(device)
-    # Lanes fill the cores already, and OpenMP's helper threads would only spin between their small operations.
+    # Workers fill the cores already, and OpenMP's helper threads would only spin between their small operations.
     limit_faiss_threads()
     with _setting_up:
         usual = torch.get_num_threads()

@@ -1,6 +1,5 @@
 """On a Ray cluster on loopback. scripts/survive_cluster.py does the same at length."""
 
-import json
 import os
 import shutil
 import socket
@@ -16,17 +15,29 @@ import pytest
 from scripts.survive_cluster import ENVIRONMENT, Halfway, differing_entries, index_until_killed, loopback_cluster
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
+from vcd_torch.engine import cluster as connecting
+from vcd_torch.engine.cluster import Plan, plan_actors
 from vcd_torch.options import Runtime
-from vcd_torch.passes.cluster import connection as connecting
-from vcd_torch.passes.cluster import dispatcher
-from vcd_torch.passes.cluster.actor import Actor
-from vcd_torch.passes.cluster.planning import Pool, plan_pool, shrinking_batches
-from vcd_torch.passes.job import Job
-from vcd_torch.passes.worker import write_assignment, write_input
 from vcd_torch.ray import FindCopies
 
 ROOT = Path(__file__).parents[2]
 COUNT = 10
+# Runs the part of Ray that would ask the clouds' metadata services, with nothing started and no request sent.
+WITH_MOCKS = """
+import asyncio, os, tempfile
+from unittest.mock import AsyncMock, Mock, patch
+from vcd_torch.engine.ray_driver import start_here
+from ray.dashboard.modules.usage_stats.usage_stats_head import UsageStatsHead
+
+def run_rays_statistics(*_, **__):
+    with patch("requests.get", return_value=Mock(status_code=404)) as get:
+        asyncio.run(UsageStatsHead.run(AsyncMock(usage_stats_enabled=False)))
+    print("asked:", get.called)
+
+with tempfile.TemporaryDirectory() as os.environ["HOME"], patch("ray.init", run_rays_statistics):
+    run_rays_statistics()
+    start_here(1)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +69,10 @@ def test_an_index_survives_its_driver_and_then_a_node(cluster, videos, tmp_path)
     with cluster.second_node() as kill:
         # Only some, since workers may finish them all and leave nothing for the second run.
         index_until_killed(videos / "originals/[0-3].mp4", tmp_path, cluster.address, 2)
-        assert 2 <= len(Index(tmp_path).info().videos) < 4
-        (tmp_path / "staging/cleared-too-soon/late.index").mkdir(parents=True)
+        assert 1 <= len(Index(tmp_path).info().videos) <= 2
         again = Index(tmp_path, ray=cluster.address, progress=(halfway := Halfway(kill))).add(videos / "originals")
     assert halfway.acted and again.unchanged and not again.skipped
     assert differing_entries(Index(tmp_path), Index(videos / "local")) == []
-    assert not list(tmp_path.glob("staging/*"))
 
 
 def test_the_example_runs_beside_the_users_own_ray(cluster, videos, tmp_path):
@@ -92,54 +101,9 @@ def test_a_search_on_a_ray_of_its_own_is_silent_and_equals_a_local_one(videos, c
     assert capfd.readouterr() == ("", "") and os.environ == environment
 
 
-def test_what_workers_left_for_a_killed_driver_is_not_read_again(videos, tmp_path, monkeypatch):
-    def killed(job, task, inputs):
-        actor = Actor(write_assignment(job.recipe, job.config, task), Runtime("cpu", workers=0))
-        actor({"batch": [json.dumps(list(enumerate(map(write_input, inputs))))]})
-        raise KeyboardInterrupt
-
-    originals = [shutil.copy(videos / f"originals/{number}.mp4", tmp_path) for number in range(3)]
-    monkeypatch.setattr(Job, "_on_cluster", killed)
-    with pytest.raises(KeyboardInterrupt):
-        Index(tmp_path / "index", ray=True).add(originals)
-    monkeypatch.setattr(Job, "_on_cluster", lambda job, task, inputs: iter(read.extend(inputs) or ()))
-    shutil.copy(videos / "originals/5.mp4", originals[1])
-    read = []
-    assert Index(tmp_path / "index", ray=True).add(originals[:2]).added == originals[:1]
-    assert [source.id for source in read] == originals[1:2]
-    assert not list(tmp_path.glob("index/staging/*"))
-
-
-def test_an_index_with_no_room_for_staging_is_named(videos, tmp_path):
-    Index(tmp_path, device="cpu").store.create(Index(videos / "local").store.recipe())
-    (tmp_path / "staging").touch()
-    with pytest.raises(VcdError, match=r"cannot write to the index.*; check"):
-        Index(tmp_path, ray=True).add(videos / "originals")
-
-
-def test_a_file_that_kills_its_worker_is_skipped_alone(monkeypatch):
-    def deadly(runtime, pool, assignment, batches, queued):
-        for batch in map(dict, batches):
-            yield from ({"number": number, "finished": "{}"} for number in batch if 3 not in batch)
-
-    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 1}}])
-    monkeypatch.setattr(dispatcher, "_round", deadly)
-    replies = []
-    dispatcher._run_pass(Runtime(), "", ["input"] * 100, [1] * 100, lambda **reply: replies.append(reply))
-    assert sorted(reply["number"] for reply in replies) == list(range(100))
-    assert [reply["number"] for reply in replies if "died" in reply["finished"]] == [3]
-
-
-def test_a_decoder_that_dies_with_its_node_gets_a_second_try(monkeypatch):
-    crashed = json.dumps({"error": "the decoder crashed"})
-    rounds = iter([{0: crashed, 1: crashed}, {0: "{}", 1: crashed}])
-    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 1}}])
-    monkeypatch.setattr(
-        dispatcher, "_round", lambda *_, **__: [{"number": n, "finished": text} for n, text in next(rounds).items()]
-    )
-    replies = []
-    dispatcher._run_pass(Runtime(), "", ["input"] * 2, [1, 1], lambda **reply: replies.append(reply["finished"]))
-    assert replies == ["{}", crashed]
+def test_a_ray_of_our_own_has_no_reason_to_ask_where_it_runs():
+    done = subprocess.run([sys.executable, "-c", WITH_MOCKS], capture_output=True, text=True)
+    assert done.stdout.split() == ["asked:", "True", "asked:", "False"], done.stderr
 
 
 def test_mistakes_are_named(videos, monkeypatch):
@@ -161,18 +125,12 @@ def test_mistakes_are_named(videos, monkeypatch):
 
 def test_there_is_an_actor_for_each_gpu_or_else_for_each_core():
     nodes = [{"CPU": 4}, {"CPU": 16, "GPU": 2}, {"CPU": 6, "GPU": 1}]
-    assert plan_pool(nodes, Runtime(), 100) == Pool(actors=3, lanes=6, gpus=1, cpus=6)
-    assert plan_pool(nodes, Runtime(workers=6), 100) == Pool(actors=3, lanes=2, gpus=1, cpus=2)
-    assert plan_pool(nodes, Runtime("cpu"), 100) == Pool(actors=26, lanes=1, gpus=0, cpus=1)
-    assert plan_pool(nodes[:1], Runtime(), 3) == Pool(actors=3, lanes=1, gpus=0, cpus=1)
+    assert plan_actors(nodes, Runtime(), 100) == Plan(actors=3, threads=6, gpus=1, cpus=6)
+    assert plan_actors(nodes, Runtime(workers=6), 100) == Plan(actors=3, threads=2, gpus=1, cpus=2)
+    assert plan_actors(nodes, Runtime("cpu"), 100) == Plan(actors=26, threads=1, gpus=0, cpus=1)
+    assert plan_actors(nodes[:1], Runtime(), 3) == Plan(actors=3, threads=1, gpus=0, cpus=1)
     with pytest.raises(VcdError, match="has no GPU"):
-        plan_pool(nodes[:1], Runtime("cuda"), 3)
-
-
-def test_batches_hold_every_file_once_and_end_in_single_ones():
-    batches = list(shrinking_batches(dict.fromkeys(range(100), 10) | {0: 500}, lanes=2, largest=80))
-    assert [number for batch in batches for number in batch] == list(range(100))
-    assert [len(batch) for batch in (*batches[:2], *batches[-4:])] == [1, 8, 1, 1, 1, 1]
+        plan_actors(nodes[:1], Runtime("cuda"), 3)
 
 
 def test_find_copies_shows_what_it_could_not_read(videos):

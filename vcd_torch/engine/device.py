@@ -1,4 +1,4 @@
-"""Picks the device that a pass computes on."""
+"""Picks the device that an engine computes on."""
 
 import logging
 

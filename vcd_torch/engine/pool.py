@@ -1,0 +1,233 @@
+"""One queue of videos for one task, and the threads that draw batches from it. Remote workers draw from it too.
+
+torch releases the interpreter lock while it computes, so threads use separate cores while they share one copy of
+torch, the device and the index. They are not an executor's, since one that hangs must be left behind.
+"""
+
+import atexit
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+import torch
+
+from vcd_torch.engine.progress import CallerFailed, Progress
+from vcd_torch.engine.reader import Decoders, Reader
+from vcd_torch.engine.tasks import Item, Result, Task, Tools
+from vcd_torch.engine.threads import set_up_thread
+from vcd_torch.errors import UnreadableVideo, VcdError
+from vcd_torch.index.catalogue import Recipe
+from vcd_torch.methods.base import Method
+from vcd_torch.options import Runtime, core_count
+from vcd_torch.precision import full_precision
+from vcd_torch.sources.inputs import Input
+
+# How long a thread may go without reading or finishing anything. It is far more than the slowest search takes.
+HUNG_SECONDS = 1800
+_MOST_DECODER_THREADS = 16
+
+
+@dataclass(eq=False)
+class _Thread:
+    reader: Reader
+    batch: list[Item] = field(default_factory=list)
+
+    def unfinished(self) -> list[Item]:
+        return [item for item in self.batch if not item.future.done()]
+
+
+class Pool:
+    def __init__(
+        self, task: Task, recipe: Recipe, method: Method, runtime: Runtime, decoders: Decoders, progress: Progress
+    ) -> None:
+        self.task, self.progress = task, progress
+        self._recipe, self._method, self._runtime, self._decoders = recipe, method, runtime, decoders
+        self.threads = self._cores = max(1, core_count() if runtime.workers is None else runtime.workers)
+        if runtime.workers is None and method.device.type == "cuda":
+            from vcd_torch.video.gpu.offloading import sessions
+
+            # A file that the GPU decodes needs hardly any of a core.
+            self.threads += sessions(method.device) if runtime.decoder != "pyav" else 0
+        self.keeps_to_memory = False
+        """Whether its own threads leave all files to remote workers."""
+        self.finished_here = 0
+        self.changed = threading.Condition()
+        """Guards the queues, and is notified when they or the number of busy threads change."""
+        self._files: deque[Item] = deque()
+        self._in_memory: deque[Item] = deque()
+        self._busy: dict[_Thread, threading.Thread] = {}
+        self._leaving: list[threading.Thread] = []
+        self._remote_threads = self._lent_threads = 0
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+        atexit.register(self.close)  # Python must not exit under a thread that is inside torch
+
+    @property
+    def capacity(self) -> int:
+        """The threads that work on it, here and elsewhere."""
+        return self._limit + self._remote_threads
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._files)
+
+    @property
+    def room(self) -> int:
+        """How many more inputs could start here at once; negative if some are waiting."""
+        return self._limit - len(self._busy) - self._waiting
+
+    def submit(self, inputs: Iterable[Input]) -> list[Future[Result]]:
+        items = [Item(source) for source in inputs]
+        with self.changed:
+            for item in items:
+                self._queue_of(item).append(item)
+            self._start_threads()
+        return [item.future for item in items]
+
+    def take_files(self, room: int, spare: int, held: list[Item]) -> list[Item]:
+        """For a remote worker that holds some items. It gets `spare` more to wait, while that starves no other."""
+        taken: list[Item] = []
+        with self.changed:
+            room += spare if len(self._files) > 2 * self.capacity else 0
+            while len(taken) < room and self._files and _may_join(self._files[0], held + taken):
+                taken.append(self._files.popleft())
+        return taken
+
+    def retry_alone(self, items: list[Item]) -> None:
+        """For those of a batch that failed, of which any may be the cause."""
+        for item in items:
+            item.alone = True
+        self._put_back(items)
+
+    def count_remote(self, threads: int, on_this_machine: bool) -> None:
+        """Of a remote worker that joins, or negative of one that leaves. On this machine they replace the pool's."""
+        with self.changed:
+            self._remote_threads += threads
+            self._lent_threads += threads if on_this_machine else 0
+            self._start_threads()
+
+    def close(self) -> None:
+        """What is unfinished stays so."""
+        atexit.unregister(self.close)
+        with self.changed:
+            self._closed.set()
+            busy, threads = list(self._busy), [*self._busy.values(), *self._leaving]
+        for state in busy:
+            state.reader.close()
+        for thread in threads:
+            thread.join()
+
+    @property
+    def _limit(self) -> int:
+        return max(1, self.threads - self._lent_threads)
+
+    @property
+    def _waiting(self) -> int:
+        return len(self._in_memory) + (0 if self.keeps_to_memory else len(self._files))
+
+    def _queue_of(self, item: Item) -> deque[Item]:
+        return self._files if item.source.held is None else self._in_memory
+
+    def _put_back(self, items: list[Item]) -> None:
+        with self.changed:
+            for item in reversed(items):
+                self._queue_of(item).appendleft(item)
+            self._start_threads()
+
+    def _start_threads(self) -> None:
+        """Each lives until it finds the queue empty."""
+        self._leaving = [thread for thread in self._leaving if thread.is_alive()]
+        starting = sum(not state.batch for state in self._busy)
+        for _ in range(0 if self._closed.is_set() else min(self._limit - len(self._busy), self._waiting - starting)):
+            reader = Reader(self._runtime, self._method.device, self._decoders, self.progress, self._cores_for_a_file)
+            state = _Thread(reader)
+            self._busy[state] = threading.Thread(target=self._work, args=(state,), name="vcd-worker", daemon=True)
+            self._busy[state].start()
+        self.changed.notify_all()
+
+    def _cores_for_a_file(self) -> int:
+        """With fewer files than cores, the spare ones go to decoding."""
+        files = sum(bool(state.batch) for state in list(self._busy)) + self._waiting
+        return max(1, min(_MOST_DECODER_THREADS, min(self._cores, self._limit) // max(1, files)))
+
+    def _work(self, state: _Thread) -> None:
+        tools = Tools(self._recipe, self._method, state.reader)
+        while first := self._take(state, first=True):
+            had_device_alone = self._limit == 1
+            try:
+                set_up_thread(self._method.device)
+                with full_precision(), torch.inference_mode():
+                    self.task.run_batch(self._feed(state, first), tools)
+            except BaseException as error:
+                self._recover(state, error, first, had_device_alone)
+
+    def _feed(self, state: _Thread, first: Item) -> Iterator[Item]:
+        yield first
+        while not first.alone and (item := self._take(state, first=False)):
+            yield item
+
+    def _take(self, state: _Thread, first: bool) -> Item | None:
+        """The next item for a batch. A thread that gets no first one has left."""
+        with self.changed:
+            self.changed.notify_all()
+            if state not in self._busy:
+                return None
+            queue, batch = self._in_memory or self._files, [] if first else state.unfinished()
+            may_work = self._waiting and len(self._busy) <= self._limit and not self._closed.is_set()
+            if may_work and (first or not queue[0].alone):
+                self.finished_here += len(state.batch) - len(batch)
+                state.batch, state.reader.silent_seconds = [*batch, queue.popleft()], 0
+                return state.batch[-1]
+            if first:
+                self._leaving.append(self._busy.pop(state))
+            return None
+
+    def _recover(self, state: _Thread, error: BaseException, first: Item, had_device_alone: bool) -> None:
+        with self.changed:
+            items = state.unfinished() if state in self._busy else []
+            if isinstance(error, torch.OutOfMemoryError) and not had_device_alone:
+                # The batch starts again, with one thread fewer to share the memory.
+                self.threads = self._lent_threads + max(1, min(self._limit, len(self._busy)) - 1)
+                self._put_back(items)
+            elif state.batch == [first] or isinstance(error, UnreadableVideo | CallerFailed):
+                for item in items:
+                    item.finish(_as_result(error, item.source))
+            else:
+                self.retry_alone(items)
+
+    def _watch(self) -> None:
+        # Counting wake-ups, not elapsed time, keeps a suspended run from looking stuck when it resumes.
+        while not self._closed.wait(1):
+            with self.changed:
+                for state in list(self._busy):
+                    state.reader.silent_seconds += 1
+                    if state.reader.silent_seconds > HUNG_SECONDS:
+                        del self._busy[state]
+                        state.reader.close()
+                        if len(state.batch) == 1:
+                            state.batch[0].finish(Result(error=f"its worker hung for {HUNG_SECONDS} s"))
+                        self.retry_alone(state.unfinished())
+
+
+def _may_join(item: Item, others: list[Item]) -> bool:
+    return not others or not (item.alone or others[0].alone)
+
+
+def _as_result(error: BaseException, source: Input) -> Result | BaseException:
+    """An error stays one only if it is known to concern the whole run."""
+    if isinstance(error, UnreadableVideo):
+        return Result.unreadable(error)
+    if isinstance(error, torch.OutOfMemoryError):
+        return VcdError("the GPU ran out of memory; free some, or use the device cpu")
+    if isinstance(error, CallerFailed):
+        return error.__cause__ or error
+    if isinstance(error, MemoryError):
+        return Result(error="out of memory; try fewer workers")
+    if isinstance(error, VcdError) or not isinstance(error, Exception):
+        return error
+    logging.getLogger("vcd_torch").info("An unexpected error in %s", source.id, exc_info=error)
+    gist = str(error).strip().partition("\n")[0]
+    return Result(error=f"an unexpected error ({type(error).__name__}: {gist})")

@@ -1,0 +1,126 @@
+"""What travels to and from a remote worker. All of it is JSON, never a pickle or a frame."""
+
+import json
+import pkgutil
+import uuid
+from base64 import b64decode, b64encode
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import safetensors.torch
+from torch import Tensor
+
+from vcd_torch.config import Config
+from vcd_torch.engine.tasks import Result, Task
+from vcd_torch.errors import VcdError
+from vcd_torch.index.catalogue import Recipe, ShardFile
+from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.library import Library
+from vcd_torch.index.shard import Shard, Tensors
+from vcd_torch.options import Runtime
+from vcd_torch.results import Video
+from vcd_torch.sources.inputs import Input
+from vcd_torch.sources.urls import Url
+
+
+class Report(NamedTuple):
+    """A worker's answer to the inputs that it is sent."""
+
+    results: list[tuple[int, Result]]
+    """Inputs are numbered as they come, from 0."""
+    seconds: float
+    """Of video, read since the last report."""
+    room: int
+    """As `Pool.room`."""
+
+
+class _SentShard(msgspec.Struct):
+    """A shard never changes, so its name and its videos pin the snapshot, whatever the index does since."""
+
+    videos: list[tuple[int, Video]]
+    stored: tuple[str, ShardFile] | None = None
+    """The folder of its index, and the file there."""
+    saved: str | None = None
+    """A safetensors file, for a shard that is in memory or has left its index."""
+    tensors: Tensors | None = None
+    """The same, for a worker on another machine."""
+
+    def open(self) -> Shard:
+        if self.stored:
+            return shared_store(self.stored[0]).load(self.stored[1])
+        return Shard(safetensors.torch.load_file(self.saved) if self.saved else self.tensors or {})
+
+
+def write_assignment(recipe: Recipe, config: Config, task: Task, scratch: Path | None) -> str:
+    """`scratch` is a folder that the worker can see."""
+
+    def sent(shard: Shard, videos: list[tuple[int, Video]], folder: Path | None) -> _SentShard:
+        if folder and shard.file and FolderStore(folder).path_of(shard.file.name).exists():
+            return _SentShard(videos, stored=(str(folder.absolute()), shard.file))
+        shard.check()
+        if scratch is None:
+            return _SentShard(videos, tensors=shard.tensors)
+        copies = {name: tensor.clone() for name, tensor in shard.tensors.items()}  # safetensors refuses views
+        safetensors.torch.save_file(copies, path := scratch / uuid.uuid4().hex)
+        return _SentShard(videos, saved=str(path))
+
+    fields = msgspec.structs.asdict(task)
+    for name, value in fields.items():
+        if isinstance(value, Library):
+            fields[name] = [sent(shard, list(videos.items()), value.folder) for shard, videos in value.shards]
+    return encode((recipe, config, f"{type(task).__module__}:{type(task).__name__}", fields))
+
+
+def write_opening(assignment: str, runtime: Runtime) -> str:
+    """All that a worker starts from."""
+    return f"[{assignment}, {encode(runtime)}]"
+
+
+def read_opening(text: str) -> tuple[Recipe, Config, Runtime, Task]:
+    (recipe, config, kind, fields), runtime = decode(text, tuple[tuple[Recipe, Config, str, Any], Runtime])
+    return recipe, config, runtime, convert(fields, pkgutil.resolve_name(kind))
+
+
+def shared_store(folder: str) -> FolderStore:
+    if not (store := FolderStore(Path(folder))).exists():
+        raise VcdError(f"it cannot see {folder}; an index must be on storage that all nodes have at the same path")
+    return store
+
+
+def write_inputs(inputs: list[Input]) -> str:
+    """Unlike `encode`, this keeps the credentials of a URL."""
+    return encode(
+        [replace(one, location=one.location.full) if isinstance(one.location, Url) else one for one in inputs]
+    )
+
+
+def read_inputs(text: str) -> list[Input]:
+    return [one if one.is_file else replace(one, location=Url(one.location)) for one in decode(text, list[Input])]
+
+
+def encode(value: object) -> str:
+    """One line of ASCII. Python's own encoder is used because it keeps file names that are no valid text."""
+
+    def pack(part: Tensor | Url) -> str:
+        if isinstance(part, Url):
+            return str(part)
+        return b64encode(safetensors.torch.save({"": part.cpu().contiguous()})).decode()
+
+    return json.dumps(msgspec.to_builtins(value, enc_hook=pack))
+
+
+def decode(text: str, kind: Any) -> Any:
+    return convert(json.loads(text), kind)
+
+
+def convert(plain: Any, kind: Any) -> Any:
+    """A value of this type from what JSON made of it."""
+
+    def unpack(kind: type, packed: Any) -> object:
+        if kind is Library:
+            return Library([(shard.open(), dict(shard.videos)) for shard in convert(packed, list[_SentShard])])
+        return safetensors.torch.load(b64decode(packed))[""]
+
+    return msgspec.convert(plain, kind, dec_hook=unpack)
