@@ -16,6 +16,7 @@ _FLAT, _CLEAR_CHANGE = 14.0, 6.0
 _EDGE_SHARE = 0.3
 _SPOT, _LEAST_IN_SPOT = 5, 4
 _SAMPLES = 1500
+_HD_TO_SD = ((1.0, 0.1016, 0.1961), (0.0, 0.9899, -0.1107), (0.0, -0.0725, 0.9834))
 
 
 def additions(frames: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> Tensor:
@@ -58,12 +59,18 @@ def change_moments(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
 
 def tone_shifts(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
     """(N,) grey levels by which a change of brightness, contrast or colour moves the usual spot."""
-    whole = F.avg_pool2d(shown[None].float(), _SPOT).flatten() > 0.5
-    shares = F.avg_pool2d(shown[None].float(), _SPOT).flatten()[whole]
-    own, theirs = (F.avg_pool2d(planes * shown, _SPOT).flatten(2)[..., whole] / shares for planes in (frames, others))
+    shares = F.avg_pool2d(shown[None].float(), _SPOT).flatten()
+    whole = shares > 0.5
+    own, theirs = (
+        F.avg_pool2d(planes * shown, _SPOT).flatten(2)[..., whole] / shares[whole] for planes in (frames, others)
+    )
     luma, blue, red = ((own + theirs) / 256 - 1).unbind(1)
     basis = torch.stack([torch.ones_like(luma), luma, luma.square(), blue, red], dim=1)
-    return (_mix(basis, own - theirs) @ basis).square().sum(1).mean(1).sqrt()
+    # A copy of another size is often converted between the colour matrices of HD and SD, which looks the same.
+    convert = own.new_tensor(_HD_TO_SD)
+    forms = own, *(matrix @ (own - 128) + 128 for matrix in (convert, torch.linalg.inv_ex(convert).inverse))
+    shifts = _mix(basis, torch.cat([form - theirs for form in forms], dim=1)) @ basis
+    return shifts.square().mean(2).view(len(own), len(forms), 3).sum(2).amin(1).sqrt()
 
 
 def shows_something(frames: Tensor, where: Tensor | None = None) -> Tensor:
@@ -97,7 +104,7 @@ def _basis(frames: Tensor) -> Tensor:
 
 
 def _mix(basis: Tensor, wanted: Tensor) -> Tensor:
-    """(N, 3, B) the weights that best make (N, 3, P) samples from (N, B, P) ones."""
+    """(N, C, B) the weights that best make (N, C, P) samples from (N, B, P) ones."""
     known = weighted = basis.double()
     wanted, ridge = wanted.double(), 1e-3 * torch.eye(known.shape[1], device=known.device)
     for _ in range(2):

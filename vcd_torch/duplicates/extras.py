@@ -36,9 +36,9 @@ class Extra(NamedTuple):
         return not any(kind in may_lose for kind in self.kinds)
 
 
-def find_extras(own: Contents, other: Contents, time_maps: Sequence[TimeMap]) -> list[Extra]:
+def find_extras(own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool) -> list[Extra]:
     """`time_maps` are the ways in which the other file's sound may follow this one's frames."""
-    extras = list(_sound(own, other, time_maps))
+    extras = list(_sound(own, other, time_maps, retimed))
     extras += [Extra(words, ("tracks",)) for digest, words in own.streams.items() if digest not in other.streams]
     if not all(_has_chapter(other, time_maps[0](start), title) for start, title in own.chapters):
         extras.append(Extra("chapters", ("tracks",)))
@@ -55,11 +55,11 @@ def time_taken(tags: Mapping[str, str]) -> float | None:
     return None
 
 
-def _sound(own: Contents, other: Contents, time_maps: Sequence[TimeMap]) -> Iterator[Extra]:
+def _sound(own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool) -> Iterator[Extra]:
     for number, track in enumerate(own.sound):
         kinds = ("sound", "tracks") if number else ("sound",)
         where = f" in track {number + 1}{track.language and f' ({track.language})'}" if len(own.sound) > 1 else ""
-        if seconds := own_seconds(track, other.sound, time_maps):
+        if seconds := own_seconds(track, other.sound, time_maps, retimed):
             yield Extra(f"{max(seconds, 0.1):.1f} s of sound{where}", kinds, seconds)
         elif track.damaged and len(other.sound) <= number:  # another decoder may yet make something of it
             yield Extra(f"damaged sound{where}", kinds, 0.0)

@@ -108,12 +108,13 @@ def _with_contents(side: Side, own: _Opened, other: _Opened, verdict: Verdict) -
     contents, video = own.contents, side.video
     if any(track.damaged for track in contents.sound):
         video = video._replace(damage=video.damage or BROKEN_SOUND)
-    maps = time_maps(with_query(verdict.matches, other.video.id), "re-timed" in verdict.edits)
+    maps = time_maps(with_query(verdict.matches, other.video.id), retimed := "re-timed" in verdict.edits)
     return side._replace(
         video=video,
-        extras=tuple(find_extras(contents, other.contents, maps)) if _one_covers(verdict) else (),
+        extras=tuple(find_extras(contents, other.contents, maps, retimed)) if _one_covers(verdict) else (),
         is_hdr=contents.is_hdr,
         channels=max((track.channels for track in contents.sound), default=0),
+        sound_bit_rate=max([1.0, *(track.bit_rate for track in contents.sound)]),
         taken=time_taken(contents.tags),
         bit_rate=max(1.0, 8 * contents.video_bytes / video.duration),
     )

@@ -20,6 +20,7 @@ from vcd_torch.duplicates.verdict import (
     listed,
 )
 
+_AMPLE_FOR_SOUND = 64_000  # bits a second and channel
 _LEAST_UNLIKE, _WORTH_THE_BITS, _LEAST_DETAIL = 0.033, 0.05, 0.015
 
 
@@ -58,7 +59,7 @@ def _merits(may_lose: Collection[str]) -> list[Merit]:
         return _by(
             lambda side: sum(extra.amount for extra in side.extras if extra.kinds[0] == kind),
             0.0 if kind != "sound" else 0.1,
-            lambda kept, _: f"lacks {listed([extra.words for extra in kept.extras if extra.kinds[0] == kind])}",
+            lambda kept, _: f"lacks {listed([extra.words for extra in kept.extras])}",
         )
 
     return [
@@ -69,15 +70,20 @@ def _merits(may_lose: Collection[str]) -> list[Merit]:
         _by(lambda side: side.is_hdr, 0, lambda *_: "not in HDR"),
         Merit(lambda side, other, _: _beyond(side.detail_over(other), CLEARLY_SHARPER), SHARPER, _less_detail),
         Merit(lambda side, other, _: side.frames_over(other), MORE_FRAMES, lambda *_: "fewer frames"),
+        Merit(_fewer_repeats, MORE_FRAMES, lambda *_: "slowed down"),
         *map(extras, sorted(("sound", "tracks", "tags"), key=lambda kind: kind in may_lose)),
         _by(lambda side: -(side.taken or 0), 2, lambda *_: "its tags say that it was made later"),
-        Merit(_fewer_repeats, MORE_FRAMES, lambda *_: "slowed down"),
         _by(lambda side: side.area, 0.05, lambda *_: "has added borders"),
         Merit(_slightly_more_detail, SLIGHTLY_SHARPER, _less_detail),
         _by(lambda side: math.log(side.pixels), MORE_PIXELS, _less_detail),
         _by(lambda side: math.log(side.frames), MORE_FRAMES, lambda *_: "fewer frames"),
         Merit(_more_bits, 0.1, lambda *_: "compressed harder"),
         _by(lambda side: side.channels, 0, lambda *_: "fewer sound channels"),
+        _by(
+            lambda side: math.log(min(side.sound_bit_rate, _AMPLE_FOR_SOUND)),
+            0.4,
+            lambda *_: "its sound is compressed harder",
+        ),
         _by(lambda side: -side.video.modified_ns, 0, lambda *_: "no better, and newer"),
     ]
 

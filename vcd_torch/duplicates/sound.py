@@ -16,6 +16,7 @@ TimeMap = Callable[[float], float]
 _WINDOW, _REACH, _SMOOTHED, _LASTING, _END = 500, 16, 7, 13, 6
 # In decibels.
 _AUDIBLE, _MOST_GAIN, _DIFFERENT, _MOST_APART, _MOST_NOISE = -66.0, 12.0, 2.3, 12.0, 1.7
+_STRETCHED = 6.0  # changing the tempo drops and repeats bits of the sound
 # How far below the loudest band an encoder still takes care, from the lowest band to the highest.
 _MASKED = torch.linspace(-30, -14, BANDS)
 _WORST_BANDS = 3
@@ -23,7 +24,7 @@ _WORST_BANDS = 3
 _NOISY_BIT_RATE = 45_000
 
 
-def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequence[TimeMap]) -> float:
+def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequence[TimeMap], retimed: bool) -> float:
     """For how long the track is audible and unlike all of the others, along the best of the maps."""
     columns = 0
     for first in range(0, track.columns, _WINDOW):
@@ -41,7 +42,9 @@ def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequ
             for time_map, mix in product(time_maps, (0, 1)):
                 if own.any():
                     apart = _distances(levels[:, mix], _in_step(other, times, time_map)[:, mix], audible)
-                    own &= apart > _DIFFERENT + 2 * apart[audible].median().clamp_max(most_noise)
+                    own &= apart > (_STRETCHED if retimed else _DIFFERENT) + 2 * apart[audible].median().clamp_max(
+                        most_noise
+                    )
         columns += int(own.sum())
     return columns / COLUMN_RATE
 

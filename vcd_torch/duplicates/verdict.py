@@ -42,6 +42,7 @@ class Side(NamedTuple):
     extras: tuple[Extra, ...] = ()
     is_hdr: bool = False
     channels: int = 0
+    sound_bit_rate: float = 1.0
     taken: float | None = None
     bit_rate: float = 1.0
     """Of its video stream."""

@@ -21,6 +21,7 @@ class SoundTrack(msgspec.Struct, frozen=True):
     """The time of its first column, in seconds from the first frame shown."""
     columns: int
     channels: int
+    """1 if all of them carry the same."""
     bit_rate: float
     """For each channel."""
     language: str

@@ -85,7 +85,7 @@ def _describe(stream: av.stream.Stream) -> str:
         "audio": "a sound track in an unknown format",
         "attachment": "an attachment",
     }
-    name = stream.metadata.get("filename") or stream.language
+    name = stream.metadata.get("filename") or (stream.language if stream.type != "data" else None)
     return kinds.get(stream.type, "a data stream") + (f" ({_text(name)})" if name and name != "und" else "")
 
 

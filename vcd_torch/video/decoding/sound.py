@@ -34,6 +34,7 @@ class SpectrogramWriter:
         self._held_samples = self._columns = self._packets = self._bytes = 0
         self._start: float | None = None
         self._seconds = self._leaps = 0.0
+        self._is_wide = False
         self._spoilt: set[int] = set()
         self._may_leap = bool(stream.container.format.flags & av.format.Flags.ts_discont.value)
 
@@ -68,7 +69,7 @@ class SpectrogramWriter:
             file=os.fsencode(self._file.name),
             start=self._start or 0.0,
             columns=self._columns,
-            channels=channels,
+            channels=channels if self._is_wide else 1,
             bit_rate=8 * self._bytes / max(self._seconds * channels, 1e-3),
             language=language if language.isalpha() and language != "und" else "",
             damaged=bool(self._spoilt),
@@ -109,7 +110,9 @@ class SpectrogramWriter:
         samples = np.concatenate(self._held, axis=1)
         count = max(0, (samples.shape[1] - _WINDOW) // _HOP + 1)
         if count:
-            self._file.write(_spectrogram(np.nan_to_num(samples).clip(-8, 8)).tobytes())
+            levels = _spectrogram(np.nan_to_num(samples).clip(-8, 8))
+            self._is_wide |= bool((levels[:, 0] != levels[:, 1]).mean() > 0.1)
+            self._file.write(levels.tobytes())
         self._held, self._held_samples = [samples[:, count * _HOP :]], 0
         self._columns += count
 
