@@ -62,7 +62,7 @@ def test_slight_preferences_cannot_run_in_a_circle(details, chance):
     outcomes = [decide(sides, some_tree(chance.sample(names, len(names)), chance)) for _ in range(2)]
     (keeper,) = {keeper for decisions, _ in outcomes for keeper, _ in decisions.removable.values()}
     assert details[names.index(keeper)] > max(details) / 1.06
-    assert all(len(decisions.removable) == len(sides) - 1 and count < 3 * len(sides) for decisions, count in outcomes)
+    assert all(len(decisions.removable) == len(sides) - 1 and count < 4 * len(sides) for decisions, count in outcomes)
 
 
 def test_the_inspections_of_many_dubs_grow_with_their_number():

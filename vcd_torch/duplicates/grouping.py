@@ -57,10 +57,8 @@ class Grouping:
             for video in pair:
                 self._neighbours[video] |= pair - {video}
         self._binned, self._may_lose = set(filter(in_bin, self._neighbours)), may_lose
-        self._anchors = sorted(
-            self._neighbours.keys() - self._binned,
-            key=lambda video: (-round(videos[video].duration), -videos[video].size, video),
-        )
+        self._videos = videos
+        self._anchors = sorted(self._neighbours.keys() - self._binned, key=self._looks)
 
     def decide(self, verdicts: Verdicts) -> Decisions:
         self._verdicts, self._decisions, self._open = verdicts, Decisions(), set(self._neighbours)
@@ -76,9 +74,15 @@ class Grouping:
         """Chooses a keeper among the anchor's copies, and decides on all that it covers."""
         if (copies := self._copies(anchor, ())) is None:
             return
-        keeper = best(anchor, copies, {anchor, *copies} - self._binned, self._may_lose)
-        if keeper != anchor and (copies := self._copies(keeper, {anchor, *copies} - {keeper})) is None:
-            return
+        keeper, eligible = anchor, copies.keys() - self._binned
+        if better := {one for one in eligible if best(anchor, copies, (anchor, one), self._may_lose) == one}:
+            # A poor anchor tells little of how its betters differ, so they are measured against one of their own.
+            second = min(better, key=self._looks)
+            if (copies := self._copies(second, {anchor, *copies})) is None:
+                return
+            keeper = best(second, copies, {second} | (better & copies.keys()), self._may_lose)
+            if keeper != second and (copies := self._copies(keeper, {second, *copies})) is None:
+                return
         self._open.remove(keeper)
         peers: set[str] = set()
         for video, verdict in copies.items():
@@ -113,6 +117,11 @@ class Grouping:
         # What is decided for these and their neighbours hangs on the answers.
         self._open -= seen.union(*map(self._near, missing))
         return None
+
+    def _looks(self, name: str) -> tuple[int, int, str]:
+        """Without an inspection, the best guess for the keeper comes first."""
+        video = self._videos[name]
+        return -round(video.duration), -video.size * video.width * video.height, name
 
     def _near(self, video: str) -> set[str]:
         return self._neighbours[video] | self._peers.get(video, set())

@@ -31,7 +31,7 @@ from vcd_torch.duplicates.detail import DetailMeter
 from vcd_torch.duplicates.differences import additions, change_moments, local_range, shows_something, tone_shifts
 from vcd_torch.duplicates.verdict import MORE_FRAMES, SAME_LENGTH, SAME_STILL_LENGTH, Side, Verdict
 from vcd_torch.results import Match, Region, Video
-from vcd_torch.video.frames import Chunk, View
+from vcd_torch.video.frames import TIME_TOLERANCE, Chunk, View
 
 _AREA, _CLOSE_AREA, _SHARP_AREA = 192 * 108, 1280 * 720, 1920 * 1080
 _MOTION_VIEW = View(120, 32 * 18)
@@ -43,6 +43,7 @@ _BLOCK = 4 * REFERENCE_RATE
 _LASTING = 2
 _ANOTHER_FRAME = 0.3
 _SAME_FRAME, _CLOSEUP_REACH = 0.06, 0.3  # in seconds
+_LATEST_DELAY = 1 - 2 * TIME_TOLERANCE
 _RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 8, 150
 _TONED = 4.0  # in grey levels
 
@@ -164,7 +165,9 @@ class Playback:
         if is_as_long and abs(rates[0] - rates[1]) < 0.01 and abs(offset(main)) < 0.75 * step:
             delays = {0.0}
         else:
-            delays = {round(offset(main) + step * at, 2) % 1 for at in range(-2, 3)} | ({0.0} if is_as_long else set())
+            delays = {min((offset(main) + step * at) % 1, _LATEST_DELAY) for at in range(-2, 3)} | (
+                {0.0} if is_as_long else set()
+            )
 
         self.reference = _Observer(reference, main.ref_region, spans[0], REFERENCE_RATE, pixels, sharp, [0.0])
         self.query = _Observer(query, main.query_region, spans[1], QUERY_RATE, pixels, sharp, sorted(delays))
@@ -210,7 +213,8 @@ class Playback:
             "re-timed": self._retimed,
             "cut": not self._retimed and any(abs(offset(one) - offset(main)) > SAME_LENGTH for one in self._matches),
             "toned": self._toned >= max(1, min(REFERENCE_RATE, self._compared // 2))
-            or any(side.added_seconds for side in sides),
+            # What only one of them shows is lost colour or contrast, unless the other is too small to show it.
+            or any(side.added_seconds and not side.is_larger_than(other) for side, other in (sides, sides[::-1])),
             "cropped": any(side.extra_frame for side in sides),
         }
         return tuple(edit for edit, made in edits.items() if made)

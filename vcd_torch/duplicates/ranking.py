@@ -20,6 +20,7 @@ from vcd_torch.duplicates.verdict import (
     listed,
 )
 
+_MORE_BITS, _A_FEW_MORE_PIXELS = math.log(1.05), math.log(1.06)
 _AMPLE_FOR_SOUND = 64_000  # bits a second and channel
 _LEAST_UNLIKE, _WORTH_THE_BITS, _LEAST_DETAIL = 0.033, 0.05, 0.015
 
@@ -65,7 +66,7 @@ def _merits(may_lose: Collection[str]) -> list[Merit]:
     return [
         _by(lambda side: side.extra_seconds, SAME_LENGTH, lambda kept, _: f"{kept.extra_seconds:.1f} s shorter"),
         _by(lambda side: side.extra_frame, 0, lambda kept, _: f"cropped to {kept.area:.0%}"),
-        _by(lambda side: side.added_seconds > 0, 0, lambda *_: "lost colour or contrast"),
+        _by(lambda side: side.added_seconds > 0, 0, _less_to_see),
         _by(lambda side: not side.video.damage, 0, lambda *_: "damaged"),
         _by(lambda side: side.is_hdr, 0, lambda *_: "not in HDR"),
         Merit(lambda side, other, _: _beyond(side.detail_over(other), CLEARLY_SHARPER), SHARPER, _less_detail),
@@ -77,7 +78,8 @@ def _merits(may_lose: Collection[str]) -> list[Merit]:
         Merit(_slightly_more_detail, SLIGHTLY_SHARPER, _less_detail),
         _by(lambda side: math.log(side.pixels), MORE_PIXELS, _less_detail),
         _by(lambda side: math.log(side.frames), MORE_FRAMES, lambda *_: "fewer frames"),
-        Merit(_more_bits, 0.1, lambda *_: "compressed harder"),
+        Merit(_more_bits, _MORE_BITS, lambda *_: "compressed harder"),
+        _by(lambda side: math.log(side.pixels), _A_FEW_MORE_PIXELS, _less_detail),
         _by(lambda side: side.channels, 0, lambda *_: "fewer sound channels"),
         _by(
             lambda side: math.log(min(side.sound_bit_rate, _AMPLE_FOR_SOUND)),
@@ -107,7 +109,7 @@ def _slightly_more_detail(side: Side, other: Side, verdict: Verdict) -> float:
     ahead, behind = (side, other) if lead > 0 else (other, side)
     if behind.is_larger_than(ahead):
         return lead if ahead.video.modified_ns < behind.video.modified_ns else 0.0
-    if not ahead.is_larger_than(behind) and (verdict.edits or _more_bits(behind, ahead, verdict) > 0.1):
+    if not ahead.is_larger_than(behind) and (verdict.edits or _more_bits(behind, ahead, verdict) > _MORE_BITS):
         return _beyond(lead, SHARPER)
     # Videos of different lengths were measured at different moments.
     return lead if abs(side.video.duration - other.video.duration) < SAME_LENGTH else _beyond(lead, SHARPER)
@@ -121,8 +123,12 @@ def _more_bits(side: Side, other: Side, verdict: Verdict) -> float:
     return lead if (show or add_detail) and not verdict.edits else 0.0
 
 
+def _less_to_see(kept: Side, other: Side) -> str:
+    return _less_detail(kept, other) if kept.is_larger_than(other) else "lost colour or contrast"
+
+
 def _less_detail(kept: Side, other: Side) -> str:
     size = f"{other.video.width}x{other.video.height} against {kept.video.width}x{kept.video.height}"
-    if kept.is_larger_than(other):
+    if math.log(kept.pixels / other.pixels) > _A_FEW_MORE_PIXELS:
         return f"lower resolution: {size}"
     return f"enlarged, with no more detail: {size}" if other.is_larger_than(kept) else "less detail"

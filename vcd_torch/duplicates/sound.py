@@ -1,5 +1,6 @@
 """Finds the audible stretches of a sound track that no track of another file has at the same frames."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import product
 
@@ -13,7 +14,7 @@ TimeMap = Callable[[float], float]
 """From a time in one video to the time at which the other shows that frame."""
 
 # In columns.
-_WINDOW, _REACH, _SMOOTHED, _LASTING, _END = 500, 16, 7, 13, 6
+_WINDOW, _REACH, _SMOOTHED, _LASTING, _MORE_THAN_A_BLIP, _END = 500, 16, 7, 13, 25, 6
 # In decibels.
 _AUDIBLE, _MOST_GAIN, _DIFFERENT, _MOST_APART, _MOST_NOISE = -66.0, 12.0, 2.3, 12.0, 1.7
 _STRETCHED = 6.0  # changing the tempo drops and repeats bits of the sound
@@ -26,7 +27,7 @@ _NOISY_BIT_RATE = 45_000
 
 def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequence[TimeMap], retimed: bool) -> float:
     """For how long the track is audible and unlike all of the others, along the best of the maps."""
-    columns = 0
+    columns, least = 0, _STRETCHED if retimed else _DIFFERENT
     for first in range(0, track.columns, _WINDOW):
         # The margins give a short last window enough to align by.
         levels = torch.from_numpy(track.levels(first - _WINDOW // 4, _WINDOW * 3 // 2))
@@ -38,13 +39,15 @@ def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequ
         times = track.start + numbers.double() / COLUMN_RATE
         for other in others:
             most_noise = min(_MOST_NOISE, _NOISY_BIT_RATE / max(1, min(track.bit_rate, other.bit_rate)))
+            # The longer a track, the higher the worst peak of its noise.
+            chance_peak = most_noise * math.log10(max(1, track.columns / _WINDOW))
             # A downmix keeps only the first level, and an encoder that spares the phases only the second.
             for time_map, mix in product(time_maps, (0, 1)):
                 if own.any():
                     apart = _distances(levels[:, mix], _in_step(other, times, time_map)[:, mix], audible)
-                    own &= apart > (_STRETCHED if retimed else _DIFFERENT) + 2 * apart[audible].median().clamp_max(
-                        most_noise
-                    )
+                    excess = apart - least - 2 * apart[audible].median().clamp_max(most_noise)
+                    own &= excess > chance_peak / 2
+                    own &= excess > chance_peak * (own.sum() < _MORE_THAN_A_BLIP)
         columns += int(own.sum())
     return columns / COLUMN_RATE
 
