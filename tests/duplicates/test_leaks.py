@@ -36,6 +36,15 @@ def test_a_link_to_the_other_side_is_a_leak_that_stays(link, index):
     assert (result.leaks, result.removable) == (["train/a.mp4"], [])
 
 
+def test_a_file_in_the_manifests_of_both_sides_is_a_leak():
+    write("other.mp4", clip("bigbuckbunny", 192, 108)[:50])
+    both = write("both.mp4").absolute()
+    Path("train.txt").write_text("other.mp4\nboth.mp4\n")
+    Path("test.txt").write_text("both.mp4\n")
+    assert vcd("train.txt --against test.txt --format leaks --fail-on-copy --report page.html")[:2] == (4, f"{both}\n")
+    assert vcd(". --against test.txt --format leaks --fail-on-copy")[:2] == (0, "")
+
+
 def test_paths_list_what_can_go_and_point_to_the_list_of_all_leaks():
     write("test/a.mp4", sound=[tune(1)])
     copy, dub = (

@@ -156,6 +156,19 @@ def test_a_video_beside_its_sidecar_stays(sidecar, same_bytes):
     assert len(decisions(may_lose="tags,tracks")[0]) == 1
 
 
+def test_a_sidecar_that_names_one_of_two_videos_keeps_that_one():
+    write("a.mp4", older=True)
+    write("a.mkv")
+    Path("a.mkv.xmp").touch()
+    assert decisions()[0] == {"a.mp4": "lacks a.mkv.xmp beside it"}
+
+
+def test_a_slow_motion_edit_with_sound_does_not_replace_its_original():
+    write("a.mp4", sound=[tune(1)])
+    write("slow.mp4", frames().repeat(2, 0), [tune(2, 8)], older=True)
+    assert list(decisions(may_lose="edits,sound")[0]) == ["slow.mp4"]
+
+
 @pytest.mark.parametrize("folder", ["$RECYCLE.BIN/S-1-5-21", "#recycle"])
 def test_a_file_in_a_bin_is_never_the_one_kept(folder):
     write(f"{folder}/same.mp4", older=True)

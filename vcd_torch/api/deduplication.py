@@ -14,9 +14,11 @@ from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import FiltersAndOptions, resolve_both
 from vcd_torch.errors import VcdError
 from vcd_torch.index.folder import FolderStore
-from vcd_torch.results import Duplicates
+from vcd_torch.results import Duplicates, Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import Input, PathLike, Videos, user_path
+from vcd_torch.sources.manifests import MANIFEST_SUFFIXES
+from vcd_torch.sources.places import as_place, suffix_of
 
 LOSSES = ("sound", "tracks", "tags", "edits")
 
@@ -39,7 +41,7 @@ def dedup(
     """
     losses = checked_losses(may_lose)
     controls, setup = resolve_both(options)
-    own, others = _two_sides(videos, against)
+    own, others, on_both = _two_sides(videos, against)
     if index is None and setup.runtime.ray not in (None, "local"):
         raise VcdError("on a cluster, dedup needs an index in a folder that all machines see; give one")
     with tempfile.TemporaryDirectory(prefix="vcd-") as scratch:
@@ -54,9 +56,14 @@ def dedup(
         if index is None:
             own, others = ([replace(source, named=True) for source in side] for side in (own, others))
         engine = engine_for(store, *setup, create=True)
-        return Deduplication(engine, own, others, controls, losses, Path(scratch)).run(
+        result = Deduplication(engine, own, others, controls, losses, Path(scratch)).run(
             store, index_all=index is not None
         )
+    for source, other in on_both:
+        video = result.videos.get(other.id, Video(other.id, 0.0, 0, 0, location=other.location))
+        result.videos.setdefault(source.id, video._replace(id=source.id))
+    result.leaks = sorted({*result.leaks, *(source.id for source, _ in on_both)})
+    return result
 
 
 def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
@@ -67,24 +74,36 @@ def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
     return losses
 
 
-def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input]]:
+def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input], list[tuple[Input, Input]]]:
     """A file that both sides reach, as when one folder lies inside the other, belongs to `against`.
 
-    Under an id of its own, a file is a video of its own.
+    Under an id of its own, a file is a video of its own. One that a manifest lists among the videos is a leak,
+    and comes third, as each side has it.
     """
     others = [] if against is None else find_videos(against)
     # Videos in memory without ids are numbered from 0 on each side.
     others = [one if one.location or one.named else replace(one, id=f"against {one.id}") for one in others]
-    seen, own = {(_identity(source), name) for source in others for name in (source.id, None)}, []
+    theirs = {(_identity(source), name): source for source in others for name in (source.id, None)}
+    listed = _in_manifests(videos) if others else set()
+    seen, own, on_both = set(theirs), [], []
     for source in find_videos(videos):
-        if (identity := _identity(source), source.id if source.named else None) not in seen:
-            seen.add((identity, None))
+        if (key := (_identity(source), source.id if source.named else None)) not in seen:
+            seen.add((key[0], None))
             own.append(source)
+        elif key in theirs and (source.named or source.location in listed):
+            on_both.append((source, theirs[key]))
     if not own:
         raise VcdError("all of the videos are also among those to check against; leave that side out")
     if both := {source.id for source in own} & {source.id for source in others}:
         raise VcdError(f"the id {min(both)} is on both sides; give each video its own")
-    return own, others
+    return own, others, on_both
+
+
+def _in_manifests(videos: Videos) -> set[str]:
+    given = videos if isinstance(videos, list | tuple) else [videos]
+    places = [as_place(entry) for entry in given if isinstance(entry, str | os.PathLike)]
+    manifests = [place for place in places if suffix_of(place) in MANIFEST_SUFFIXES]
+    return {source.location for source in find_videos(manifests)} if manifests else set()
 
 
 def _identity(source: Input) -> Hashable:

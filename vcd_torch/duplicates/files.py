@@ -18,7 +18,8 @@ from vcd_torch.video.decoding.lookalikes import HEAD_BYTES, is_still_webp
 _HEAD_BYTES = 1 << 16
 # Those of Windows, macOS, Linux desktops, Android, Samba, Synology and QNAP.
 _BIN = re.compile(
-    r"/(\$recycle\.bin|recycle[rd]|[#@.]recycle|\.trash(es|-\d+)?|trash/files|network trash folder)/|/\.trashed-\d+-",
+    r"/(\$recycle\.bin|(?-i:RECYCLE[RD])|[#@.]recycle|\.trash(es|-\d+)?|trash/files|network trash folder)/"
+    r"|/\.trashed-\d+-",
     re.IGNORECASE,
 )
 # What follows a video's stem in the name of a sidecar: `.en.srt`, `.mp4.xmp`, Sony's `M01.XML`, Kodi's `-poster.jpg`.
@@ -104,7 +105,9 @@ class Files:
         stem, listing = path.stem.lower(), self._listing(path.parent)
         following = (listing[at] for at in range(bisect_left(listing, (stem,)), len(listing)))
         alike = takewhile(lambda names: names[0].startswith(stem), following)
-        return {path.parent / name for lower, name in alike if _SIDECAR.fullmatch(lower, len(stem))} - {path}
+        named_after = {path.parent / name for lower, name in alike if _SIDECAR.fullmatch(lower, len(stem))}
+        of_others = VIDEO_SUFFIXES - {path.suffix.lower()}  # a.mkv.xmp does not belong to a.mp4
+        return {file for file in named_after if Path(file.stem).suffix.lower() not in of_others}
 
     def _listing(self, folder: Path) -> list[tuple[str, str]]:
         """The files in it that are no videos, in order of their names in lower case."""

@@ -74,13 +74,14 @@ class Grouping:
         """Chooses a keeper among the anchor's copies, and decides on all that it covers."""
         if (copies := self._copies(anchor, ())) is None:
             return
-        keeper, eligible = anchor, copies.keys() - self._binned
-        if better := {one for one in eligible if best(anchor, copies, (anchor, one), self._may_lose) == one}:
+        eligible = {anchor, *copies} - self._binned
+        if (keeper := best(anchor, copies, eligible, self._may_lose)) != anchor:
             # A poor anchor tells little of how its betters differ, so they are measured against one of their own.
-            second = min(better, key=self._looks)
+            better = [one for one in eligible if best(anchor, copies, (anchor, one), self._may_lose) != anchor]
+            second = min([keeper, *better], key=self._looks)
             if (copies := self._copies(second, {anchor, *copies})) is None:
                 return
-            keeper = best(second, copies, {second} | (better & copies.keys()), self._may_lose)
+            keeper = best(second, copies, {second, *copies} - self._binned, self._may_lose)
             if keeper != second and (copies := self._copies(keeper, {second, *copies})) is None:
                 return
         self._open.remove(keeper)

@@ -86,4 +86,4 @@ class Duplicates(Outcome):
         )
 
     def __bool__(self) -> bool:
-        return bool(self.groups or self.contained or self.derived or self.shared)
+        return bool(self.groups or self.contained or self.derived or self.shared or self.leaks)
