@@ -50,7 +50,7 @@ from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.gpu import nvdec
-from vcd_torch.video.gpu.offloading import gpu_decoders, sessions
+from vcd_torch.video.gpu.decoders import gpu_decoders, sessions
 
 # In this order, with the seconds that each may take. Inputs are made beside the first three, which time nothing.
 PARTS = {
@@ -157,7 +157,7 @@ class Checks:
         clip, method = self.make_clip(), self._method("geometric")
         seconds = max(chunk.end for chunk in read_video(clip, method.stored_views))
         decoders = gpu_decoders("auto", self.device)
-        lanes = core_count() + (sessions(self.device) if decoders else 0)
+        threads = core_count() + (sessions(self.device) if decoders else 0)
 
         def speed(files: int, work: Callable[[Path], object]) -> float:
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
@@ -178,7 +178,7 @@ class Checks:
                     for _ in nvdec.NvdecSource(stream, method.stored_views, 1, lambda: None).spans():
                         pass
 
-            with ThreadPoolExecutor(max(1, lanes - core_count())) as pool:
+            with ThreadPoolExecutor(max(1, threads - core_count())) as pool:
                 list(pool.map(decode, videos.iterdir()))
 
         def index(videos: Path, device: str = str(self.device)) -> None:
@@ -187,14 +187,14 @@ class Checks:
 
         show("The cores, decoding only", limit := speed(4 * core_count(), on_cores), "x real time")
         if "nvdec" in decoders or not self.on_gpu:
-            engines = speed(6 * (lanes - core_count()), on_engines)
+            engines = speed(6 * (threads - core_count()), on_engines)
             show("NVDEC, decoding only" if self.on_gpu else "NVDEC's loop, in software", engines, "x real time")
             limit += engines * self.on_gpu
         speed(2, index)  # loads the kernels
-        show(f"Indexing, with {', '.join([*decoders, 'pyav'])}", reached := speed(8 * lanes, index), "x real time")
+        show(f"Indexing, with {', '.join([*decoders, 'pyav'])}", reached := speed(8 * threads, index), "x real time")
         show("  of all decoders together", 100 * reached / limit, "%", at_least=90)
         if self.on_gpu and (gpus := torch.cuda.device_count()) > 1:
-            show(f"Indexing on {gpus} GPUs", speed(16 * lanes, lambda videos: index(videos, "auto")), "x real time")
+            show(f"Indexing on {gpus} GPUs", speed(16 * threads, lambda videos: index(videos, "auto")), "x real time")
 
     def search(self) -> None:
         method, library = self._method("geometric"), FolderStore(self.make_library()).library()

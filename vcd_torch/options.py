@@ -11,8 +11,8 @@ from typing import Literal, get_args
 from vcd_torch.errors import VcdError, to_install
 
 DecoderName = Literal["auto", "pyav", "decord", "nvdec"]
-ReadingMode = Literal[DecoderName, "survey", "survey large"]
-"""What a decoding process is asked for: a whole video, or the check that `video/decoding/survey.py` describes."""
+ReadingMode = Literal[DecoderName, "probe"]
+"""What a decoding process is asked for: a whole video, or whether a GPU could decode it."""
 CONTROL_GROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 

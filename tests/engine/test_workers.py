@@ -16,7 +16,8 @@ from vcd_torch.engine import remote
 from vcd_torch.engine.channel import Lost
 from vcd_torch.engine.engine import Engine
 from vcd_torch.engine.remote import Connection, RemoteWorkers, start_process
-from vcd_torch.engine.wire import write_assignment, write_opening
+from vcd_torch.engine.tasks import Result
+from vcd_torch.engine.wire import Report, encode, write_assignment, write_opening
 from vcd_torch.engine.worker import Worker
 from vcd_torch.jobs.searching import Search
 from vcd_torch.options import Runtime
@@ -99,10 +100,12 @@ def test_a_file_that_kills_its_worker_is_skipped_alone(index, videos):
     assert found == expected[:2] + expected[3:]
 
 
-def test_a_decoder_that_dies_with_its_node_gets_a_second_try(index, videos):
-    reports = iter(['[[[0, {"error": "the decoder crashed"}]], 0, 1]', '[[[1, {"error": "second try"}]], 0, 1]'])
+def test_a_decoder_that_dies_with_its_node_gets_a_second_try(index, videos, caplog):
+    errors = enumerate(["the decoder crashed", "second try"])
+    reports = (encode(Report([(number, Result(error=error))], 0, 1, ["a warning"])) for number, error in errors)
     pretend = Connection(lambda _, seconds: next(reports) if seconds else "", lambda: None)
     assert searched(index, videos / "broken.mp4", lambda: pretend) == ["second try"]
+    assert caplog.messages == ["a warning"] * 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import torch
 
 from vcd_torch.engine.progress import CallerFailed, Progress
-from vcd_torch.engine.reader import Decoders, Reader
+from vcd_torch.engine.reader import Decoders, ReadAgain, Reader
 from vcd_torch.engine.tasks import Item, Result, Task, Tools
 from vcd_torch.engine.threads import set_up_thread
 from vcd_torch.errors import UnreadableVideo, VcdError
@@ -27,6 +27,7 @@ from vcd_torch.sources.inputs import Input
 
 # How long a thread may go without reading or finishing anything. It is far more than the slowest search takes.
 HUNG_SECONDS = 1800
+GPU_DECODER_HUNG_SECONDS = 120
 _MOST_DECODER_THREADS = 16
 
 
@@ -47,7 +48,7 @@ class Pool:
         self._recipe, self._method, self._runtime, self._decoders = recipe, method, runtime, decoders
         self.threads = self._cores = max(1, core_count() if runtime.workers is None else runtime.workers)
         if runtime.workers is None and method.device.type == "cuda":
-            from vcd_torch.video.gpu.offloading import sessions
+            from vcd_torch.video.gpu.decoders import sessions
 
             # A file that the GPU decodes needs hardly any of a core.
             self.threads += sessions(method.device) if runtime.decoder != "pyav" else 0
@@ -192,6 +193,8 @@ class Pool:
                 # The batch starts again, with one thread fewer to share the memory.
                 self.threads = self._lent_threads + max(1, min(self._limit, len(self._busy)) - 1)
                 self._put_back(items)
+            elif isinstance(error, ReadAgain):
+                self._put_back(items)
             elif state.batch == [first] or isinstance(error, UnreadableVideo | CallerFailed):
                 for item in items:
                     item.finish(_as_result(error, item.source))
@@ -204,12 +207,19 @@ class Pool:
             with self.changed:
                 for state in list(self._busy):
                     state.reader.silent_seconds += 1
-                    if state.reader.silent_seconds > HUNG_SECONDS:
-                        del self._busy[state]
-                        state.reader.close()
-                        if len(state.batch) == 1:
-                            state.batch[0].finish(Result(error=f"its worker hung for {HUNG_SECONDS} s"))
-                        self.retry_alone(state.unfinished())
+                    limit = GPU_DECODER_HUNG_SECONDS if state.reader.waits_for_gpu else HUNG_SECONDS
+                    if state.reader.silent_seconds > limit:
+                        self._leave_behind(state)
+
+    def _leave_behind(self, state: _Thread) -> None:
+        if state.reader.waits_for_gpu:
+            self._decoders.gpu_has_hung = True
+            logging.getLogger("vcd_torch").warning("The GPU's decoder hangs, so the CPU decodes from here on")
+        elif len(state.batch) == 1:
+            state.batch[0].finish(Result(error=f"its worker hung for {HUNG_SECONDS} s"))
+        del self._busy[state]
+        state.reader.close()
+        self.retry_alone(state.unfinished())
 
 
 def _may_join(item: Item, others: list[Item]) -> bool:

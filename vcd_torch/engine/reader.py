@@ -1,5 +1,6 @@
 """Turns any input into chunks."""
 
+import logging
 import os
 import tempfile
 import threading
@@ -12,6 +13,7 @@ from typing import TypeVar
 
 import torch
 
+from vcd_torch.engine.channel import gist
 from vcd_torch.engine.progress import CallerFailed, Progress
 from vcd_torch.engine.threads import computed_ahead
 from vcd_torch.errors import UnreadableVideo
@@ -28,6 +30,10 @@ from vcd_torch.video.frames import Chunk, Views
 Item = TypeVar("Item")
 # In chunks: twice what a method takes at once, so that the decoder need not wait for it.
 _AHEAD = 8
+
+
+class ReadAgain(Exception):
+    """The GPU's decoder failed on a file. The task must start it anew, and will get it from the CPU."""
 
 
 class Reading:
@@ -50,12 +56,14 @@ class Reading:
 
 
 class Decoders:
-    """Decoding processes between files. Starting one would cost more than reading a short video."""
+    """What outlasts a file: idle processes, which cost more to start than a short video to read, and GPU failures."""
 
     def __init__(self) -> None:
         # By the process that started them, since a fork must not use its parent's.
         self._idle: dict[int, list[DecodingProcess]] = {}
         weakref.finalize(self, _close_all, self._idle)
+        self.failed_on_gpu: set[str] = set()
+        self.gpu_has_hung = False
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Decoders, ()
@@ -90,6 +98,7 @@ class Reader:
         self._closed, self._lock = False, threading.Lock()
         self.silent_seconds = 0
         """Counted up by whoever watches the thread, and reset at every sign of life."""
+        self.waits_for_gpu = False
 
     @contextmanager
     def open(self, source: Input, views: Views) -> Iterator[Reading]:
@@ -137,28 +146,53 @@ class Reader:
         self.silent_seconds = 0
         return self._closed
 
+    def _go_on(self) -> None:
+        if self._is_stopped():
+            raise UnreadableVideo("the run was stopped")
+
     def _until_closed(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for chunk in chunks:
-            if self._is_stopped():
-                raise UnreadableVideo("the run was stopped")
+            self._go_on()
             yield chunk
 
     def _chunks(self, source: Input, views: Views) -> Generator[Chunk, None, None]:
+        decode = partial(self._decode, source, views)
         if source.held is not None:
-            yield from read_held(source.held, views, str(self._device), lambda path: self._decode(path, views))
+            yield from read_held(source.held, views, str(self._device), decode)
         elif source.is_file:
-            yield from self._decode(Path(source.location), views)
+            yield from decode(Path(source.location))
         else:
             with fetched(source.location, self._is_stopped) as path:
-                yield from self._decode(path, views)
+                yield from decode(path)
 
-    def _decode(self, path: Path, views: Views) -> Iterator[Chunk]:
-        choice, on_cpu = self._runtime.decoder, partial(self._on_cpu, path, views)
-        if self._device.type != "cuda" and choice != "nvdec":
-            return on_cpu(choice)
-        from vcd_torch.video.gpu.offloading import read_offloaded  # which loads FFmpeg into this process
+    def _decode(self, source: Input, views: Views, path: Path) -> Iterator[Chunk]:
+        choice, decoders = self._runtime.decoder, self._decoders
+        wants_gpu = (self._device.type == "cuda" or choice == "nvdec") and not any(v.colour for v in views.values())
+        if wants_gpu and not decoders.gpu_has_hung and source.id not in decoders.failed_on_gpu:
+            from vcd_torch.video.gpu import decoders as gpu  # which loads FFmpeg into this process
 
-        return read_offloaded(path, views, choice, self._device, on_cpu, self._is_stopped)
+            # The GPU's decoder runs in this process, so a decoding process has the first look at the file.
+            if working := self._in_gpu_decoder(source, partial(gpu.gpu_decoders, choice, self._device)):
+                with gpu.session(choice, self._device, lambda: list(self._on_cpu(path, {}, "probe"))) as is_taken:
+                    if is_taken:
+                        with closing(gpu.read_on_gpu(path, views, working, self._device, self._go_on)) as chunks:
+                            while chunk := self._in_gpu_decoder(source, lambda: next(chunks, None)):
+                                yield chunk
+                        return
+        yield from self._on_cpu(path, views, choice)
+
+    def _in_gpu_decoder(self, source: Input, step: Callable[[], Item]) -> Item:
+        self.waits_for_gpu, self.silent_seconds = True, 0
+        try:
+            return step()
+        except Exception as error:
+            self._go_on()
+            self._decoders.failed_on_gpu.add(source.id)
+            message = "The GPU could not decode %r, so it is read again on the CPU (%s)"
+            logging.getLogger("vcd_torch").warning(message, source.id, gist(error))
+            raise ReadAgain from error
+        finally:
+            self.waits_for_gpu = False
 
     def _on_cpu(self, path: Path, views: Views, mode: ReadingMode) -> Iterator[Chunk]:
         if self._runtime.workers == 0:

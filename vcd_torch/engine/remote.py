@@ -1,5 +1,6 @@
 """Feeds workers in other processes from a pool's queue, and takes back what they lose. `worker.py` is the other end."""
 
+import logging
 import tempfile
 import threading
 from collections.abc import Callable
@@ -130,7 +131,9 @@ class RemoteWorkers:
                 taken = pool.take_files(room if held else threads, 2 * threads, list(held.values()))
                 held |= {next(numbers): item for item in taken}
                 answer = connection.ask(write_inputs([item.source for item in taken]), SILENT_SECONDS)
-                results, seconds, room = decode(answer, Report)
+                results, seconds, room, warnings = decode(answer, Report)
+                for warning in warnings:
+                    logging.getLogger("vcd_torch").warning("%s", warning)
                 pool.progress.advanced(seconds)
                 for number, result in results:
                     self._finish(held.pop(number), result)

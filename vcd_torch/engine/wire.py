@@ -34,6 +34,7 @@ class Report(NamedTuple):
     """Of video, read since the last report."""
     room: int
     """As `Pool.room`."""
+    warnings: list[str]
 
 
 class _SentShard(msgspec.Struct):

@@ -1,6 +1,8 @@
 """A pool in another process, on this machine or as an actor of Ray. `remote.py` is its other end."""
 
+import logging
 from concurrent.futures import Future
+from logging.handlers import BufferingHandler
 
 from vcd_torch.engine.channel import Answer, serve
 from vcd_torch.engine.engine import Engine
@@ -8,9 +10,14 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.engine.tasks import Result
 from vcd_torch.engine.wire import Report, encode, read_inputs, read_opening
 
+_MOST_WARNINGS = 1000
+
 
 class Worker(Progress):
     def __init__(self, opening: str) -> None:
+        self._warnings = BufferingHandler(_MOST_WARNINGS)
+        self._warnings.setLevel(logging.WARNING)
+        logging.getLogger("vcd_torch").addHandler(self._warnings)  # nobody reads this process's own output
         recipe, config, runtime, task = read_opening(opening)
         self._engine = Engine(recipe, config, runtime, self)
         self._pool = self._engine.pool(task)
@@ -26,7 +33,9 @@ class Worker(Progress):
             before = pool.room
             pool.changed.wait_for(lambda: pool.room > before or any(one.done() for one in running.values()), 1)
             done = [number for number, future in running.items() if future.done()]
-            report = Report([(number, running.pop(number).result()) for number in done], self._seconds, pool.room)
+            results = [(number, running.pop(number).result()) for number in done]
+            records, self._warnings.buffer = self._warnings.buffer, []
+            report = Report(results, self._seconds, pool.room, [record.getMessage() for record in records])
             self._seconds = 0.0
         return encode(report)
 
@@ -37,6 +46,7 @@ class Worker(Progress):
     def close(self) -> None:
         self._pool.close()
         self._engine.close()
+        logging.getLogger("vcd_torch").removeHandler(self._warnings)
 
 
 def main() -> None:

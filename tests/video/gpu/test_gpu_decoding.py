@@ -2,8 +2,7 @@
 
 import sys
 import threading
-from contextlib import closing
-from functools import partial
+from contextlib import ExitStack
 
 import av
 import numpy as np
@@ -12,18 +11,20 @@ import torch
 
 from tests.footage import clip, write_video
 from tests.pretend_gpu import GPU, PretendGpu, mark
-from vcd_torch.engine.progress import Progress
-from vcd_torch.engine.reader import Decoders, Reader
+from vcd_torch.config import Config
+from vcd_torch.engine import pool
+from vcd_torch.engine.engine import Engine
+from vcd_torch.methods.recipes import new_recipe
 from vcd_torch.options import Runtime
+from vcd_torch.results import Outcome
 from vcd_torch.sources.inputs import Input
 from vcd_torch.trials import Unfit
 from vcd_torch.video import sampling
-from vcd_torch.video.decoding import survey
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import View, joined_chunks
 from vcd_torch.video.gpu import decoders as gpu
-from vcd_torch.video.gpu import decord_cuda, nvdec, offloading, surfaces, watching
+from vcd_torch.video.gpu import decord_cuda, nvdec, surfaces
 
 VIEWS = {"large": View(2, 96 * 54), "small": View(10, 48 * 27)}
 CPU = torch.device("cpu")
@@ -57,9 +58,8 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(nvdec.NvdecSource, "__init__", always_deblocking)
     monkeypatch.setattr(nvdec, "accelerator", lambda _: None)
     monkeypatch.setattr(nvdec, "check_driver", lambda: None)
-    monkeypatch.setattr(offloading, "has_decoders", lambda _: True)
-    monkeypatch.setattr(offloading, "sessions", lambda _: 1)
-    monkeypatch.setattr(gpu.decoding, "_faults", {("nvdec", CPU): None})
+    monkeypatch.setattr(gpu, "sessions", lambda _: 1)
+    monkeypatch.setattr(gpu, "gpu_decoders", lambda *_: ["nvdec"])
     monkeypatch.setattr(sampling, "CHUNK_SECONDS", 1.0)
 
 
@@ -78,8 +78,10 @@ def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("gpu") / "a.mp4", frames())
 
 
-def offloaded(path, device=CPU, choice="nvdec"):
-    return offloading.read_offloaded(path, VIEWS, choice, device, partial(read_video, path, VIEWS), lambda: False)
+def decoded(path, device=CPU):
+    engine = Engine(new_recipe(Config()), Config(), Runtime(str(device), "nvdec", workers=0))
+    ((_, value),) = engine.map("", list, [Input.of_file(path)], VIEWS, Outcome())
+    return value
 
 
 def assert_like_the_cpu(chunks, path):
@@ -120,17 +122,9 @@ def wide_pixels(stream):
 def test_nvdec_gives_the_pictures_of_the_cpu(decoding_device, tmp_path, monkeypatch, name, options):
     monkeypatch.setattr(surfaces, "_BATCH_VALUES", 200_000)
     path = write_video(tmp_path / name, frames()[:30], **options)
-    chunks = list(offloaded(path, decoding_device))
+    chunks = decoded(path, decoding_device)
     assert decoded_by_hardware(chunks)
     assert_like_the_cpu(chunks, path)
-
-
-def test_a_reader_has_the_file_surveyed_by_its_decoding_process(decoding_device, video):
-    reader = Reader(Runtime(decoder="nvdec"), decoding_device, Decoders(), Progress(), lambda: 1)
-    with closing(reader), reader.open(Input.of_file(video), VIEWS) as reading:
-        chunks = list(reading)
-        assert decoded_by_hardware(chunks)
-    assert_like_the_cpu(chunks, video)
 
 
 def test_decord_frames_take_the_same_way(device, video):
@@ -161,23 +155,23 @@ def run_out_of_memory():
     raise torch.OutOfMemoryError
 
 
-@pytest.mark.parametrize("picture", [0, 15, 30])
-def test_the_cpu_takes_over_without_losing_or_repeating_a_chunk(stand_in, video, monkeypatch, picture):
-    break_at(monkeypatch, picture, run_out_of_memory)
-    chunks = list(offloaded(video))
-    assert decoded_by_hardware(chunks) == bool(picture)  # one file's chunks are all of one kind
+@pytest.mark.parametrize("frame", [0, 15, 30])
+def test_a_file_that_fails_is_read_again_on_the_cpu_with_a_warning(stand_in, video, monkeypatch, caplog, frame):
+    break_at(monkeypatch, frame, run_out_of_memory)
+    chunks = decoded(video)
+    assert not any(decoded_by_hardware([chunk]) for chunk in chunks)
     assert_like_the_cpu(chunks, video)
-    assert np.array_equal(chunks[-1].pictures["small"], list(read_video(video, VIEWS))[-1].pictures["small"])
+    assert caplog.messages == [f"The GPU could not decode '{video}', so it is read again on the CPU (OutOfMemoryError)"]
 
 
-def test_a_decoder_that_hangs_is_given_up(stand_in, video, monkeypatch):
-    monkeypatch.setattr(watching, "STALL_POLLS", 5)
+def test_a_decoder_that_hangs_is_given_up(stand_in, video, monkeypatch, caplog):
+    monkeypatch.setattr(pool, "GPU_DECODER_HUNG_SECONDS", 2)
     break_at(monkeypatch, 15, (released := threading.Event()).wait)
     try:
-        assert_like_the_cpu(list(offloaded(video)), video)
+        assert_like_the_cpu(decoded(video), video)
     finally:
         released.set()
-    assert "stalled" in gpu.decoding.fault(("nvdec", CPU))
+    assert caplog.messages == ["The GPU's decoder hangs, so the CPU decodes from here on"]
 
 
 def test_damage_is_judged_by_the_cpu(stand_in, video, tmp_path):
@@ -186,41 +180,40 @@ def test_damage_is_judged_by_the_cpu(stand_in, video, tmp_path):
     data = bytearray(video.read_bytes())
     data[at : at + 4] = b"\xff" * 4
     (path := tmp_path / "damaged.mp4").write_bytes(data)
-    chunks = list(offloaded(path))
+    chunks = decoded(path)
     assert chunks[-1].damage
     assert_like_the_cpu(chunks, path)
 
 
-def test_the_trial_refuses_wrong_pictures_and_so_does_each_file(stand_in, video, monkeypatch):
+def test_the_self_test_refuses_wrong_frames_of_either_depth(stand_in, monkeypatch):
     monkeypatch.setattr(sampling, "CHUNK_SECONDS", 16.0)
-    first, second = torch.device("cpu", 1), torch.device("cpu", 2)
-    assert gpu.decoding.fault(("nvdec", first)) is None
-    monkeypatch.setitem(nvdec._RANGES, "nv12", ((0, 255), (0, 255)))
-    assert "grey levels" in gpu.decoding.fault(("nvdec", second))
-    assert not decoded_by_hardware(list(offloaded(video, first)))
+    assert gpu.decoding.fault(("nvdec", torch.device("cpu", 1))) is None
+    for number, layout in enumerate(["p010le", "nv12"], 2):
+        monkeypatch.setitem(nvdec.RANGES, layout, ((0, 255), (0, 255)))
+        assert "grey levels" in gpu.decoding.fault(("nvdec", torch.device("cpu", number)))
 
 
-def test_a_file_that_finds_the_hardware_busy_goes_to_a_core(stand_in, video, monkeypatch):
-    monkeypatch.setattr(survey, "_LEAST_FRAME", 0)
-    monkeypatch.setattr(survey, "_LEAST_VIDEO", 0)
-    monkeypatch.setitem(gpu.decoding._faults, ("decord", CPU), "it has no CUDA")
-    with closing(offloaded(video, choice="auto")) as first:
-        assert decoded_by_hardware([next(first)])
-        assert not decoded_by_hardware(list(offloaded(video, choice="auto")))
-    assert decoded_by_hardware(list(offloaded(video, choice="auto")))
+def test_a_file_that_is_small_or_finds_the_hardware_busy_goes_to_a_core(stand_in, video, monkeypatch):
+    def is_taken(stack):
+        return stack.enter_context(gpu.session("auto", CPU, lambda: list(read_video(video, {}, "probe"))))
+
+    with ExitStack() as stack:
+        assert not is_taken(stack)
+        monkeypatch.setattr(gpu, "LEAST_PIXELS", 0)
+        monkeypatch.setattr(gpu, "LEAST_PIXEL_SECONDS", 328 * 184 * 2)
+        assert [is_taken(stack), is_taken(stack)] == [True, False]
+    with ExitStack() as stack:
+        assert is_taken(stack)
 
 
-def test_only_ordinary_files_pass_the_survey(video, tmp_path):
+def test_only_ordinary_files_go_to_the_gpu(stand_in, tmp_path, caplog):
     few = frames()[:10]
-    whole = write_video(tmp_path / "whole.mp4", few, format="mp4")
     odd = [write_video(tmp_path / "a.avi", few), write_video(tmp_path / "444.mp4", few, pix_fmt="yuv444p")]
-    assert [len(list(read_video(path, VIEWS, "survey"))) for path in (whole, *odd)] == [1, 0, 0]
-    assert list(read_video(video, VIEWS, "survey large")) == []
+    assert not any(decoded_by_hardware(decoded(path)) for path in odd) and not caplog.messages
 
 
 def test_naming_nvdec_without_a_gpu_warns_and_decodes(video, caplog):
-    offloading._warn_once.cache_clear()
-    assert_like_the_cpu(list(offloaded(video)), video)
+    assert_like_the_cpu(decoded(video), video)
     assert "NVDEC is not used" in caplog.text
 
 

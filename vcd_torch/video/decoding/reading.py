@@ -8,10 +8,13 @@ from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import DecordSource, plain_frame_times
 from vcd_torch.video.decoding.excerpts import read_excerpts
 from vcd_torch.video.decoding.grouped import GroupedSource, groups_pay
+from vcd_torch.video.decoding.length import stated_seconds
 from vcd_torch.video.decoding.pyav import PyAVSource
-from vcd_torch.video.decoding.survey import survey
 from vcd_torch.video.frames import Chunk, Stretch, Views
 from vcd_torch.video.sampling import sample
+
+_EIGHT_BITS, _TEN_BITS = ("yuv420p", "yuvj420p"), ("yuv420p10le",)
+_GPU_FORMATS = {"h264": _EIGHT_BITS, "hevc": _EIGHT_BITS + _TEN_BITS, "vp9": _EIGHT_BITS + _TEN_BITS}
 
 
 def read_video(
@@ -26,8 +29,8 @@ def read_video(
     if stretches:
         yield from read_excerpts(path, views, stretches, threads, alive)
         return
-    if decoder in ("survey", "survey large"):
-        yield from survey(path, views, decoder == "survey large", alive)
+    if decoder == "probe":
+        yield from _probe(path)
         return
     if decoder == "decord":
         with open_stream(path) as stream:
@@ -37,3 +40,11 @@ def read_video(
     with open_stream(path) as stream:
         kind = GroupedSource if groups_pay(stream, views, threads) else PyAVSource
         yield from sample(kind(stream, views, threads, alive), views)
+
+
+def _probe(path: Path) -> Iterator[Chunk]:
+    """For a file that a GPU can decode, one chunk with its size and length and no frames."""
+    with open_stream(path) as stream:
+        decoder, container = stream.codec_context, stream.container.format.name
+        if container.startswith(("mov", "matroska")) and decoder.pix_fmt in _GPU_FORMATS.get(decoder.name, ()):
+            yield Chunk({}, 0.0, stated_seconds(stream) or 0.0, decoder.width, decoder.height)

@@ -22,7 +22,7 @@ from vcd_torch.video.decoding.groups import Packets
 from vcd_torch.video.decoding.pyav import PyAVSource
 
 # Black and white, at limited and at full range. P010 keeps its ten bits at the top of sixteen.
-_RANGES = {"nv12": ((16, 235), (0, 255)), "p010le": ((16 << 8, 235 << 8), (0, 1023 << 6))}
+RANGES = {"nv12": ((16, 235), (0, 255)), "p010le": ((16 << 8, 235 << 8), (0, 1023 << 6))}
 
 
 def check_driver() -> None:
@@ -55,7 +55,7 @@ class NvdecSource(PyAVSource):
 
     def pixels(self, frame: av.VideoFrame) -> tuple[Tensor, ValueRange]:
         """(1, H, W) the upright luma, as a copy: the decoder gets its memory back at once."""
-        if (layout := (frame.sw_format or frame.format).name) not in _RANGES:
+        if (layout := (frame.sw_format or frame.format).name) not in RANGES:
             raise Unfit(f"it gave frames in the format {layout}")
         # As a capsule, since torch would otherwise name its stream, which PyAV refuses. The strides carry the pitch.
         luma = from_dlpack(frame.planes[0].__dlpack__())
@@ -64,7 +64,7 @@ class NvdecSource(PyAVSource):
             luma = luma.T
         if flipped := [axis for axis, step in enumerate((self._down, self._right)) if step < 0]:
             luma = luma.flip(flipped)
-        return luma[None], _RANGES[layout][frame.color_range == ColorRange.JPEG]
+        return luma[None], RANGES[layout][frame.color_range == ColorRange.JPEG]
 
     def _decode(self, decoder: av.VideoCodecContext, packets: Packets) -> Iterator[av.VideoFrame]:
         def until_damaged() -> Packets:
