@@ -30,7 +30,7 @@ import numpy as np
 import torch
 
 from vcd_torch import Index
-from vcd_torch.index import batches
+from vcd_torch.jobs import indexing
 from vcd_torch.jobs.demo import sample_clip
 
 FORMAT_1 = Path(__file__).parents[1] / "tests/index/released/format-1"
@@ -169,7 +169,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
-    batches.WRITE_EVERY_SECONDS = 0  # a write for each clip, so that many kills fall into one
+    indexing.WRITE_EVERY_SECONDS = 0  # a write for each clip, so that many kills fall into one
     with tempfile.TemporaryDirectory() as scratch:
         tally = survive(Path(scratch).resolve(), arguments.kills, arguments.clips, arguments.seed)
     print(json.dumps(tally, indent=1, sort_keys=True))

@@ -17,12 +17,10 @@ import numpy as np
 import torch
 
 from vcd_torch.evaluation.tables import Table
-from vcd_torch.features.corners import harris_corners
-from vcd_torch.features.tracking import LEVELS, WINDOW, build_pyramid, track
+from vcd_torch.features.tracking import LEVELS, WINDOW, build_pyramid, harris_corners, track
 from vcd_torch.jobs.demo import sample_clip
+from vcd_torch.methods.trajectory.extraction import cut_spans, follow_corners
 from vcd_torch.methods.trajectory.settings import AREA, DescribeSettings
-from vcd_torch.methods.trajectory.spans import cut_spans
-from vcd_torch.methods.trajectory.subshots import follow_corners
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Pixels, View
 

@@ -14,15 +14,14 @@ from vcd_torch.cli import hardware
 from vcd_torch.config import Config
 from vcd_torch.devices import CPU
 from vcd_torch.engine import device as placing
-from vcd_torch.features import batching, checking, faiss_gpu
+from vcd_torch.features import batching, faiss_gpu
 from vcd_torch.features.codebook import nearest_words
 from vcd_torch.features.constants import constant
 from vcd_torch.features.points import extract_points
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.demo import sample_clip
 from vcd_torch.methods.recipes import build_method, new_recipe
-from vcd_torch.methods.trajectory.spans import cut_spans
-from vcd_torch.methods.trajectory.subshots import follow_corners
+from vcd_torch.methods.trajectory.extraction import cut_spans, follow_corners
 from vcd_torch.results import Video
 from vcd_torch.trials import Trial, Unfit, rehearse
 from vcd_torch.video.decoding.reading import read_video
@@ -178,17 +177,17 @@ def test_a_constant_from_inference_mode_serves_gradients():
 
 
 def test_a_device_must_compute_what_the_cpu_computes(device, monkeypatch):
-    checking.compare_with_cpu(device)
-    features, noise = checking._features, iter([0, 1])
-    monkeypatch.setattr(checking, "_features", lambda pictures: features(pictures.roll(next(noise), 0)))
+    placing.compare_with_cpu(device)
+    features, noise = placing._features, iter([0, 1])
+    monkeypatch.setattr(placing, "_features", lambda pictures: features(pictures.roll(next(noise), 0)))
     with pytest.raises(Unfit, match="of its points"):
-        checking.compare_with_cpu(device)
+        placing.compare_with_cpu(device)
 
 
 def test_the_trial_of_a_device_passes_on_the_gpus_own_branches():
     with PretendGpu() as pretend:
-        checking.compare_with_cpu(GPU)
-    assert any(place.startswith("checking.py") for place in pretend.waits)
+        placing.compare_with_cpu(GPU)
+    assert any(place.startswith("device.py") for place in pretend.waits)
 
 
 def test_auto_takes_the_cpu_if_the_gpu_fails_its_trial(monkeypatch, caplog):

@@ -9,7 +9,7 @@ import pytest
 
 import vcd_torch
 from tests.footage import RATE, clip, write_video
-from vcd_torch.cli.formats import Format, write_text
+from vcd_torch.cli.output import Format, write_text
 
 
 @pytest.fixture(scope="module")

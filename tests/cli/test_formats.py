@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from vcd_torch import Duplicates, Match, Matches, VcdError
-from vcd_torch.cli.formats import Format, write_text
+from vcd_torch.cli.output import Format, write_text
 from vcd_torch.results import Group, Relation, Video
 
 

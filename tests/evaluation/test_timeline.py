@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcd_torch.evaluation.timeline import Timeline
+from vcd_torch.evaluation.metrics import Timeline
 
 spans = st.tuples(st.integers(0, 12), st.integers(0, 5)).map(lambda span: (span[0], sum(span)))
 

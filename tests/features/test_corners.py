@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tests.footage import clip
-from vcd_torch.features.corners import harris_corners, harris_response
+from vcd_torch.features.tracking import harris_corners, harris_response
 
 
 def grey(device):

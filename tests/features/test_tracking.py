@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from tests.footage import clip
-from vcd_torch.features.corners import harris_corners
-from vcd_torch.features.tracking import LEVELS, WINDOW, build_pyramid, track
+from vcd_torch.features.tracking import LEVELS, WINDOW, build_pyramid, harris_corners, track
 
 
 def waves(shifts, device, size=(75, 101), seed=0):

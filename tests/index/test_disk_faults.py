@@ -11,10 +11,10 @@ import torch
 
 from tests.index.stores import RECIPE, add, contents, read_only, shard_files
 from vcd_torch.errors import VcdError
-from vcd_torch.index import batches
 from vcd_torch.index.catalogue import Entry
 from vcd_torch.index.database import CATALOGUE_NAME
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.jobs import indexing
 from vcd_torch.results import Video
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs users and limits")
@@ -90,10 +90,10 @@ def test_a_reader_does_not_wait_for_a_merge(store, monkeypatch):
 
 
 def test_a_finished_video_is_written_while_the_next_takes_long(store, monkeypatch):
-    monkeypatch.setattr(batches, "WRITE_EVERY_SECONDS", 0.2)
+    monkeypatch.setattr(indexing, "WRITE_EVERY_SECONDS", 0.2)
     written, add_entries = threading.Semaphore(0), store.add_entries
     monkeypatch.setattr(store, "add_entries", lambda entries: (add_entries(entries), written.release()))
-    with closing(batches.Batches(store)) as writer:
+    with closing(indexing.Batches(store)) as writer:
         for name in "ab":
             writer.add(Entry(Video(name, 1.0, 16, 9)), {"data": torch.ones(1, 2, dtype=torch.long)})
         assert written.acquire(timeout=30) and written.acquire(timeout=30)

@@ -9,7 +9,7 @@ import pytest
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
 from vcd_torch.engine.reader import Reader
-from vcd_torch.jobs import stamps
+from vcd_torch.jobs import changes
 from vcd_torch.video.decoding import process
 
 
@@ -112,10 +112,10 @@ def test_a_file_that_cannot_be_looked_at_keeps_its_entry(index, clips, tmp_path)
 
 
 def test_a_read_that_never_returns_does_not_hold_up_the_other_stamps(index, clips, monkeypatch):
-    released, digest = threading.Event(), stamps._digest
+    released, digest = threading.Event(), changes._digest
     monkeypatch.setattr(process, "STALL_SECONDS", 1)
     monkeypatch.setattr(
-        stamps, "_digest", lambda path, size: (path == clips[0] and released.wait()) or digest(path, size)
+        changes, "_digest", lambda path, size: (path == clips[0] and released.wait()) or digest(path, size)
     )
     index.add(clips[:2])
     released.set()

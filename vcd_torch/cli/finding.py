@@ -15,8 +15,7 @@ import typer
 from vcd_torch.api import deduplication, functions
 from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
-from vcd_torch.cli.formats import Format
-from vcd_torch.cli.output import Destination
+from vcd_torch.cli.output import Destination, Format
 from vcd_torch.cli.terminal import TerminalProgress, say
 from vcd_torch.errors import VcdError
 from vcd_torch.files import is_stream

@@ -13,7 +13,7 @@ from pathlib import Path
 from vcd_torch.duplicates.extras import Extra
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.places import VIDEO_SUFFIXES
-from vcd_torch.video.decoding.lookalikes import HEAD_BYTES, is_still_webp
+from vcd_torch.video.decoding.container import HEAD_BYTES, is_still_webp
 
 _HEAD_BYTES = 1 << 16
 # Those of Windows, macOS, Linux desktops, Android, Samba, Synology and QNAP.

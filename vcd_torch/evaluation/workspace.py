@@ -1,6 +1,8 @@
-"""Keeps the folder that an evaluation writes apart from the user's own files."""
+"""The folder that an evaluation writes: it is kept apart from the user's files, and later runs reuse what is in it."""
 
+import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from vcd_torch.errors import VcdError
@@ -45,3 +47,16 @@ def _own_files(videos: Videos) -> list[Input]:
 
 def _is_query(path: Path) -> bool:
     return path.parent.name == QUERIES and (path.parent.parent / _MARKER).exists()
+
+
+def digest(*facts: object) -> str:
+    """A file name that changes with any of the facts."""
+    return hashlib.blake2b(ascii(facts).encode(), digest_size=8).hexdigest()
+
+
+def file_facts(path: str | Path) -> tuple[str, int, int]:
+    """Changes whenever the file does."""
+    with suppress(OSError):  # the decoder will say what is wrong with it
+        status = Path(path).stat()
+        return os.path.realpath(path), status.st_size, status.st_mtime_ns
+    return str(path), 0, 0

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcd_torch.index.catalogue import Entry, Recipe, ShardFile
+from vcd_torch.index.compaction import is_untidy, tidy
 from vcd_torch.index.faults import DamagedIndex
 from vcd_torch.index.storage import Storage
-from vcd_torch.index.tidying import is_untidy, tidy
 from vcd_torch.results import Video
 
 if TYPE_CHECKING:

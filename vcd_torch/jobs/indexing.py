@@ -1,12 +1,15 @@
 """Adds videos to an index."""
 
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import closing
 
 from vcd_torch.config import Config
 from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.engine.progress import Progress
-from vcd_torch.index.batches import Batches
+from vcd_torch.index.catalogue import Entry
+from vcd_torch.index.shard import Tensors
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import find_new
 from vcd_torch.jobs.forms import Describe
@@ -14,6 +17,8 @@ from vcd_torch.methods.recipes import check_recipe, new_recipe
 from vcd_torch.options import Runtime
 from vcd_torch.results import Additions
 from vcd_torch.sources.inputs import Input
+
+WRITE_EVERY_SECONDS = 1.0
 
 
 def engine_for(
@@ -52,3 +57,43 @@ def index_files(engine: Engine, store: Store, inputs: Sequence[Input], describe:
         raise nothing_readable(additions)
     additions.added.sort()
     return additions
+
+
+class Batches:
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._waiting: list[tuple[Entry, Tensors]] = []
+        self._due = 0.0
+        self._timer: threading.Timer | None = None
+        self._failure: Exception | None = None
+
+    def add(self, entry: Entry, form: Tensors) -> None:
+        with self._lock:
+            self._waiting.append((entry, form))
+            if (wait := self._due - time.monotonic()) <= 0 or self._failure:
+                self._write()
+            elif self._timer is None:
+                # The next video may take hours, and this one must be safe before then.
+                self._timer = threading.Timer(wait, self._write_later)
+                self._timer.start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._write()
+
+    def _write_later(self) -> None:
+        with self._lock:
+            try:
+                self._write()
+            except Exception as error:
+                self._failure = error
+
+    def _write(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        entries, self._waiting, self._timer = self._waiting, [], None
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+        self._store.add_entries(entries)
+        self._due = time.monotonic() + WRITE_EVERY_SECONDS

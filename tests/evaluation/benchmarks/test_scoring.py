@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from vcd_torch import Match, Matches, VcdError
-from vcd_torch.cli.formats import Format, write_text
+from vcd_torch.cli.output import Format, write_text
 from vcd_torch.evaluation import score
 
 TRUTH = "query_id,ref_id,query_start,query_end,ref_start,ref_end\nQ000001,R000002,10,20,60,70\n"

@@ -3,7 +3,7 @@ import pytest
 from tests.evaluation.queries.numbered import FRAMES, SOURCE_RATE, number_on, numbered_frames
 from tests.footage import write_video
 from vcd_torch import VcdError
-from vcd_torch.evaluation.queries.excerpts import read_excerpt
+from vcd_torch.evaluation.queries.rendering import read_excerpt
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from random import Random
 import torch
 
 from tests.methods.minhash import plain
-from vcd_torch.methods.minhash.cardinality import Cardinalities
+from vcd_torch.methods.minhash.target import Cardinalities
 
 
 def test_cardinalities_of_all_windows(device):

@@ -1,6 +1,6 @@
 import torch
 
-from vcd_torch.methods.minhash.describing import without_bars
+from vcd_torch.methods.minhash.extraction import without_bars
 
 
 def test_bars_are_painted_over(device):

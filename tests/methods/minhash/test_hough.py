@@ -1,10 +1,10 @@
 import torch
 
-from vcd_torch.methods.minhash import hough
+from vcd_torch.methods.minhash import verification
 
 
 def test_votes_are_the_sums_along_lines(device, monkeypatch):
-    monkeypatch.setattr(hough, "_MAX_VOTES", 100)
+    monkeypatch.setattr(verification, "_MAX_VOTES", 100)
     matrix = torch.rand(11, 5, generator=torch.Generator().manual_seed(0)) ** 3
     columns = [8, 9, 10, 11, 12, 13, 22, 23, 24, 25, 26]
     shifts = [[0, 1, 2, 3, 4], [0, 1, 1, 2, 2], [0, 2, 4, 6, 8]]
@@ -13,7 +13,7 @@ def test_votes_are_the_sums_along_lines(device, monkeypatch):
         for column, line in zip(columns, matrix.tolist(), strict=True)
         for row, value in enumerate(line)
     }
-    weights = {cell: round(1024 * value) for cell, value in cells.items() if value >= hough.CHANCE}
+    weights = {cell: round(1024 * value) for cell, value in cells.items() if value >= verification.CHANCE}
     expected = [[sum(weights.get((c + s, row), 0) for row, s in enumerate(line)) for c in range(27)] for line in shifts]
     arguments = (torch.as_tensor(values, device=device) for values in (matrix, columns, shifts))
-    assert hough.hough_votes(*arguments, 27).tolist() == expected
+    assert verification.hough_votes(*arguments, 27).tolist() == expected

@@ -1,6 +1,6 @@
 import torch
 
-from vcd_torch.methods.minhash.training import rare_first
+from vcd_torch.methods.minhash.extraction import rare_first
 
 
 def test_words_seen_in_the_fewest_chunks_come_first(device):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.methods.minhash import plain
-from vcd_torch.methods.minhash import hough
+from vcd_torch.methods.minhash import verification
 from vcd_torch.methods.minhash.method import MinHash
 from vcd_torch.methods.minhash.settings import DescribeSettings, SearchSettings
 from vcd_torch.methods.minhash.target import target_of
@@ -49,7 +49,7 @@ def test_every_repeat_is_found_whatever_the_blocks(device, monkeypatch):
     references = query + filler + query + query, filler, filler + query
     expected = [(0, 0, 10, 0, 10), (0, 0, 10, 25, 35), (0, 0, 10, 35, 45), (2, 0, 10, 15, 25)]
     assert places(search(device, query, *references)[0]) == expected
-    monkeypatch.setattr(hough, "BLOCK", 7)
+    monkeypatch.setattr(verification, "BLOCK", 7)
     assert places(search(device, query, *references)[0]) == expected
 
 

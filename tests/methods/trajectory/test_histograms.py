@@ -4,8 +4,7 @@ from itertools import pairwise
 import pytest
 import torch
 
-from vcd_torch.methods.trajectory.histograms import behaviour_codes, code_histograms
-from vcd_torch.methods.trajectory.subshots import Trajectories
+from vcd_torch.methods.trajectory.extraction import Trajectories, behaviour_codes, code_histograms
 
 
 def test_the_codes_are_the_quadrants_around_a_still_centre(device):

@@ -3,7 +3,7 @@ import torch
 
 from tests.methods.trajectory.made import library_of, random_video, subshots
 from vcd_torch.methods.trajectory import similarity
-from vcd_torch.methods.trajectory.searching import search_query
+from vcd_torch.methods.trajectory.search import search_query
 from vcd_torch.methods.trajectory.settings import SearchSettings
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.methods.trajectory.made import bikes
-from vcd_torch.methods.trajectory.spans import changes, cut_spans, peaks, repeats
+from vcd_torch.methods.trajectory.extraction import changes, cut_spans, peaks, repeats
 
 
 def all_cuts(batches, radius=2, longest=60):

@@ -3,10 +3,8 @@ from itertools import pairwise
 import torch
 
 from tests.methods.trajectory.made import bikes
-from vcd_torch.features.corners import harris_corners
-from vcd_torch.features.tracking import build_pyramid, track
-from vcd_torch.methods.trajectory.spans import Spans
-from vcd_torch.methods.trajectory.subshots import follow_corners
+from vcd_torch.features.tracking import build_pyramid, harris_corners, track
+from vcd_torch.methods.trajectory.extraction import Spans, follow_corners
 
 
 def test_tracking_all_spans_at_once_matches_tracking_frame_by_frame(device):

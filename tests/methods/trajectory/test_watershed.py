@@ -1,7 +1,7 @@
 import torch
 
 from tests.methods.trajectory.made import frames_of
-from vcd_torch.methods.trajectory.watershed import crest_offsets, dry_cells, label_islands
+from vcd_torch.methods.trajectory.ridges import crest_offsets, dry_cells, label_islands
 
 
 def test_islands_match_a_flood_fill(device):

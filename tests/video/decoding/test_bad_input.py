@@ -16,8 +16,8 @@ import pytest
 from tests.footage import clip, write_video
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.video.decoding import decord, process
-from vcd_torch.video.decoding.clock import Clock
 from vcd_torch.video.decoding.container import open_stream
+from vcd_torch.video.decoding.length import Clock
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import View
 

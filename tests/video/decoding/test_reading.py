@@ -9,9 +9,9 @@ from tests.footage import RATE, clip, write_video
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.video import sampling
 from vcd_torch.video.decoding import grouped, pyav
-from vcd_torch.video.decoding.clock import Clock
 from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import plain_frame_times
+from vcd_torch.video.decoding.length import Clock
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.decoding.tails import without_tails
 from vcd_torch.video.decoding.units import has_plain_units

@@ -1,22 +1,28 @@
 """What every experiment starts from: the footage, a folder to work in, and the user's choices."""
 
+import json
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
 from vcd_torch.config import Config
+from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.experiments.forms import Forms
-from vcd_torch.evaluation.experiments.survey import survey
 from vcd_torch.evaluation.queries.planning import Footage, Plan
 from vcd_torch.evaluation.queries.rendering import Query, render_queries
-from vcd_torch.evaluation.workspace import CACHE, QUERIES, claim_workspace
+from vcd_torch.evaluation.workspace import CACHE, QUERIES, claim_workspace, digest, file_facts
+from vcd_torch.files import whole_or_absent
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.inputs import Input
+from vcd_torch.video.frames import View
 
 _HELD_OUT_SHARE = 0.2
+_GLIMPSE = {"glimpse": View(1, 64)}
 
 
 class Bench:
@@ -66,3 +72,20 @@ class Bench:
 
     def _survey(self, files: Sequence[Input]) -> list[Video]:
         return survey(files, self.folder / CACHE / "videos.json", self._engine, self.outcome)
+
+
+def survey(files: Sequence[Input], record: Path, engine: Engine, outcome: Outcome) -> list[Video]:
+    """The readable ones, in order, with their absolute paths as ids. The others are noted in `outcome`."""
+    known = {}
+    with suppress(OSError, ValueError):
+        known = json.loads(record.read_bytes())
+    by_path = {file.location: Input.of_file(file.location, file.certain) for file in files}
+    keys = {path: digest(file_facts(path)) for path in by_path}
+    if new := [file for path, file in by_path.items() if keys[path] not in known]:
+        for video, _ in engine.map("Reading", lambda chunks: deque(chunks, 0), new, _GLIMPSE, outcome):
+            known[keys[video.id]] = video.duration, video.width, video.height
+        with whole_or_absent(record) as partial:
+            partial.write_text(json.dumps(known))
+    if not (videos := [Video(path, *known[key]) for path, key in keys.items() if key in known]):
+        raise nothing_readable(outcome)
+    return videos

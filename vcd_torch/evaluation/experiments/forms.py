@@ -13,7 +13,7 @@ from vcd_torch.config import Config
 from vcd_torch.engine.engine import Engine
 from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
-from vcd_torch.evaluation.cache_keys import digest, file_facts
+from vcd_torch.evaluation.workspace import digest, file_facts
 from vcd_torch.files import whole_or_absent
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors

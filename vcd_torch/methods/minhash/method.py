@@ -10,10 +10,9 @@ from vcd_torch.features.centroids import centroid_distances, centroids
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, Method, concatenate
-from vcd_torch.methods.minhash.describing import AREAS, bags_of_words, sift_descriptors
+from vcd_torch.methods.minhash.extraction import AREAS, bags_of_words, descriptor_samples, learn_words, sift_descriptors
 from vcd_torch.methods.minhash.settings import RATE, DescribeSettings, SearchSettings, TrainSettings
 from vcd_torch.methods.minhash.target import Target, target_of
-from vcd_torch.methods.minhash.training import descriptor_samples, learn_words
 from vcd_torch.methods.minhash.verification import verify
 from vcd_torch.methods.minhash.windows import STILL, candidate_lengths, covered_frames
 from vcd_torch.video.frames import Chunk, View, Views, joined_chunks

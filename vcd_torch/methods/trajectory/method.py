@@ -9,11 +9,9 @@ from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, Method, concatenate
 from vcd_torch.methods.trajectory.dictionary import learn_dictionary, stored_form
-from vcd_torch.methods.trajectory.histograms import CODES, code_histograms
-from vcd_torch.methods.trajectory.searching import search_query
+from vcd_torch.methods.trajectory.extraction import CODES, code_histograms, cut_spans, follow_corners
+from vcd_torch.methods.trajectory.search import search_query
 from vcd_torch.methods.trajectory.settings import AREA, DescribeSettings, SearchSettings, TrainSettings
-from vcd_torch.methods.trajectory.spans import cut_spans
-from vcd_torch.methods.trajectory.subshots import follow_corners
 from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
 
 

@@ -1,15 +1,19 @@
-"""Pictures become SIFT descriptors, and those become each frame's bag of words."""
+"""Frames become SIFT descriptors and bags of words; and how the words are learnt and numbered, which is their hash."""
 
 import torch
 from torch import Tensor
 
 from vcd_torch.features.codebook import nearest_words
+from vcd_torch.features.lbg import lbg
 from vcd_torch.features.points import extract_points
-from vcd_torch.methods.minhash.settings import DescribeSettings
+from vcd_torch.index.shard import Tensors
+from vcd_torch.methods.minhash.settings import DescribeSettings, TrainSettings
 
 AREAS = {"hessian": 192 * 108, "kornia": 320 * 240}
 _LEVELS = 3
 _BLACK = 24
+# Weaker points than those that are stored give the codebook more to learn from, and its rare words.
+_OVERSAMPLING = 4
 
 
 def without_bars(pictures: Tensor) -> Tensor:
@@ -43,3 +47,24 @@ def bags_of_words(descriptors: Tensor, valid: Tensor, codewords: Tensor, points:
     words = torch.full((len(valid), points), len(codewords), dtype=torch.int16, device=valid.device)
     words[:, : valid.shape[1]][valid] = nearest_words(descriptors[valid], codewords)[1][:, 0].short()
     return words.sort(1).values
+
+
+def descriptor_samples(pictures: Tensor, settings: DescribeSettings) -> Tensors:
+    """`descriptor` (M, 128) from one chunk of (N, H, W) pictures, and `chunk` (M,), a checksum that names it."""
+    descriptors, valid = sift_descriptors(pictures, settings, _OVERSAMPLING * settings.points)
+    descriptors = descriptors[valid]
+    return {"descriptor": descriptors, "chunk": pictures.sum().repeat(len(descriptors))}
+
+
+def learn_words(samples: Tensors, settings: TrainSettings) -> Tensor:
+    """(L, 128) codewords."""
+    words = lbg(samples["descriptor"], settings.words, settings.iterations)
+    words = words[torch.randperm(len(words), generator=torch.Generator().manual_seed(0)).to(words.device)]
+    return rare_first(words, samples) if settings.order == "rare-first" else words
+
+
+def rare_first(words: Tensor, samples: Tensors) -> Tensor:
+    """(L, D) words in order of how many chunks they occur in, so that signatures hold those least likely by chance."""
+    nearest = nearest_words(samples["descriptor"], words)[1][:, 0]
+    sightings = (samples["chunk"] * len(words) + nearest).unique() % len(words)
+    return words[sightings.bincount(minlength=len(words)).argsort(stable=True)]

@@ -10,10 +10,9 @@ from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.totals import least_total, score_of
 from vcd_torch.methods.trajectory.dictionary import count_words
-from vcd_torch.methods.trajectory.ridges import Ridge, follow_crests, strongest_ridges
+from vcd_torch.methods.trajectory.ridges import Ridge, crest_offsets, follow_crests, strongest_ridges
 from vcd_torch.methods.trajectory.settings import SearchSettings
 from vcd_torch.methods.trajectory.similarity import Shelf, unit_vectors, weigh_library
-from vcd_torch.methods.trajectory.watershed import crest_offsets
 from vcd_torch.results import Segment
 
 # In sub-shots: about 36 s, of which the last 18 s are searched again with the next window.
