@@ -99,14 +99,14 @@ def test_the_commands_run(page, brief):
 @pytest.mark.parametrize(
     ("command", "row"),
     [
-        ("time_minhash.py references --output results --hours 0.01 --queries 1 --repeats 1", "minhash, whole search"),
-        ("time_tracking.py references/bikes.mp4", "All sub-shots of the video"),
+        ("minhash references --output results --hours 0.01 --queries 1 --repeats 1", "minhash, whole search"),
+        ("warm one-frame --calls 1", "| one-frame |"),
+        ("tracking references/bikes.mp4", "All sub-shots of the video"),
     ],
-    ids=["minhash", "tracking"],
+    ids=["minhash", "warm", "tracking"],
 )
-def test_the_papers_timing_scripts_run(brief, command, row):
-    script, *words = command.split()
-    done = subprocess.run([sys.executable, ROOT / "scripts" / script, *words], capture_output=True, text=True)
+def test_the_timing_scripts_run(brief, command, row):
+    done = subprocess.run([sys.executable, ROOT / "scripts/timing", *command.split()], capture_output=True, text=True)
     assert row in done.stdout, done.stderr
 
 

@@ -18,9 +18,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts rea
 
 
 SHORT_RUNS = {
-    "survive_kills.py": "--kills 5 --clips 7",
-    "survive_damage.py": "--videos 18",
-    "long_files.py": "--index-minutes 8 --search-minutes 0 --short-minutes 2",
+    "kills": "--kills 5 --clips 7",
+    "damage": "--videos 18",
+    "memory": "--index-minutes 8 --search-minutes 0 --short-minutes 2",
 }
 
 
@@ -29,7 +29,7 @@ def figures_of():
     """The scripts run side by side, since each spends most of its time on importing torch."""
 
     def run(name):
-        command = [sys.executable, Path(__file__).parents[1] / "scripts" / name, *SHORT_RUNS[name].split()]
+        command = [sys.executable, Path(__file__).parents[1] / "scripts/survive", name, *SHORT_RUNS[name].split()]
         done = subprocess.run(command, capture_output=True, text=True)
         assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stdout + done.stderr
         return json.loads(done.stdout)
@@ -40,17 +40,17 @@ def figures_of():
 
 
 def test_kills_lose_nothing(figures_of):
-    assert figures_of("survive_kills.py")["kills"] == 5
+    assert figures_of("kills")["kills"] == 5
 
 
 def test_damaged_videos_are_read_or_skipped(figures_of):
-    figures = figures_of("survive_damage.py")
+    figures = figures_of("damage")
     assert figures["failures"] == {}
     assert min(figures["skipped"], figures["read in part"], figures["matched their original"]) > 0
 
 
 def test_memory_does_not_grow_with_length(figures_of):
-    assert figures_of("long_files.py")["index"]["ratio"] < 1.1
+    assert figures_of("memory")["index"]["ratio"] < 1.1
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -1,4 +1,4 @@
-"""On a Ray cluster on loopback. scripts/survive_cluster.py does the same at length."""
+"""On a Ray cluster on loopback. scripts/survive cluster does the same at length."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scripts.survive_cluster import ENVIRONMENT, Halfway, differing_entries, index_until_killed, loopback_cluster
+from scripts.survive.cluster import ENVIRONMENT, Halfway, differing_entries, index_until_killed, loopback_cluster
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
 from vcd_torch.engine import cluster as connecting

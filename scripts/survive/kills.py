@@ -1,6 +1,6 @@
 """Kill the writers of an index at random moments, and check that nothing but the files in flight is lost.
 
-    python scripts/survive_kills.py --kills 200
+    python scripts/survive kills --kills 200
 
 A round starts from nothing or from an index of format 1, and goes through additions, a renamed folder, a changed
 file, a removal and a merge. Each step is killed again and again until it gets through. After every kill the index must
@@ -33,7 +33,7 @@ from vcd_torch import Index
 from vcd_torch.jobs import indexing
 from vcd_torch.jobs.demo import sample_clip
 
-FORMAT_1 = Path(__file__).parents[1] / "tests/index/released/format-1"
+FORMAT_1 = Path(__file__).parents[2] / "tests/index/released/format-1"
 Step = Callable[[Index], object]
 Contents = dict[str, str]
 
@@ -173,7 +173,3 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tally = survive(Path(scratch).resolve(), arguments.kills, arguments.clips, arguments.seed)
     print(json.dumps(tally, indent=1, sort_keys=True))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Times writing a report, and opening, sorting and filtering it in Chromium.
 
-    python scripts/time_report.py [--matches 50 5000] [--keep FOLDER]
+    python scripts/timing report [--matches 50 5000] [--keep FOLDER]
 
 The videos are different crops of one 10 s clip, ten matches to a file; the matches are made up, since their truth
 does not change the cost. Needs the extra `test`, and chromium and chromedriver on PATH.
@@ -17,7 +17,7 @@ from pathlib import Path
 from vcd_torch.report.page import write_page
 from vcd_torch.results import Match, Matches, Video
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.footage import RATE, clip, write_video
 from tests.report.browser import start_chromium
 
@@ -81,7 +81,3 @@ def main() -> None:
             writing, size = f"{time.perf_counter() - start:.1f} s", f"{page.stat().st_size / 1e6:.1f} MB"
             steps = [f"{milliseconds:.0f} ms" for milliseconds in time_in_browser(page)]
             print("|", " | ".join([f"{count:,}", str(len(result.videos)), writing, size, *steps]), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()

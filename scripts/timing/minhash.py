@@ -1,6 +1,6 @@
 """Times a `minhash` search of 30 s queries in 6.1 hours of features, beside a NumPy loop over window positions.
 
-    python scripts/time_minhash.py FOOTAGE --output results
+    python scripts/timing minhash FOOTAGE --output results
 
 The features of FOOTAGE are repeated to fill the hours. They and the queries are kept in the output folder, which may be
 that of `vcd eval --preset chiu-wang`. The loop runs only the coarse stage, and must pick the same windows.

@@ -1,6 +1,6 @@
 """Index and search randomly damaged videos, with a cap on the time for each and on the memory of each process.
 
-    python scripts/survive_damage.py --videos 2000 [--keep DIR]
+    python scripts/survive damage --videos 2000 [--keep DIR]
 
 A video must be read, or skipped with a reason. Any other exception, a crashed or stalled decoder, or a passed cap is
 a failure, and `--keep` saves its file. Needs Linux and the extra `demo`.
@@ -206,7 +206,3 @@ def main() -> None:
         figures = survive(Path(scratch).resolve(), arguments.videos, arguments.seed, arguments.keep)
     print(json.dumps(figures, indent=1))
     raise SystemExit(bool(figures["failures"]))
-
-
-if __name__ == "__main__":
-    main()

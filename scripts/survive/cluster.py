@@ -1,7 +1,7 @@
-"""Checks that Ray gives the results of a local run, whatever is killed, or compares the two in speed.
+"""Check that Ray gives the results of a local run, whatever is killed, or compare the two in speed.
 
-    python scripts/survive_cluster.py REFERENCES QUERIES
-    python scripts/survive_cluster.py REFERENCES QUERIES --throughput [--repeat 3]
+    python scripts/survive cluster REFERENCES QUERIES
+    python scripts/survive cluster REFERENCES QUERIES --throughput [--repeat 3]
 
 The first starts two nodes on loopback, with one core each. The second starts Ray as `--ray` does, on the cores that the
 local run has, and takes each rate from the difference between a short and a long run, in which the start cancels out.
@@ -234,7 +234,3 @@ def main() -> None:
             os.environ |= ENVIRONMENT
             passed = survive(options.references, options.queries, Path(scratch))
     sys.exit(not passed)
-
-
-if __name__ == "__main__":
-    main()

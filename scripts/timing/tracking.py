@@ -1,6 +1,6 @@
 """Times Harris corners and KLT tracking beside OpenCV's, on the same pictures and one CPU thread.
 
-    python scripts/time_tracking.py [VIDEO] [--device cuda]
+    python scripts/timing tracking [VIDEO] [--device cuda]
 
 Needs the extra `test`. Decoding is not counted.
 """
@@ -110,7 +110,3 @@ def main() -> None:
     print(f"Milliseconds a picture of {pixels.shape[2]}x{pixels.shape[1]}, {SETTINGS.points} points, on {device}\n")
     print(Table("", "", ["stage", "vcd-torch", "OpenCV", "OpenCV, 3 iterations"], rows).markdown())
     print(f"\nKornia's harris_response alone: {stock:.3f}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Compare the peak memory of indexing and searching a long file with that for a short one.
 
-    python scripts/long_files.py --index-minutes 600 --search-minutes 120 --short-minutes 10
+    python scripts/survive memory --index-minutes 600 --search-minutes 120 --short-minutes 10
 
 The files are one clip looped, in frames small enough to decode quickly; what is stored and searched does not depend on
 the frame size. Each query is searched in an index of that clip, so all of it matches. The memory is the sum of the
@@ -98,7 +98,3 @@ def main() -> None:
         figures = measure(Path(scratch), minutes, arguments.short_minutes)
     print(json.dumps(figures, indent=1))
     raise SystemExit(any(own["ratio"] > MOST_GROWTH for own in figures.values()))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Time every job through the command, through Python on files, and through Python on frames that are a tensor.
 
-    python scripts/time_interfaces.py [INPUT...]
+    python scripts/timing interfaces [INPUT...]
 
 Each cell is one run, in seconds of wall time and, in brackets, of CPU time with subprocesses. The command's time
 includes its start; Python has done its imports before. A search is for the input in an index of itself. The frames of
@@ -120,7 +120,3 @@ def main() -> None:
         print("| Input | Job | Command | Python | Tensors |\n|---|---|--:|--:|--:|")
         for name in arguments.inputs:
             timings.rows(name, make_input(name, inputs) / "0.mp4")
-
-
-if __name__ == "__main__":
-    main()

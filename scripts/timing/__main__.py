@@ -1,0 +1,9 @@
+"""Time parts of the product. benchmark.py times whole jobs against other detectors."""
+
+import sys
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).parents[1])
+import subcommands  # noqa: E402
+
+subcommands.run(Path(__file__).parent, __doc__)
