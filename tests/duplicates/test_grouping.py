@@ -82,6 +82,11 @@ def test_what_only_one_file_has_decides_before_a_little_sharpness():
         assert decide(pair)[0].removable == {"a": ("b", reason)}
 
 
+def test_of_two_files_that_show_the_same_the_one_that_holds_a_still_longer_is_kept():
+    longer = Side(Video("b", 100.5, 640, 320, modified_ns=9))
+    assert decide([side("a"), longer])[0].removable == {"a": ("b", "0.5 s shorter")}
+
+
 def test_a_smaller_file_with_slightly_more_detail_is_kept_only_if_it_came_first():
     for made, going in ((4, "large"), (6, "small")):
         small = side("small", modified_ns=made, detail=Detail(1.2, 1.2))

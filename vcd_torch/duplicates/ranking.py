@@ -86,6 +86,7 @@ def _merits(may_lose: Collection[str]) -> list[Merit]:
             0.4,
             lambda *_: "its sound is compressed harder",
         ),
+        Merit(_longer, SAME_LENGTH, lambda kept, other: f"{kept.video.duration - other.video.duration:.1f} s shorter"),
         _by(lambda side: -side.video.modified_ns, 0, lambda *_: "no better, and newer"),
     ]
 
@@ -121,6 +122,11 @@ def _more_bits(side: Side, other: Side, verdict: Verdict) -> float:
     show = 1 - verdict.correlation > max(_LEAST_UNLIKE, _WORTH_THE_BITS * abs(lead))
     add_detail = math.copysign(1, lead) * side.detail_over(other) > _LEAST_DETAIL
     return lead if (show or add_detail) and not verdict.edits else 0.0
+
+
+def _longer(side: Side, other: Side, verdict: Verdict) -> float:
+    """By stills or blank frames, since any others have decided already."""
+    return 0.0 if verdict.edits else side.video.duration - other.video.duration
 
 
 def _less_to_see(kept: Side, other: Side) -> str:
