@@ -1,5 +1,6 @@
 """What must hold on a GPU, checked on the CPU under CUDA's rules."""
 
+import subprocess
 import threading
 from dataclasses import replace
 from functools import cache
@@ -89,10 +90,24 @@ def test_shards_go_to_the_device_while_it_has_room():
     first = sum(data.nbytes for name, data in library.shards[0][0].tensors.items() if name.startswith("postings."))
     with PretendGpu(2 * first + 2):
         hits = library.lookup(torch.tensor([0], device=GPU), torch.tensor([2**62], device=GPU))
-        assert [library._postings(at, GPU)[1].device for at in range(2)] == [GPU, CPU]
+        assert [shard.bytes_on(GPU) for shard, _ in library.shards] == [first, 0]
         assert hits.row.device == GPU
     assert torch.equal(hits.columns["key"], expected.columns["key"])
     assert torch.equal(hits.video, expected.video)
+
+
+def test_what_an_earlier_snapshot_uploaded_is_counted_once(monkeypatch):
+    shards = library_of("geometric").shards
+    sizes = [
+        sum(data.nbytes for name, data in one.tensors.items() if name.startswith("postings.")) for one, _ in shards
+    ]
+    monkeypatch.setattr(
+        "vcd_torch.index.library.free_memory", lambda _: 2 * sum(sizes) - sum(one.bytes_on(GPU) for one, _ in shards)
+    )
+    with PretendGpu():
+        for count in (1, 2):
+            Library(shards[:count]).lookup(torch.tensor([0], device=GPU), torch.tensor([2**62], device=GPU))
+    assert [shard.bytes_on(GPU) for shard, _ in shards] == sizes
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -178,8 +193,8 @@ def test_a_constant_from_inference_mode_serves_gradients():
 
 def test_a_device_must_compute_what_the_cpu_computes(device, monkeypatch):
     placing.compare_with_cpu(device)
-    features, noise = placing._features, iter([0, 1])
-    monkeypatch.setattr(placing, "_features", lambda pictures: features(pictures.roll(next(noise), 0)))
+    extract, noise = placing.extract_points, iter([0, 1])
+    monkeypatch.setattr(placing, "extract_points", lambda frames, *rest: extract(frames.roll(next(noise), 0), *rest))
     with pytest.raises(Unfit, match="of its points"):
         placing.compare_with_cpu(device)
 
@@ -213,7 +228,7 @@ def test_faiss_gpu_assigns_the_words_that_torch_does():
         (pytest.skip if "not installed" in fault else pytest.fail)(fault)
     vectors, words = torch.randn(50_000, 16, device=device), torch.randn(1024, 16, device=device)
     expected = torch.cdist(vectors, words).topk(3, largest=False).indices
-    assert (faiss_gpu._search(vectors, words, 3)[1] == expected).float().mean() > 0.999
+    assert (faiss_gpu.search_on_gpu(vectors, words, 3)[1] == expected).float().mean() > 0.999
 
 
 @pytest.mark.parametrize(
@@ -221,8 +236,14 @@ def test_faiss_gpu_assigns_the_words_that_torch_does():
     [(None, "cpu: no NVIDIA driver"), ("raise SystemExit('driver fault')", "crashed (driver fault)")],
 )
 def test_info_says_what_is_used_and_why(monkeypatch, capsys, probe, said):
-    monkeypatch.setattr(hardware, "_has_driver", lambda: bool(probe))
-    monkeypatch.setattr(hardware, "_PROBE", probe)
+    def load_driver(name):
+        if not probe:
+            raise OSError(name)
+        return name
+
+    run = subprocess.run
+    monkeypatch.setattr(hardware.ctypes, "CDLL", load_driver)
+    monkeypatch.setattr(subprocess, "run", lambda command, **options: run([command[0], "-c", probe], **options))
     hardware.describe_hardware(as_json=False)
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in lines] == ["Device", "Decoder", "faiss"]

@@ -1,10 +1,10 @@
 """What the code assumes of torch and faiss."""
 
+import runpy
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import pytest
 import torch
@@ -55,7 +55,8 @@ def test_no_thread_computes_until_the_solvers_are_loaded(monkeypatch):
         calls.append("loaded")
 
     calls = []
-    monkeypatch.setattr(devices, "_prepare_cuda", cache(devices._prepare_cuda.__wrapped__))
+    fresh = runpy.run_path(devices.__file__)  # in which no device has been prepared yet
+    monkeypatch.setattr("vcd_torch.engine.threads.use_in_this_thread", fresh["use_in_this_thread"])
     monkeypatch.setattr(torch.backends, "python_native", None, raising=False)
     monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
     monkeypatch.setattr(torch, "eye", lambda *_, **__: None)

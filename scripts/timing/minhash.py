@@ -90,6 +90,7 @@ def best_milliseconds(work: Callable[[Tensors], Any], queries: list[Tensors], re
     return 1000 * fmean(min(seconds(query) for _ in range(repeats)) for query in queries)
 
 
+@torch.inference_mode()  # as in the engine
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("footage", type=Path)
@@ -127,8 +128,3 @@ def main() -> None:
     print(f"NumPy loop, coarse stage only  {slow:7.1f} ms")
     print(f"minhash, coarse stage          {best_milliseconds(coarse, queries, options.repeats):7.1f} ms")
     print(f"minhash, whole search          {whole:7.1f} ms, {slow / whole:.1f} times as fast as the loop")
-
-
-if __name__ == "__main__":
-    with torch.inference_mode():  # as in a job
-        main()

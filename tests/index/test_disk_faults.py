@@ -11,7 +11,7 @@ import torch
 
 from tests.index.stores import RECIPE, add, contents, read_only, shard_files
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Entry
+from vcd_torch.index.catalogue import Catalogue, Entry
 from vcd_torch.index.database import CATALOGUE_NAME
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.jobs import indexing
@@ -76,7 +76,7 @@ def test_a_killed_write_is_ignored_where_it_cannot_be_undone(store):
 
 
 def test_a_reader_does_not_wait_for_a_merge(store, monkeypatch):
-    seen, save = [], store._save
+    seen, save = [], Catalogue.add_shard
 
     def save_while_reading(*arguments):
         save(*arguments)
@@ -84,7 +84,7 @@ def test_a_reader_does_not_wait_for_a_merge(store, monkeypatch):
 
     add(store, 3)
     add(store, 4)
-    monkeypatch.setattr(store, "_save", save_while_reading)
+    monkeypatch.setattr(Catalogue, "add_shard", save_while_reading)
     add(store, 5)
     assert seen == [[1, 2, 3, 4], [1, 2, 3, 4, 5]]
 

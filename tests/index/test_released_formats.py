@@ -62,10 +62,11 @@ def test_damage_to_a_released_shard_is_found(index, query):
 
 
 def test_a_migration_that_is_interrupted_changes_nothing(tmp_path, monkeypatch):
-    def interrupt(_):
+    def interrupt(connection):
+        schema.migrate_format_1(connection)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(schema, "_finish", interrupt)
+    monkeypatch.setattr("vcd_torch.index.folder.migrate_format_1", interrupt)
     with pytest.raises(KeyboardInterrupt):
         Index(folder := shutil.copytree(RELEASED / "format-1", tmp_path / "index")).remove(BUNNY)
     assert files(folder) == files(RELEASED / "format-1")

@@ -8,6 +8,7 @@ import torch
 from tests.index.stores import RECIPE, add, contents, shard_files
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue
+from vcd_torch.index.database import transaction
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.memory import MemoryStore
 from vcd_torch.index.merging import common_recipe, merge
@@ -85,12 +86,14 @@ def test_an_addition_leaves_earlier_postings_on_the_device(store, device):
     assert postings[KEY].equal(torch.arange(9, device=device))
 
 
-def test_many_locations_are_looked_up_in_one_scan(store):
+def test_many_locations_are_looked_up_in_one_scan(tmp_path):
+    (store := FolderStore(tmp_path)).create(RECIPE)
     places = ["/a", "/a/x", "/a/y/z", "/a.mp4", "/a0", "/ab/x", "/a/\udcff"]
     form = {"data": torch.ones(1)}
     store.add([(Video(str(number), 1.0, 16, 9, location=place), form) for number, place in enumerate(places)])
-    with store.catalogue(write=True) as catalogue:
-        catalogue._connection.set_trace_callback((statements := []).append)
+    with transaction(store.folder, write=True) as connection:
+        catalogue = Catalogue(connection)
+        connection.set_trace_callback((statements := []).append)
         assert catalogue.ids_at("/a", "/a/") == ["0", "1", "2", "6"]
         assert (catalogue.ids_at("/a.mp4", "/a.mp4/"), catalogue.ids_at("/b", "/b/")) == (["3"], [])
         assert len(catalogue.ids_at("/", "/")) == len(places)

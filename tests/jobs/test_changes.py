@@ -2,6 +2,7 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ import pytest
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
 from vcd_torch.engine.reader import Reader
-from vcd_torch.jobs import changes
 from vcd_torch.video.decoding import process
 
 
@@ -112,11 +112,15 @@ def test_a_file_that_cannot_be_looked_at_keeps_its_entry(index, clips, tmp_path)
 
 
 def test_a_read_that_never_returns_does_not_hold_up_the_other_stamps(index, clips, monkeypatch):
-    released, digest = threading.Event(), changes._digest
+    def open_slowly(path, *others, **options):
+        if path == clips[0] and not met:
+            met.append(path)
+            released.wait()
+        return usual(path, *others, **options)
+
+    released, usual, met = threading.Event(), Path.open, []
     monkeypatch.setattr(process, "STALL_SECONDS", 1)
-    monkeypatch.setattr(
-        changes, "_digest", lambda path, size: (path == clips[0] and released.wait()) or digest(path, size)
-    )
+    monkeypatch.setattr(Path, "open", open_slowly)
     index.add(clips[:2])
     released.set()
     assert [bool(video.digest) for video in index.info().videos] == [False, True]

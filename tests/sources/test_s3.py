@@ -104,7 +104,7 @@ def test_a_manifest_in_the_bucket_and_a_presigned_url(s3, tmp_path):
 def test_listed_files_are_stamped_without_a_request(s3, monkeypatch):
     listed = find_videos("s3://bucket/videos")
     asked = [remote.stamp(video.id) for video in listed]
-    monkeypatch.setattr(remote, "_locate", None)
+    monkeypatch.delattr("fsspec.url_to_fs")
     assert [remote.stamp(video.location) for video in listed] == asked
 
 

@@ -46,7 +46,7 @@ def nearest_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, 
     if _trials[device].is_alive() or faiss_gpu.fault(device):
         return None
     try:
-        return _search(vectors, words, count)
+        return search_on_gpu(vectors, words, count)
     except torch.OutOfMemoryError:
         return None
     except RuntimeError as error:
@@ -62,7 +62,7 @@ def faiss_gpu(device: torch.device) -> None:
     generator = torch.Generator().manual_seed(0)
     for size, count in ((16, 1), (16, 3), (128, 1), (5, 1)):  # faiss has other kernels for other shapes
         vectors, words = (torch.randn(rows, size, generator=generator) for rows in (300, 100))
-        distances, numbers = (part.cpu() for part in _search(vectors.to(device), words.to(device), count))
+        distances, numbers = (part.cpu() for part in search_on_gpu(vectors.to(device), words.to(device), count))
         table = torch.cdist(vectors, words).square()
         nearest = table.topk(count, largest=False).values
         if not all(torch.allclose(found, nearest, 1e-4, 1e-3) for found in (distances, table.gather(1, numbers))):
@@ -73,7 +73,7 @@ def _has_gpu_build() -> bool:
     return hasattr(load_faiss(), "StandardGpuResources")
 
 
-def _search(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def search_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Without `faiss.contrib.torch_utils`, whose import rewrites faiss's classes for the whole process."""
     faiss: Any = load_faiss()
     vectors, words = vectors.float().contiguous(), words.float().contiguous()

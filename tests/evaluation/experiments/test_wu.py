@@ -45,5 +45,5 @@ def test_the_timing_decodes_a_sample_in_this_process_whatever_the_workers(tmp_pa
 
     monkeypatch.setattr(Engine, "map", note)
     bench = Bench([], [], tmp_path / "results", Config(method="trajectory"), Runtime("cpu", workers=2))
-    wu._cpu_minutes_an_hour(bench.forms().engine, [Form(Video(name, 5, 320, 180), []) for name in "abc"])
+    wu.cpu_minutes_an_hour(bench.forms().engine, [Form(Video(name, 5, 320, 180), []) for name in "abc"])
     assert passes == [(0, 1)]

@@ -4,7 +4,7 @@ from vcd_torch.methods.minhash import verification
 
 
 def test_votes_are_the_sums_along_lines(device, monkeypatch):
-    monkeypatch.setattr(verification, "_MAX_VOTES", 100)
+    monkeypatch.setattr(verification, "MAX_VOTES", 100)
     matrix = torch.rand(11, 5, generator=torch.Generator().manual_seed(0)) ** 3
     columns = [8, 9, 10, 11, 12, 13, 22, 23, 24, 25, 26]
     shifts = [[0, 1, 2, 3, 4], [0, 1, 1, 2, 2], [0, 2, 4, 6, 8]]

@@ -26,7 +26,7 @@ def test_a_copy_longer_than_a_window_is_one_segment_despite_gaps(dictionary):
 
 
 def test_references_played_in_a_row_and_a_duplicate_are_each_reported(dictionary, monkeypatch):
-    monkeypatch.setattr(similarity, "_SHELF_SUBSHOTS", 30)
+    monkeypatch.setattr(similarity, "SHELF_SUBSHOTS", 30)
     first, second = random_video(20, 1), random_video(20, 2)
     a, b = int(first[:, 0].sum()), int(second[:, 0].sum())
     found = search(torch.cat([first, second]), [first, second, first], dictionary)

@@ -19,7 +19,7 @@ def test_tf_idf_and_cosine_by_hand(device):
 
 
 def test_the_inverted_index_gives_the_cosines_of_a_plain_loop(dictionary, monkeypatch):
-    monkeypatch.setattr(similarity, "_SHELF_SUBSHOTS", 10)
+    monkeypatch.setattr(similarity, "SHELF_SUBSHOTS", 10)
     videos, query = [random_video(count, count) for count in (7, 0, 25, 3, 4)], random_video(5, 99)
     idf, shelves = weigh_library(library_of(videos, dictionary), dictionary)
     vectors = unit_vectors(count_words(subshots(query, dictionary), dictionary), idf)

@@ -131,7 +131,7 @@ def test_an_unknown_codec_is_named(tmp_path):
 
 @pytest.mark.parametrize(("longest", "trusted"), [(20, True), (19, False)])
 def test_decord_gets_no_file_whose_keyframes_are_far_apart(tmp_path, monkeypatch, longest, trusted):
-    monkeypatch.setattr(decord, "_LONGEST_GROUP", longest)
+    monkeypatch.setattr(decord, "LONGEST_GROUP", longest)
     path = write_video(tmp_path / "a.mp4", clip("bikes", 48, 32)[:50], options={"g": "20", "sc_threshold": "0"})
     with open_stream(path) as stream:
         assert (decord.plain_frame_times(stream) is not None) == trusted
@@ -160,7 +160,10 @@ def test_a_decoder_that_allocates_without_bound_costs_one_file(tmp_path, monkeyp
         "worker.read_video = lambda path, *rest: read(path, *rest) if path.exists() else "
         "[numpy.empty(1 << 28, 'u1') for _ in range(40)]\n"
     )
-    monkeypatch.setattr(process, "_PROGRAM", process._PROGRAM.replace("from {}", f"exec({greedy!r}); from {{}}"))
+    (tmp_path / "greedy_worker.py").write_text(f"{greedy}main = worker.main")
+    monkeypatch.syspath_prepend(tmp_path)
+    start = process.start_python
+    monkeypatch.setattr(process, "start_python", lambda _, *files: start("greedy_worker", *files))
     with closing(process.DecodingProcess()) as decoder:
         with pytest.raises(UnreadableVideo, match="more memory"):
             list(decoder.read(tmp_path / "greedy", VIEWS, "auto", 1))
@@ -169,7 +172,7 @@ def test_a_decoder_that_allocates_without_bound_costs_one_file(tmp_path, monkeyp
 
 @linux_only
 def test_a_stuck_decoder_ends_when_its_parent_is_killed():
-    program = f"from {process.__name__} import *; d = DecodingProcess(); print(d._process.pid, flush=True); input()"
+    program = f"from {process.__name__} import *; d = DecodingProcess(); print(d.pid, flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         decoder = os.pidfd_open(int(parent.stdout.readline()))
         signal.pidfd_send_signal(decoder, signal.SIGSTOP)

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -45,7 +46,7 @@ def test_a_failure_or_an_abandoned_file_does_not_affect_the_next(decoder, long_v
 def test_a_crash_or_a_hang_costs_one_file(decoder, long_video, monkeypatch, sign, reason):
     chunks = decoder.read(long_video, VIEWS, "auto", 1)
     next(chunks)
-    decoder._process.send_signal(sign)
+    os.kill(decoder.pid, sign)
     with monkeypatch.context() as patch, pytest.raises(UnreadableVideo, match=reason):
         patch.setattr(process, "STALL_SECONDS", 2)
         list(chunks)

@@ -120,7 +120,7 @@ def wide_pixels(stream):
     ],
 )
 def test_nvdec_gives_the_pictures_of_the_cpu(decoding_device, tmp_path, monkeypatch, name, options):
-    monkeypatch.setattr(surfaces, "_BATCH_VALUES", 200_000)
+    monkeypatch.setattr(surfaces, "BATCH_VALUES", 200_000)
     path = write_video(tmp_path / name, frames()[:30], **options)
     chunks = decoded(path, decoding_device)
     assert decoded_by_hardware(chunks)

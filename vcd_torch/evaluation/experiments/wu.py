@@ -138,12 +138,12 @@ def _costs(method: Trajectory, engine: Engine, groups: Mapping[str, Sequence[For
         stored = [method.store(form.pieces) for form in forms]
         subshots = sum(len(tensors["frames"]) for tensors in stored)
         megabytes = sum(tensor.nbytes for tensors in stored for tensor in tensors.values()) / 1e6
-        rows.append([name, len(forms), hours, subshots, _cpu_minutes_an_hour(engine, forms), megabytes / hours])
+        rows.append([name, len(forms), hours, subshots, cpu_minutes_an_hour(engine, forms), megabytes / hours])
     columns = ["set", "videos", "hours", "sub-shots", "CPU minutes an hour", "MB an hour"]
     return Table("wu-costs", "Speed, with decoding, and storage (Table 1)", columns, rows)
 
 
-def _cpu_minutes_an_hour(engine: Engine, forms: Sequence[Form]) -> float:
+def cpu_minutes_an_hour(engine: Engine, forms: Sequence[Form]) -> float:
     """Describes a few minutes' worth of the videos anew, within this process, so that its clock counts the decoding."""
     step = math.ceil(sum(form.video.duration for form in forms) / TIMED_SECONDS)
     files = [Input.of_file(form.video.id) for form in forms[::step]]

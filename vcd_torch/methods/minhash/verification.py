@@ -20,7 +20,7 @@ CHANCE = 0.1
 """Frames less alike than this cast no vote."""
 BLOCK = 1 << 14
 """Lines start at this many columns at a time."""
-_MAX_VOTES = 1 << 20
+MAX_VOTES = 1 << 20
 _MAX_STEPS = 128
 # Whole votes add up to the same total in any order, and so on any device.
 _VOTE_UNIT = 1024
@@ -45,7 +45,7 @@ def hough_votes(matrix: Tensor, columns: Tensor, shifts: Tensor, width: int) -> 
     reach = int(shifts.max())
     places = columns.index_select(0, frame) + reach
     votes = weights.new_zeros(len(shifts), width + 2 * reach)
-    group = max(1, _MAX_VOTES // max(1, len(row)))
+    group = max(1, MAX_VOTES // max(1, len(row)))
     for part, moves in zip(votes.split(group), shifts.split(group), strict=True):
         part.scatter_add_(1, places - moves.gather(1, row.expand(len(part), -1)), weights.expand(len(part), -1))
     return votes[:, reach : reach + width]

@@ -11,7 +11,7 @@ from vcd_torch.index.shard import Tensors
 
 # All references share one timeline, on which video v begins at picture v * VIDEO_STRIDE.
 VIDEO_STRIDE = 1 << 32
-_SHELF_SUBSHOTS = 1 << 15
+SHELF_SUBSHOTS = 1 << 15
 # A few seconds' worth of the training footage joins every library. Without it, a library of one steady pan would
 # give its only word a weight of log 1.
 _PRIOR_WORDS = 1000
@@ -60,7 +60,7 @@ def weigh_library(library: Library, dictionary: Tensors) -> tuple[Tensor, list[S
     weight /= length[subshot].clamp_min(1e-12)
 
     # A reference goes whole onto the shelf where it begins.
-    sizes = (offsets[video] // _SHELF_SUBSHOTS).unique_consecutive(return_counts=True)[1]
+    sizes = (offsets[video] // SHELF_SUBSHOTS).unique_consecutive(return_counts=True)[1]
     shelves, first = [], 0
     for size, mine in zip(sizes.tolist(), _by_shelf(subshot, sizes), strict=False):
         postings = _sparse(subshot[mine] - first, word[mine], weight[mine], (size, words))

@@ -17,7 +17,7 @@ from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.frames import Pixels, View, Views
 
 # Each batch is decoded from the keyframe before it, so the work grows with the square of the gap between two.
-_LONGEST_GROUP = 1000
+LONGEST_GROUP = 1000
 
 
 def plain_frame_times(stream: av.VideoStream, alive: Callable[[], None] = lambda: None) -> np.ndarray | None:
@@ -37,7 +37,7 @@ def plain_frame_times(stream: av.VideoStream, alive: Callable[[], None] = lambda
             continue
         alive()
         group = 1 if packet.is_keyframe else group + 1
-        if packet.is_discard or packet.is_corrupt or packet.pts is None or group > _LONGEST_GROUP:
+        if packet.is_discard or packet.is_corrupt or packet.pts is None or group > LONGEST_GROUP:
             return None
         stamps.append(packet.pts)
         first = first or next(iter(stream.decode(packet)), None)

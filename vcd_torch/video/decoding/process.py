@@ -34,6 +34,10 @@ class DecodingProcess:
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def read(
         self, path: Path, views: Views, decoder: ReadingMode, threads: int, stretches: Sequence[Stretch] = ()
     ) -> Iterator[Chunk]:

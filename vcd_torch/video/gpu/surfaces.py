@@ -14,7 +14,7 @@ from vcd_torch.video.frames import Chunk, View, Views
 from vcd_torch.video.pictures import Shrinker
 from vcd_torch.video.sampling import Source, sample
 
-_BATCH_VALUES = 1 << 24
+BATCH_VALUES = 1 << 24
 
 
 class SurfaceSource(Source, Protocol):
@@ -57,7 +57,7 @@ class _Batches:
         if view not in self._views:
             self._views[view] = Shrinker(self.height, self.width, view, value_range, pixels.device), [], []
         _, waiting, shrunk = self._views[view]
-        if len(waiting) * pixels.numel() >= _BATCH_VALUES:
+        if len(waiting) * pixels.numel() >= BATCH_VALUES:
             self._shrink(view)
         waiting.append(pixels)
         return sum(map(len, shrunk)) + len(waiting) - 1
