@@ -19,8 +19,7 @@ from vcd_torch.engine.threads import computed_ahead
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.options import ReadingMode, Runtime
 from vcd_torch.results import Video
-from vcd_torch.sources.encoded import as_file, is_encoded
-from vcd_torch.sources.held import read_held
+from vcd_torch.sources.held import as_file, is_encoded, read_held
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.remote import fetched
 from vcd_torch.video.contents import Contents

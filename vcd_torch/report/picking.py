@@ -1,14 +1,15 @@
-"""Keeps, of one video's pictures as they stream past, the few that the page needs."""
+"""Keeps and compresses, of one video's frames as they stream past, the few that the page needs."""
 
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from typing import NamedTuple
 
+import av
 import numpy as np
 import torch
 from torch import Tensor
 
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.report.jpeg import encode_jpeg
 from vcd_torch.report.matrix import PATCH, patches
 from vcd_torch.report.plan import Side
 from vcd_torch.results import Region
@@ -19,6 +20,7 @@ Needs = Mapping[tuple[int, int], tuple[Side, Region]]
 
 # Times are rounded to ticks, and so may lie a little past the last picture.
 _OVERHANG_SECONDS = 1.0
+_QUANTISER, _THUMBNAIL_QUANTISER = 7, 2
 
 
 class Picked(NamedTuple):
@@ -63,3 +65,17 @@ def pick(blocks: Iterable[tuple[int, Pixels]], rate: float, needs: Needs) -> dic
             raise UnreadableVideo("it ends too early")
         take(block[-1:].repeat(lacking, axis=0), seen)
     return {key: Picked([frames[tick] for tick in frame_ticks[key]], kept[key]) for key in needs}
+
+
+def encode_jpeg(picture: Pixels) -> bytes:
+    """Of a (3, H, W) YCbCr frame at full range, or a (1, H, W) grey thumbnail, which will be much enlarged."""
+    encoder = av.CodecContext.create("mjpeg", "w")
+    assert isinstance(encoder, av.VideoCodecContext)
+    planes, encoder.height, encoder.width = picture.shape
+    encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuvj420p", Fraction(1), 1
+    encoder.qmin = encoder.qmax = _QUANTISER if planes == 3 else _THUMBNAIL_QUANTISER
+    encoder.options = {"flags": "+bitexact"}  # no comment that names the encoder
+    if planes == 1:
+        picture = np.pad(picture, ((0, 2), (0, 0), (0, 0)), constant_values=128)
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "yuvj444p")
+    return b"".join(map(bytes, encoder.encode(frame.reformat(format="yuvj420p", threads=1)) + encoder.encode(None)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vcd_torch.sources.decoded import FrameBatch, Frames, ReadVideo, TensorLike
-from vcd_torch.sources.encoded import BinaryFile, Bytes
+from vcd_torch.sources.held import BinaryFile, Bytes
 
 PathLike = str | os.PathLike[str]
 OneVideo = PathLike | Bytes | BinaryFile | Frames | FrameBatch | ReadVideo | Mapping[str, TensorLike]
