@@ -4,9 +4,9 @@ torch releases the interpreter lock while it computes, so threads use separate c
 torch, the device and the index. They are not an executor's, since one that hangs must be left behind.
 """
 
-import atexit
 import logging
 import threading
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
@@ -64,7 +64,7 @@ class Pool:
         self._remote_threads = self._lent_threads = 0
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
-        atexit.register(self.close)  # Python must not exit under a thread that is inside torch
+        self._at_exit = weakref.finalize(self, self.close)  # Python must not exit under a thread that is inside torch
 
     @property
     def capacity(self) -> int:
@@ -112,7 +112,7 @@ class Pool:
 
     def close(self) -> None:
         """What is unfinished stays so."""
-        atexit.unregister(self.close)
+        self._at_exit.detach()
         with self.changed:
             self._closed.set()
             busy, threads = list(self._busy), [*self._busy.values(), *self._leaving]

@@ -128,9 +128,13 @@ class Reader:
                     contents = process.read_contents(path, scratch)
             yield Input(source.id, str(path.absolute())), contents
 
+    @property
+    def has_spare_core(self) -> bool:
+        return self._cores() > 1
+
     def ahead(self, items: Iterable[Item]) -> closing[Generator[Item, None, None]]:
         """The items, made on a spare core if there is one. Close this before the reading that they come from."""
-        spare = self._cores() > 1
+        spare = self.has_spare_core
         return closing(computed_ahead(iter(items), _AHEAD, self._device) if spare else (item for item in items))
 
     def close(self) -> None:

@@ -76,8 +76,8 @@ class RemoteWorkers:
     def _tend_here(self, connect: Connect) -> None:
         try:
             self._use(connect, on_this_machine=True)
-        except (Lost, OSError, VcdError):
-            return  # an error that concerns the whole run will come again in this process
+        except Exception:  # the run goes on without it
+            logging.getLogger("vcd_torch").info("A further process could not start", exc_info=True)
 
     def _tend_on_cluster(self, connect: Connect) -> None:
         failed_starts = 0
@@ -85,7 +85,7 @@ class RemoteWorkers:
             try:
                 self._use(connect, on_this_machine=False)
                 failed_starts = 0
-            except (Lost, VcdError) as error:
+            except Exception as error:
                 self._assignment = None  # a shard may have left the index meanwhile
                 if (failed_starts := failed_starts + 1) == _TRIES:
                     advice = "; is vcd-torch installed on every node?" if isinstance(error, Lost) else ""

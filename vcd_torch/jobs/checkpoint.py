@@ -7,7 +7,7 @@ import hashlib
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,7 +25,11 @@ _MARK = "vcd-torch checkpoint "
 class Checkpoint:
     def __init__(self, path: Path, library: Library, config: Config, ignore: Iterable[Input]) -> None:
         shards = [shard.file and shard.file.name for shard, _ in library.shards]
-        search = encode([version("vcd-torch"), config, shards, library.videos, list(map(_identity, ignore))])
+        ids, release = (
+            [video.id for video in library.videos],
+            [found.version for found in distributions(name="vcd-torch")],
+        )
+        search = encode([release, config, shards, ids, list(map(_identity, ignore))])
         self._path, self._heading = path, f"{_MARK}{hashlib.sha256(search.encode()).hexdigest()}\n"
         self._kept = self._read()
         self._started: dict[Input, str] = {}

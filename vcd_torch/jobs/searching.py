@@ -1,7 +1,7 @@
 """Finds the copies that query videos hold, in an index or in other files."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from vcd_torch.jobs.checkpoint import Checkpoint
 from vcd_torch.jobs.controls import Controls, outside_of
 from vcd_torch.jobs.forms import Describe, query_pieces
 from vcd_torch.methods.base import Found
-from vcd_torch.results import Match, Matches, Outcome, Segment, Video
+from vcd_torch.results import Match, Matches, Outcome, Problem, Segment, Video
 from vcd_torch.sources.inputs import Input
 
 
@@ -48,11 +48,15 @@ class Search(SearchTask):
 
     def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
         """The method draws as many queries as make a batch. One that cannot be read ends early, and is skipped."""
+        method = tools.method
         read: deque[tuple[Item, Video | None]] = deque()
 
         def pieces(item: Item) -> Generator[Tensors, None, None]:
+            # What a method would leave to the batch is better done meanwhile, where a core has nothing else to do.
+            is_early = tools.reader.has_spare_core and method.device.type == "cpu"
+            extract = method.describe_query if is_early else method.prepare_query
             try:
-                query = yield from query_pieces(item.source, tools, tools.method.prepare_query)
+                query = yield from query_pieces(item.source, tools, extract)
                 read.append((item, query))
             except UnreadableVideo as error:
                 item.finish(Result.unreadable(error))
@@ -64,7 +68,7 @@ class Search(SearchTask):
                     yield own
 
         with closing(queries()) as batch:
-            for found in tools.method.search_many(batch, self.both):
+            for found in method.search_many(batch, self.both):
                 item, query = read.popleft()
                 if query is not None:
                     item.finish(Result(query, self._answer(self.without_ignored(found), query)))
@@ -83,12 +87,12 @@ def search_files(
     checkpoint: Path | None = None,
 ) -> Matches:
     """Adds the matches of all queries to `result`, in the order of the queries."""
-    by_query, noted = {}, {*result.skipped, *result.damaged}
-    with closing(search_each(engine, queries, library, controls or Controls(), checkpoint)) as searches:
+    by_query, noted = {}, {*result.skipped, *result.damaged}  # a query may have been read as a reference
+    with closing(search_each(engine, queries, library, controls or Controls(), checkpoint, noted)) as searches:
         for source, own in searches:
-            result.skipped += [problem for problem in own.skipped if problem not in noted]
-            result.damaged += [problem for problem in own.damaged if problem not in noted]
-            if not own.skipped and own.videos:
+            result.skipped += own.skipped
+            result.damaged += own.damaged
+            if own.videos:
                 by_query[source], result.videos[source.id] = own.matches, own.videos[source.id]
                 result.references |= own.references
     if not by_query:
@@ -99,7 +103,12 @@ def search_files(
 
 
 def search_each(
-    engine: Engine, queries: Iterable[Input], library: Library, controls: Controls, checkpoint: Path | None = None
+    engine: Engine,
+    queries: Iterable[Input],
+    library: Library,
+    controls: Controls,
+    checkpoint: Path | None = None,
+    noted: Container[Problem] = (),
 ) -> Generator[tuple[Input, Matches], None, None]:
     """Each query with its own matches, as it is finished."""
     task = Search(library, describe_ignored(engine, controls))
@@ -110,7 +119,7 @@ def search_each(
         with closing(results):
             for source, result in results:
                 own = Matches()
-                if problem := result.problem(source):
+                if (problem := result.problem(source)) and problem not in noted:
                     engine.note(problem, result, own)
                 if result.video is not None:
                     own.matches = controls.wanted(result.value.matches)
