@@ -71,12 +71,6 @@ class Store(Storage):
             self.enter(catalogue, shard, entries)
         tidy(self)
 
-    def absorb(self, library: "Library") -> None:
-        """Add all videos of a library that was made under the same recipe."""
-        for shard, videos in library.shards:
-            if videos:
-                self.add_shard(shard.keep(list(videos)), [Entry(video) for video in videos.values()])
-
     def contents(self) -> list[tuple["Shard", dict[int, Entry]]]:
         """Each shard, and its entries by slot."""
         with self.catalogue() as catalogue:
