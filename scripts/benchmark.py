@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -25,19 +25,17 @@ from typing import NamedTuple
 import torch
 from made_inputs import STANDARD_INPUTS, make_input
 
+import vcd_torch
 from vcd_torch.config import Config
 from vcd_torch.engine.device import choose_device
 from vcd_torch.features.codebook import limit_faiss_threads
 from vcd_torch.index.library import Library
-from vcd_torch.methods.geometric.candidates import find_candidates
-from vcd_torch.methods.geometric.votes import cast_votes
-from vcd_torch.methods.geometric.window import windows
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import core_count
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.reading import read_video
-from vcd_torch.video.frames import Chunk, View, Views
+from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
 
 Work = Callable[[], object]
 PEER = "vPDQ, hashing only"
@@ -61,6 +59,7 @@ def now() -> Time:
 class Benchmark:
     def __init__(self, scratch: Path, device: str, repeats: int, dinov2: bool) -> None:
         self.scratch, self.device, self.repeats = scratch, device, repeats
+        self.peaks: dict[tuple[str, Path], float] = {}
         self.dinov2 = load_dinov2() if dinov2 else None
         self.method = build_method(new_recipe(Config()), Config(), choose_device(device))
 
@@ -78,7 +77,8 @@ class Benchmark:
         def run() -> None:
             if name == "index":
                 shutil.rmtree(self.scratch / index, ignore_errors=True)
-            python("-m", "vcd_torch", name, videos, "--index", self.scratch / index, "--device", self.device)
+            options = "--index", self.scratch / index, "--device", self.device
+            self.peaks[name, videos] = python("-m", "vcd_torch", name, videos, *options)
 
         return run
 
@@ -117,6 +117,7 @@ class Benchmark:
         header(f"{job} {videos.name} ({len(files)} files, {sum(ends.values()):.0f} s)", "CPU / vPDQ")
         for name, spent in times.items():
             row(name, spent, spent.cpu / times[PEER].cpu if PEER in times else None)
+        print(f"\nPeak memory of one process: {self.peaks[job, videos]:.2f} GB")
 
     def stages(self, job: str, files: list[Path], views: Views) -> dict[str, Time]:
         method, totals = self.method, {}
@@ -127,31 +128,43 @@ class Benchmark:
             totals[stage] = now() - (start - totals.get(stage, Time(0, 0)))
             return result
 
-        def candidates(pieces: Iterable) -> None:
-            for window in windows(pieces):
-                find_candidates(
-                    cast_votes(window.points, self.library, method.searching.postings), window, self.library
-                )
-
-        entries = []
-        for file in files:
-            chunks: list[Chunk] = list(read_video(file, views))
-            if job == "index":
-                video = Video(str(file), chunks[-1].end, chunks[-1].width, chunks[-1].height)
-                entries.append((video, timed("describing", method.describe, chunks)))
-            else:
-                pieces = timed("describing", list, method.describe_query(chunks))
-                timed("finding candidates", candidates, pieces)
-                timed("verifying", method.search, pieces, self.library)
+        decoded: list[list[Chunk]] = [list(read_video(file, views)) for file in files]
         if job == "index":
-            self.library = timed("sorting postings", Library.in_memory, entries)
+            videos = (
+                Video(str(file), own[-1].end, own[-1].width, own[-1].height)
+                for file, own in zip(files, decoded, strict=True)
+            )
+            stored = timed("extracting", list, map(method.describe, decoded))
+            self.library = timed("sorting postings", Library.in_memory, zip(videos, stored, strict=True))
         else:
-            totals["verifying"] -= totals["finding candidates"]
+            queries = timed("extracting", list, (list(method.describe_query(chunks)) for chunks in decoded))
+            timed("retrieving and verifying", list, method.search_many(queries, self.library))
         return totals
 
+    def held_frame(self) -> None:
+        """600 frames as a tensor, with and without an hour between two of their timestamps."""
+        view = View(30, 320 * 180)
+        chunks = read_video(make_input("720p", self.scratch) / "0.mp4", {"": view})
+        frames, times = next(joined_chunks(chunks, 2)).pictures[""][:600], torch.arange(600).double() / view.rate
+        index, works = vcd_torch.Index(device=self.device), {}
+        index.add({"reference": vcd_torch.Frames(frames, view.rate)})
+        for name, gap in (("steady", 0), ("with a gap of an hour", 3600)):
+            works[name] = partial(index.search, vcd_torch.Frames(frames, timestamps=times + gap * (times >= 10)))
+        header("Searching 600 frames", "CPU / steady")
+        for name, spent in (measured := self.measure(works)).items():
+            row(name, spent, spent.cpu / measured["steady"].cpu)
 
-def python(*arguments: object) -> None:
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+def python(*arguments: object) -> float:
+    """Gives the peak memory of its largest process, in GB."""
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    messages = process.stderr.read().decode()
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        sys.exit(messages)
+    return usage.ru_maxrss / 1e6
 
 
 def hash_with_vpdq(files: list[Path]) -> None:
@@ -222,6 +235,7 @@ def main() -> None:
         benchmark = Benchmark(Path(scratch), options.device, options.repeats, options.dinov2)
         print(f"torch {torch.__version__} on {benchmark.method.device}, {core_count()} cores")
         benchmark.start_up()
+        benchmark.held_frame()
         for job, inputs in (("index", options.references), ("search", options.queries or [])):
             for name in inputs:
                 videos = Path(name) if Path(name).exists() else make_input(name, options.keep or Path(scratch))

@@ -41,7 +41,7 @@ from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.library import Library
 from vcd_torch.jobs.demo import sample_clip, write_demo
 from vcd_torch.methods.base import Method
-from vcd_torch.methods.geometric.describing import STORED_VIEW, stored_points
+from vcd_torch.methods.geometric.extraction import STORED_VIEW, stored_points
 from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime, core_count
 from vcd_torch.results import Outcome, Video

@@ -83,7 +83,7 @@ def words(x: float, y: float, size: int, colour: str) -> str:
 def zooming(r: Random) -> Look:
     zoom = r.choice(["1+on/700", "1.6-on/900"])
     spot = f"x=(iw-iw/zoom)*{r.random():.2f}:y=(ih-ih/zoom)*{r.random():.2f}"
-    return Look(f"scale=iw*2:ih*2,zoompan=z={zoom}:{spot}:d=1:s={WIDTH}x{HEIGHT}:fps={RATE}")
+    return Look(f"scale=iw*2:ih*2,zoompan=z={zoom}:{spot}:d=1:s={WIDTH}x{HEIGHT}:fps={RATE},setpts=N/{RATE}/TB")
 
 
 DESKTOP = f"drawbox=c=0xf0f0f0:t=fill,drawgrid=w=120:h=30:c=gray,{words(0.05, 0.02, 16, 'black')}"
@@ -137,7 +137,7 @@ TIMINGS: dict[str, Callable[[Piece], list[Piece]]] = {
 }
 
 
-def render(path: Path, pieces: list[Piece], look: Look, other: Path) -> None:
+def render(path: Path, pieces: list[Piece], look: Look, other: Path, crf: int = 27) -> None:
     command, graph = ["ffmpeg", "-nostdin", "-v", "error", "-y"], []
     fit = f"scale={WIDTH}:{HEIGHT},setsar=1"
     for number, piece in enumerate(pieces):
@@ -151,7 +151,7 @@ def render(path: Path, pieces: list[Piece], look: Look, other: Path) -> None:
         graph.append(f"[{len(pieces)}]{fit}[other]")
     joined = "".join(f"[p{number}]" for number in range(len(pieces)))
     graph.append(f"{joined}concat={len(pieces)},{look.filter},setsar=1,format=yuv420p")
-    encoding = ["-an", "-c:v", "libx264", "-preset", "veryfast", "-crf", "27", "-threads", "1"]
+    encoding = ["-an", "-c:v", "libx264", "-preset", "veryfast", "-crf", str(crf), "-threads", "1"]
     subprocess.run([*command, "-filter_complex", ";".join(graph), *encoding, str(path)], check=True)
 
 

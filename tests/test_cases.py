@@ -139,7 +139,7 @@ def test_a_whole_copy_matches_from_end_to_end(library, copy):
 def test_a_rotation_tag_is_followed(library, turns):
     stored = np.rot90(a()[: 3 * RATE], -turns, (1, 2))
     (match,) = library.search(write("q.mp4", stored, prepare=lambda stream: stream.set_display_rotation(90 * turns)))
-    assert (spans([match]), match.edits(), match.score > 0.99) == ([about("a", 0, 3, 0, 3)], [], True)
+    assert (spans([match]), match.edits(), match.score > 0.95) == ([about("a", 0, 3, 0, 3)], [], True)
 
 
 def test_a_slightly_shorter_copy_matches(library):

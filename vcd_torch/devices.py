@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 CPU = torch.device("cpu")
@@ -39,6 +40,17 @@ def upload(data: Any, device: torch.device) -> Tensor:
     if tensor.is_cpu and device.type == "cuda":
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def download(*tensors: Tensor) -> list[NDArray]:
+    """Arrays on the host, for one wait in all."""
+    if all(tensor.is_cpu for tensor in tensors):
+        return [tensor.numpy() for tensor in tensors]
+    # The widest types go first, which aligns them all.
+    order = sorted(range(len(tensors)), key=lambda at: -tensors[at].itemsize)
+    packed = torch.cat([tensors[at].flatten().contiguous().view(torch.uint8) for at in order]).cpu()
+    parts = dict(zip(order, packed.split([tensors[at].nbytes for at in order]), strict=True))
+    return [parts[at].view(tensor.dtype).view(tensor.shape).numpy() for at, tensor in enumerate(tensors)]
 
 
 def free_memory(device: torch.device) -> int:

@@ -26,10 +26,7 @@ def test_lookups_equal_a_scan_whatever_was_merged_or_removed(entries, compact):
     for numbers in (range(len(entries) // 2), range(len(entries) // 2, len(entries))):
         shard = Shard.merge([Shard.of_video(fingerprint(entries[number][0])) for number in numbers])
         shards.append((shard, {slot: video(number) for slot, number in enumerate(numbers) if entries[number][1]}))
-    if compact:
-        merged = Shard.merge([shard.keep(list(live)) for shard, live in shards])
-        shards = [(merged, dict(enumerate(entry for _, live in shards for entry in live.values())))]
-    library, ranges = Library(shards), [(0, 7), (5, 6), (9, 9), (3, 30)]
+    library, ranges = Library(shards).compacted() if compact else Library(shards), [(0, 7), (5, 6), (9, 9), (3, 30)]
 
     hits = library.lookup(*torch.tensor(ranges).T.contiguous())
     ids = [library.videos[number].id for number in hits.video]
@@ -48,21 +45,16 @@ def test_lookups_equal_a_scan_whatever_was_merged_or_removed(entries, compact):
 
 def look_near(keys, near, limit, accept, device):
     library = Library.in_memory([(video(0), fingerprint([(key, 0) for key in keys]))])
-    low, high, near = torch.tensor([[10], [90], [near]], device=device)
-    return library.lookup(low, high, Nearby(near, limit, accept)).columns["key"].tolist()
+    return library.nearby(Nearby(torch.tensor([near], device=device), 6, limit, accept)).columns["key"].tolist()
 
 
 @pytest.mark.parametrize(
     ("near", "limit", "read"),
-    [(50, 16, (42, 58)), (11, 16, (10, 26)), (89, 16, (74, 90)), (50, 8, (46, 54)), (11, 8, (10, 15))],
+    [(100, 16, (92, 108)), (65, 16, (64, 80)), (127, 16, (112, 128)), (100, 8, (96, 104)), (65, 8, (64, 69))],
 )
-def test_a_crowded_range_is_read_around_the_key(device, near, limit, read):
-    found = look_near(range(100), near, limit, lambda _, stored: stored % 3 == 1, device)
+def test_a_crowded_cell_is_read_around_the_key(device, near, limit, read):
+    found = look_near(range(200), near, limit, lambda _, stored: stored % 3 == 1, device)
     assert found == [key for key in range(*read) if key % 3 == 1]
-
-
-def test_more_is_read_for_as_long_as_it_is_accepted(device):
-    assert look_near([*range(100), *[51] * 500], 51, 6, torch.eq, device) == [51] * 501
 
 
 def test_joined_tensors_say_where_each_video_begins(device):

@@ -21,7 +21,7 @@ from vcd_torch.engine.reader import Decoders
 from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.jobs.fingerprints import pack
 from vcd_torch.jobs.forms import DescribeWhole
-from vcd_torch.methods.geometric.describing import STORED_VIEW, keyed_points
+from vcd_torch.methods.geometric.extraction import STORED_VIEW, keyed_points
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.methods.recipes import build_method, check_recipe, new_recipe
 from vcd_torch.options import DecoderName

@@ -7,20 +7,19 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.methods.geometric.comparison import Pair
-from vcd_torch.methods.geometric.lines import Run
 from vcd_torch.methods.geometric.registration import register
 from vcd_torch.methods.geometric.thumbnails import shrink
-from vcd_torch.methods.geometric.warps import Warp, is_plausible, pixel_centres, project, whole_frame_near
+from vcd_torch.methods.geometric.warps import Sampler, is_plausible, pixel_centres, project, whole_frame_near
 from vcd_torch.results import Match, Video
 
 # Frames a second: each of the reference's is compared with the best of the query's around it.
 REFERENCE_RATE, QUERY_RATE = 6, 30
-_REACH = 4
+_REACH, _REGISTERED = 4, 8
 _LOOSE_ENDS = 0.2
 # In seconds.
 _LEAST_DRIFT, _LONG_ENOUGH_FOR_A_PACE = 0.15, 120
@@ -67,8 +66,8 @@ class FrameBuffer:
             return float(alike.sum()), near.gather(1, at[:, None])[:, 0], matrix
 
         # Frames are paired before the warp is refined, or a pan would pass a wrong moment off as a shift.
-        given = torch.tensor(match.transform, device=device).view(3, 3)
-        guesses = [pick(matrix) for matrix in (given, whole_frame_near(given, least_change=0)) if matrix is not None]
+        given = np.reshape(match.transform, (3, 3))
+        guesses = [pick(frames.new_tensor(matrix)) for matrix in (given, whole_frame_near(given)) if matrix is not None]
         _, best, matrix = guess = max(guesses, key=lambda guess: guess[0])
         if inside := [at for at in range(count) if match.ref_start <= (first + at) / REFERENCE_RATE < match.ref_end]:
             refined = _refined(matrix, frames[inside, 0], held[:, 0][best[inside]])
@@ -96,10 +95,12 @@ class FrameBuffer:
 
 def _refined(matrix: Tensor, frames: Tensor, others: Tensor) -> Tensor:
     """The (3, 3) homography that better maps the reference's (N, H, W) frames onto the query's (N, h, w)."""
-    small = shrink(frames, (frames.shape[1] // 3 + 2, frames.shape[2] // 3 + 2))
-    pair = Pair(others.repeat_interleave(2, 0), small)  # twice each, so that time has no say
-    refined, _, _ = register(pair, Run(0, 2, 0, len(frames) - 1), Warp(matrix[None]), None, 3)
-    return refined.typical if is_plausible(refined.typical) else matrix
+    shape, step = (frames.shape[1] // 3 + 2, frames.shape[2] // 3 + 2), -(-len(frames) // _REGISTERED)
+    small, others = shrink(frames[None, ::step], shape), others[None, ::step]
+    warps = matrix.expand(*small.shape[:2], 3, 3)
+    rigid = torch.zeros(1, dtype=torch.bool, device=matrix.device)
+    refined = register(others, small, warps, Sampler(warps[:, :1], shape).visible(), rigid, 3)[0, 0]
+    return refined if is_plausible(refined.cpu().numpy()) else matrix
 
 
 def in_step(matches: Sequence[Match]) -> list[Match]:

@@ -1,13 +1,13 @@
 """Searches a collection with one of its own videos. All of dedup's calls of the search are here."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from vcd_torch.duplicates.pairs import Candidate
 from vcd_torch.duplicates.spool import Spool, use_query_form
@@ -16,13 +16,19 @@ from vcd_torch.index.library import Library
 from vcd_torch.jobs.controls import outside_of
 from vcd_torch.jobs.searching import SearchTask, name_matches
 from vcd_torch.methods.base import Found
-from vcd_torch.methods.geometric.searching import search_query
-from vcd_torch.methods.geometric.shortlist import Shortlist
-from vcd_torch.results import Match, Video
+from vcd_torch.methods.geometric import retrieval
+from vcd_torch.methods.geometric.method import Geometric
+from vcd_torch.methods.geometric.planning import Scope
+from vcd_torch.results import Match, Segment, Video
 from vcd_torch.sources.inputs import Input
 
-# Weak candidates come from the start of a query.
-_OPENING_PIECES = 2
+# Within one collection, a moment that this many videos show is not compared with more.
+_ENOUGH = 3
+# Each video looks first to those of a better rank, so that the links of a cluster all lead to its best.
+_WORSE_RANK, _IGNORED = 0.3, 100.0
+# A short clip with little motion gives thumbnails too little to go on. So a few videos of about the query's length are
+# inspected if they merely look like much of it.
+_LEAST_SCORE, _MOST_WEAK, _MOST_TRIMMED, _MUCH = 1e-4, 3, 0.2, 0.5
 
 
 class Neighbours(NamedTuple):
@@ -48,24 +54,15 @@ class FindNeighbours(SearchTask):
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:
         number, count = self.library.numbers[source.stored_id], len(self.library.videos)
-        query, shortlist = self.library.videos[number]._replace(id=source.id), self._shortlist(number)
-
-        def search(most_pieces: int | None) -> tuple[Found, Found]:
-            return use_query_form(
-                source,
-                self.spool,
-                tools,
-                lambda pieces: search_query(islice(pieces, most_pieces), self.both, tools.method.searching, shortlist),
-            )
-
-        if side := self.members[source.stored_id].side:
+        query, side = self.library.videos[number]._replace(id=source.id), self.members[source.stored_id].side
+        if side:
             others, numbers = self._without(side)
             if not others.videos:  # all of that side have the bytes of a file on this one
                 return query, Neighbours([], [], [])
-            found = use_query_form(source, self.spool, tools, lambda pieces: tools.method.search(pieces, others))
-            copies, weak = [(numbers[video], segment) for video, segment in found], search(_OPENING_PIECES)[1]
+            found = _search(source, query, others, Scope(), self.spool, tools)
+            copies, weak = ([(numbers[video], segment) for video, segment in part] for part in found)
         else:
-            copies, weak = search(None)
+            copies, weak = _search(source, query, self.both, self._scope(number), self.spool, tools)
 
         def named(found: Found) -> list[Match]:
             matches = name_matches(found, query, self.library)
@@ -75,7 +72,7 @@ class FindNeighbours(SearchTask):
         return query, Neighbours(
             named([(video, segment) for video, segment in copies if video < count]),
             named(self.without_ignored(copies)),
-            named([(video, segment) for video, segment in weak if outside_of(segment, ignored)]),
+            named([(video, segment) for video, segment in weak if video < count and outside_of(segment, ignored)]),
         )
 
     def _without(self, side: int) -> tuple[Library, list[int]]:
@@ -94,30 +91,70 @@ class FindNeighbours(SearchTask):
 
         return self.both.cached(("without side", side), select)
 
-    def _shortlist(self, number: int) -> Shortlist:
-        sides, rank, durations = self._columns
-        allowed = (sides >= 0) & ((sides != sides[number]) | (sides == 0))
-        allowed[number] = False
-        ignored = range(len(self.library.videos), len(self.both.videos))
-        return Shortlist(allowed, rank, durations, float(durations[number]), int(rank[number]), ignored)
+    def _scope(self, number: int) -> Scope:
+        (is_member, rank, durations), count = self._columns, len(self.library.videos)
+
+        def alike(videos: Any) -> NDArray:
+            """In length."""
+            return np.minimum(durations[videos], durations[number]) / np.maximum(durations[videos], durations[number])
+
+        def prefer(videos: NDArray) -> NDArray:
+            weights = (0.5 + 0.5 * alike(videos) ** 4) * np.where(rank[videos] < rank[number], 1, _WORSE_RANK)
+            return np.where(videos < count, weights * (is_member[videos] & (videos != number)), _IGNORED)
+
+        def admits(candidate: retrieval.Candidate) -> bool:
+            """Of two videos that are alike in length and frame, either finds the other, so only the lesser looks."""
+            video = candidate.video
+            is_mutual = (
+                video < count and alike(video) > 1 - _MOST_TRIMMED and 0.8 < abs(np.linalg.det(candidate.warp)) < 1.25
+            )
+            return not is_mutual or rank[video] < rank[number]
+
+        return Scope(prefer, _ENOUGH + bool(self.ignored), admits)
 
     @cached_property
-    def _columns(self) -> tuple[Tensor, Tensor, Tensor]:
-        """(V,) each video's side (-1 for no member), rank and duration."""
-        videos, stranger = self.both.videos, Member("", -1)
+    def _columns(self) -> tuple[NDArray, NDArray, NDArray]:
+        """(V,) whether each video is a member, its rank and its duration."""
+        videos = self.both.videos
         order = sorted(
             range(len(videos)), key=lambda at: (-round(videos[at].duration, 1), -videos[at].size, videos[at].id)
         )
-        return (
-            torch.tensor([self.members.get(video.id, stranger).side for video in videos]),
-            torch.tensor(order).argsort(),
-            torch.tensor([video.duration for video in videos]),
-        )
+        is_member = np.array([video.id in self.members for video in videos])
+        return is_member, np.argsort(order), np.array([video.duration for video in videos])
 
 
 def compare_pair(source: Input, query: Video, library: Library, spool: Spool | None, tools: Tools) -> Candidate:
     """Searches a library of one video."""
-    durations, settings = torch.tensor([library.videos[0].duration]), tools.method.searching
-    shortlist = Shortlist(durations > 0, torch.zeros(1), durations, query.duration, 1, range(1, 1))
-    findings = use_query_form(source, spool, tools, lambda pieces: search_query(pieces, library, settings, shortlist))
-    return Candidate(*(name_matches(found, query, library) for found in findings))
+    found = _search(source, query, library, Scope(), spool, tools)
+    return Candidate(*(name_matches(part, query, library) for part in found))
+
+
+def _search(
+    source: Input, query: Video, library: Library, scope: Scope, spool: Spool | None, tools: Tools
+) -> tuple[Found, Found]:
+    """The copies, and the weak candidates."""
+    method = tools.method
+    assert isinstance(method, Geometric)
+    search = method.searcher(library, min(_LEAST_SCORE, method.searching.min_score))
+    found = use_query_form(source, spool, tools, lambda pieces: next(search([(pieces, scope)])))
+    weak: dict[int, Segment] = {}
+    for video, _ in sorted(found, key=lambda entry: -entry[1].score):
+        own = [other for number, other in found if number == video]
+        if video not in weak and len(weak) < _MOST_WEAK and (whole := _whole(own, query, library.videos[video])):
+            weak[video] = whole
+    return [entry for entry in found if entry[1].score >= method.searching.min_score], list(weak.items())
+
+
+def _whole(segments: Collection[Segment], query: Video, reference: Video) -> Segment | None:
+    """The shorter video within the longer, as near to the longest of the segments as it fits."""
+    surplus, shared = reference.duration - query.duration, min(reference.duration, query.duration)
+    alike = sum(segment.query_end - segment.query_start for segment in segments)
+    if abs(surplus) > _MOST_TRIMMED * (shared + abs(surplus)) or alike < _MUCH * shared:
+        return None
+    longest = max(segments, key=lambda segment: segment.query_end - segment.query_start)
+    lead = min(max(longest.ref_start - longest.query_start, min(surplus, 0)), max(surplus, 0))
+    query_start, ref_start = max(0.0, -lead), max(0.0, lead)
+    plain = replace(longest, score=0.5, speed=1.0, reversed=False, timing_determined=True)
+    return replace(
+        plain, query_start=query_start, query_end=query_start + shared, ref_start=ref_start, ref_end=ref_start + shared
+    )

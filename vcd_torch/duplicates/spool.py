@@ -15,11 +15,11 @@ import safetensors.torch
 
 from vcd_torch.engine.tasks import Tools
 from vcd_torch.index.shard import Tensors
-from vcd_torch.jobs.forms import Describe, with_query_form
+from vcd_torch.jobs.forms import Describe
 from vcd_torch.methods.base import Method
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
-from vcd_torch.video.frames import Chunk
+from vcd_torch.video.frames import Chunk, Views
 
 Value = TypeVar("Value")
 # Some three hours of video.
@@ -80,7 +80,7 @@ class DescribeAndSpool(Describe):
         if source.held is not None or not self.spool.has_room():
             return super().run(source, tools)
         method = tools.method
-        with tools.reader.open(source, {**method.stored_views, **method.query_views}) as reading:
+        with tools.reader.open(source, {**method.stored_views, **_query_views(method)}) as reading:
             form = method.describe(self.spool.filling(source, reading, method))
         return reading.video, form
 
@@ -91,4 +91,10 @@ def use_query_form(
     """From the spool if it is there, and otherwise from the video."""
     if spool and (files := spool.pieces(source)):
         return use(safetensors.torch.load_file(file, str(tools.method.device)) for file in files)
-    return with_query_form(source, tools, use)[1]
+    with tools.reader.open(source, _query_views(tools.method)) as reading:
+        return use(tools.method.prepare_query(reading))
+
+
+def _query_views(method: Method) -> Views:
+    """Exact ones, which are the same whatever else is read with them: no result may depend on the room on a disk."""
+    return {name: msgspec.structs.replace(view, exact=True) for name, view in method.query_views.items()}

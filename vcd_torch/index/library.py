@@ -68,6 +68,19 @@ class Library:
         shard, slot = self._places[number]
         return Library([(shard.keep([slot]), {0: video})])
 
+    def compacted(self) -> "Library":
+        """The same videos under the same numbers, copied into one shard in memory."""
+
+        def compact() -> Library:
+            shard = Shard.merge([shard.keep(list(videos)) for shard, videos in self.shards])
+            return Library([(shard, dict(enumerate(self.videos)))])
+
+        return (
+            self
+            if [len(shard) for shard, _ in self.shards] == [len(self.videos)]
+            else self.cached("compacted", compact)
+        )
+
     def tensor(self, video: int, name: str) -> Tensor:
         """One video's tensor, on the CPU. Slice it before moving it: only what is touched is read from disk."""
         shard, slot = self._places[video]
@@ -107,23 +120,23 @@ class Library:
 
         return self.cached(("placed", key, device), place)
 
-    def lookup(self, low: Tensor, high: Tensor, nearby: Nearby | None = None) -> Hits:
-        """The postings with `low <= key < high`, for (P,) ranges; with `nearby`, only some of them."""
-        found, asked = [], {low.device: (low, high, nearby)}
+    def lookup(self, low: Tensor, high: Tensor) -> Hits:
+        """The postings with `low <= key < high`, for (P,) ranges."""
+        return self._hits(lambda keys: in_ranges(keys, low.to(keys.device), high.to(keys.device)), low.device)
+
+    def nearby(self, nearby: Nearby) -> Hits:
+        return self._hits(nearby.find, nearby.keys.device)
+
+    def _hits(self, find: Callable[[Tensor], tuple[Tensor, Tensor]], device: torch.device) -> Hits:
+        """A shard that did not fit on the device is searched where it lies."""
+        found = []
         for position in range(len(self._shards)):
-            columns, row_offsets, numbers = self._postings(position, low.device)
-            keys = columns[KEY]
-            if keys.device not in asked:  # a shard that did not fit is searched where it lies
-                asked[keys.device] = low.to(keys.device), high.to(keys.device), nearby and nearby.to(keys.device)
-            start, end, near = asked[keys.device]
-            if near is None:
-                probe, at = in_ranges(keys, start, end)
-            else:
-                probe, at = near.find(keys, start, end, len(keys) / max(self.postings, 1))
+            columns, row_offsets, numbers = self._postings(position, device)
+            probe, at = find(columns[KEY])
             hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
             slot = torch.searchsorted(row_offsets, hit["row"], right=True) - 1
             hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}
-            found.append({name: upload(column, low.device) for name, column in hit.items()})
+            found.append({name: upload(column, device) for name, column in hit.items()})
         joined = {name: torch.cat([hit[name] for hit in found]) for name in found[0]}
         if len(self.videos) < sum(len(numbers) for _, numbers in self._shards):
             live = joined["video"] >= 0

@@ -27,6 +27,9 @@ class View(msgspec.Struct, frozen=True):
     """Y, Cb and Cr planes in place of grey."""
     delay: float = 0.0
     """A last chunk that ends before its first tick has the last frame."""
+    exact: bool = True
+    """If not, the frame before may stand in for a brief one that no other depends on, which then needs no decoding.
+    If no view is exact, chunks also pass over the middle of a frame that is held for long."""
 
     def size(self, aspect: float) -> tuple[int, int]:
         """Height and width of the pictures of a video that is `aspect` times as wide as high."""

@@ -9,6 +9,8 @@ from vcd_torch.errors import UnreadableVideo
 from vcd_torch.video.frames import TIME_TOLERANCE, Chunk, Pixels, View, Views
 
 CHUNK_SECONDS = 16.0
+# What is kept of each end of a frame that is held for long. Views that are not exact must tick at its multiples.
+_HELD_SECONDS = 4.0
 MAX_HOURS = 200
 # Past this length a video needs a frame a minute. A few kilobytes could otherwise keep a core busy for hours.
 SPARSE_HOURS = 4
@@ -54,9 +56,8 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
             held.clear()
         return Chunk(pictures, start, end, source.width, source.height, source.damage)
 
-    for frames, (frame, until) in enumerate(source.spans(), 1):
-        check_size(source.width, source.height)
-        check_length(until, frames)
+    def show(frame: Any, until: float) -> Iterator[Chunk]:
+        nonlocal start, end
         while end < until:
             if end == start + CHUNK_SECONDS:
                 if until <= end + TIME_TOLERANCE:
@@ -68,6 +69,17 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
                 if (due := view.ticks_before(end) - taken[name]) > 0:
                     pending[name] += [source.picture(frame, view)] * due
                     taken[name] += due
+
+    may_skip = not any(view.exact for view in views.values())
+    for frames, (frame, until) in enumerate(source.spans(), 1):
+        check_size(source.width, source.height)
+        check_length(until, frames)
+        if may_skip and until - end > 2 * CHUNK_SECONDS:
+            yield from show(frame, end + _HELD_SECONDS)
+            yield chunk()
+            start = end = (until - _HELD_SECONDS / 2) // _HELD_SECONDS * _HELD_SECONDS
+            taken = {name: view.ticks_before(start) for name, view in views.items()}
+        yield from show(frame, until)
     if end <= TIME_TOLERANCE:
         raise UnreadableVideo("no frame could be decoded")
     pending |= {name: [source.picture(frame, view)] for name, view in views.items() if not pending[name]}

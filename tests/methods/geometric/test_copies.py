@@ -151,6 +151,13 @@ def test_two_moments_side_by_side_are_both_found(search):
     assert_times(sorted(matches, key=lambda match: match.query_region), (0, 4, 0, 4), (0, 4, 5.6, 9.6))
 
 
+def test_a_long_copy_outlasts_an_inset_of_the_same_reference(compare):
+    film = np.concatenate([bikes(), bunny()])
+    query = np.array(film[:250])
+    query[75:175] = pasted(resized(film[260:360], 128, 72), query[75:175], 176, 18)
+    assert_times(compare(query, film), (0, 10, 0, 10), (3, 7, 10.4, 14.4))
+
+
 def test_a_long_copy_is_one_segment_across_windows_and_still_stretches(compare):
     film = np.concatenate([bikes()[::2], bunny()[[40] * 300], phone(), bunny()])[:, ::2, ::2]
     assert_times(compare(film[12:], film, rate=4), (0, (len(film) - 12) / 4, 3, len(film) / 4))

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -7,15 +8,11 @@ from hypothesis import strategies as st
 
 from tests.footage import clip
 from vcd_torch.methods.geometric import keys
-from vcd_torch.methods.geometric.comparison import Comparison, Pair
-from vcd_torch.methods.geometric.copies import Copy, settle_copies
-from vcd_torch.methods.geometric.judging import score
-from vcd_torch.methods.geometric.lines import Run
-from vcd_torch.methods.geometric.registration import register
-from vcd_torch.methods.geometric.shortlist import Shortlist
-from vcd_torch.methods.geometric.thumbnails import shrink
-from vcd_torch.methods.geometric.warps import Warp, orientation, regions
-from vcd_torch.results import Region
+from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS, align
+from vcd_torch.methods.geometric.registration import best_shifts, register
+from vcd_torch.methods.geometric.thumbnails import SHAPE, shrink
+from vcd_torch.methods.geometric.tracks import PAIR, Line, fit_line
+from vcd_torch.methods.geometric.warps import orientation, regions
 
 codes = st.integers(0, 2**32 - 1)
 
@@ -47,90 +44,60 @@ def test_probes_are_the_nearest_cells(device):
 
 
 @pytest.fixture
-def pair(device):
-    pictures = torch.tensor(clip("bigbuckbunny", 128, 72)[:100, :, :, 1], device=device)
-    return Pair(pictures, shrink(pictures[::8], (18, 32)).round().byte().cpu())
+def frames(device):
+    return torch.tensor(clip("bigbuckbunny", 128, 72)[:, :, :, 1], device=device)
 
 
-def test_readings_equal_plain_differences(pair, device):
-    comparison = Comparison(pair, range(100), range(13), Warp(torch.eye(3, device=device)[None]))
-    rows, columns = torch.tensor([[3, 20, 41, 90], [5, 6, 7, 8]], device=device)
-    readings = comparison.read(rows[None].float(), columns[None], exact=True)
-    query, reference = comparison.query[rows].diff(dim=0), comparison.reference[columns].diff(dim=0)
-    expected = torch.stack([query * reference, query * query, reference * reference]).sum(2)
-    found = torch.cat([readings.shared_change, readings.query_change, readings.ref_change])[:, 1:]
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+@pytest.mark.parametrize("moving", [False, True])
+def test_registration_finds_the_warp_of_each_tile(frames, moving, device):
+    frames, eye = frames[:128:8].unflatten(0, (2, 8)), torch.eye(3, device=device)
+    error = torch.tensor([[0.05, 0.02, 0.04], [-0.02, -0.04, -0.05], [0, 0, 0]], device=device)
+    shares = torch.linspace(-1 if moving else 1, 1, 8, device=device)[:, None, None]
+    rough, stored = eye + torch.stack([error * shares, -error * shares]), shrink(frames, SHAPE)
+    found = register(frames, stored, rough, torch.ones_like(stored), torch.tensor([moving] * 2, device=device), 12)
+    torch.testing.assert_close(found, eye.expand_as(found), atol=0.006, rtol=0)
 
 
-def test_registration_finds_the_warp_and_the_line(pair, device):
-    rough = torch.tensor([[[1.05, 0.02, 0.04], [-0.02, 0.96, -0.05], [0, 0, 1]]], device=device)
-    warp, run, likeness = register(pair, Run(0.8, 8, 1, 11), Warp(rough), None, 8)
-    torch.testing.assert_close(warp.typical, torch.eye(3, device=device), atol=0.005, rtol=0)
-    assert run.picture(6) == pytest.approx(48, abs=0.3)
-    assert likeness.min() > 0.98
+def test_the_best_shift_undoes_a_roll(device):
+    texture = torch.randn(1, *SHAPE, generator=torch.Generator().manual_seed(0)).to(device)
+    assert best_shifts(texture.roll((-2, 5), (1, 2)), texture).tolist() == [pytest.approx([10 / 32, -4 / 18])]
+
+
+def test_alignment_finds_each_tiles_own_line(frames, device):
+    slopes, thumbnails = torch.tensor([7.5, 3.75, -7.5]), shrink(frames[: 3 * THUMBNAILS : 3], SHAPE)
+    shown = (60 + (torch.arange(FRAMES) - FRAMES // 2) * 3 / slopes[:, None]).round().long()
+    every = torch.ones(3, FRAMES, dtype=torch.bool, device=device)
+    warps, masks = torch.eye(3, device=device).expand(3, 3, 3), torch.ones(3, *SHAPE, device=device)
+    row, column, slope = (
+        align(frames[shown], every, thumbnails.expand(3, -1, -1, -1), every[:, :THUMBNAILS], warps, masks).cpu().T
+    )
+    torch.testing.assert_close(slope, slopes, rtol=0.1, atol=0)
+    torch.testing.assert_close(row + slope * (20 - column), torch.full((3,), FRAMES / 2), atol=1.1, rtol=0)
+
+
+def pairs_at(frames, precision=2.0):
+    pairs = np.zeros(len(frames), PAIR)
+    pairs["thumbnail"], pairs["frame"], pairs["precision"] = 100 + np.arange(len(frames)), frames, precision
+    pairs["gain"] = pairs["evidence"] = 5
+    return pairs
+
+
+@pytest.mark.parametrize(("slope", "fitted"), [(7.52, 7.5), (5.01, 5), (6.8, 6.8), (-7.49, -7.5)])
+def test_a_line_keeps_to_a_usual_speed_unless_another_fits_better(slope, fitted):
+    frames = 200 + slope * np.arange(20)
+    frames[3] += 6  # a pair that went astray
+    line, _ = fit_line(pairs_at(frames), Line(200 - 102 * slope, 1.02 * slope))
+    assert line.slope == pytest.approx(fitted, abs=0.02)
+    assert line.frame(110) == pytest.approx(200 + 10 * slope, abs=0.3)
+
+
+def test_where_nothing_moves_a_line_stays_as_it_was():
+    line, _ = fit_line(pairs_at(7.5 * np.arange(8) + 2, precision=0), guess := Line(-750, 7.5))
+    assert line == pytest.approx(guess, abs=0.01)
 
 
 def test_a_map_is_told_as_mirroring_turn_and_regions():
-    assert orientation(torch.tensor([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]), 16 / 9, 9 / 16) == (False, 90)
-    assert orientation(torch.diag(torch.tensor([-1.0, 1, 1])), 16 / 9, 16 / 9) == (True, 0)
-    query, reference = regions(
-        torch.tensor([[[2.0, 0, 1], [0, 0.5, 0.5], [0, 0, 1]]]), torch.tensor([[-1.0, -1], [1, 1]])
-    )
+    assert orientation(np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]), 16 / 9, 9 / 16) == (False, 90)
+    assert orientation(np.diag([-1.0, 1, 1]), 16 / 9, 16 / 9) == (True, 0)
+    query, reference = regions(np.array([[[2.0, 0, 1], [0, 0.5, 0.5], [0, 0, 1]]]), np.array([[-1.0, -1], [1, 1]]))
     assert [*query, *reference] == pytest.approx([0, 0.5, 1, 1, 0, 0, 0.5, 1], abs=0.01)
-
-
-def piece(start, end, ref_start, evidence=10.0, region=(0, 0, 1, 1), cut=False, still=False):
-    return Copy(
-        start=start,
-        end=end,
-        ref_at_start=ref_start,
-        ref_at_end=ref_start + end - start,
-        cut_at_start=cut,
-        cut_at_end=cut,
-        evidence=evidence,
-        mirrored=False,
-        rotation=0,
-        query_region=Region(*region),
-        ref_region=Region(),
-        transform=(),
-        still=still,
-    )
-
-
-@pytest.mark.parametrize(
-    ("pieces", "expected"),
-    [
-        ([piece(0, 64, 10), piece(56, 90, 66.1)], [(0, 90)]),
-        ([piece(0, 5, 10), piece(7, 12, 17)], [(0, 12)]),
-        ([piece(0, 5, 10, cut=True), piece(7, 12, 17, cut=True)], [(0, 5), (7, 12)]),
-        ([piece(0, 9, 10), piece(2, 6, 40, 5)], [(0, 9)]),
-        ([piece(0, 5, 10), piece(4, 9, 40, 8)], [(0, 5), (5, 9)]),
-        ([piece(0, 5, 10, region=(0, 0, 0.5, 1)), piece(0, 5, 40, region=(0.5, 0, 1, 1))], [(0, 5), (0, 5)]),
-        ([piece(0, 5, 10, 1)], []),
-        ([piece(0, 5, 10), piece(5, 9, 15, 4, still=True)], [(0, 9)]),
-        ([piece(0, 5, 10), piece(5, 9, 15, 0, still=True)], [(0, 5)]),
-    ],
-    ids=["windows", "faint gap", "insert", "repeat", "overlap", "side by side", "weak", "same still", "other still"],
-)
-def test_pieces_are_joined_and_rivals_dropped(pieces, expected):
-    assert sorted((copy.start, copy.end) for copy in settle_copies(pieces, 0.5)) == expected
-
-
-@given(st.floats(-10, 1e5), st.floats(0, 100))
-def test_scores_rise_from_0_to_1(evidence, more):
-    assert 0 <= score(evidence) <= score(evidence + more) + 1e-12 <= 1 + 1e-12
-
-
-def test_the_shortlist_has_room_for_an_inset_among_many_videos_of_its_surroundings():
-    crowd, corner, middle = 40, [-0.9, -0.9], [0.0, 0.0]
-    votes = {
-        "video": torch.arange(crowd + 1),
-        "weight": torch.tensor([100.0] * crowd + [10.0]),
-        "query_time": torch.zeros(crowd + 1),
-        "query_position": torch.tensor([corner] * crowd + [middle]),
-    }
-    everyone = torch.ones(crowd + 1)
-    shortlist = Shortlist(everyone > 0, torch.arange(crowd + 1), everyone, 1.0, 0, range(crowd + 1, crowd + 1))
-    _, chosen = shortlist.choose(votes, [])
-    assert crowd in chosen
-    assert len(chosen) < crowd / 2

@@ -128,7 +128,7 @@ def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple
     taken = 0
     try:
         shortcut = _find_shortcut(path, start)
-        view = _LateView(rate, shape[0] * shape[1], True, start - (shortcut.seconds if shortcut else 0), shape)
+        view = _LateView(rate, shape[0] * shape[1], True, start - (shortcut.seconds if shortcut else 0), shape=shape)
         with open_stream(path) as stream:
             if shortcut:
                 container_of(stream).seek(shortcut.target, stream=stream)

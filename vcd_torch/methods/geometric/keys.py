@@ -50,13 +50,12 @@ def pack_shape(dark: Tensor, level: Tensor, angle: Tensor) -> Tensor:
 
 def unpack_shape(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Whether the blob is dark (0 or 1), its level and its angle."""
-    rest = keys >> _ANGLE_BITS
-    return rest >> _LEVEL_BITS & 1, rest % (1 << _LEVEL_BITS), keys % _ANGLES * (math.tau / _ANGLES)
+    return is_dark(keys), keys >> _ANGLE_BITS & (1 << _LEVEL_BITS) - 1, (keys & _ANGLES - 1) * (math.tau / _ANGLES)
 
 
-def cell_range(keys: Tensor) -> tuple[Tensor, Tensor]:
-    low = keys >> CELL_SHIFT << CELL_SHIFT
-    return low, low + (1 << CELL_SHIFT)
+def is_dark(keys: Tensor) -> Tensor:
+    """0 or 1"""
+    return keys >> (_ANGLE_BITS + _LEVEL_BITS) & 1
 
 
 def code_distance(keys: Tensor, others: Tensor) -> Tensor:

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import torch
+from msgspec import structs
 
 from vcd_torch.features.batching import chunks_at_once
 from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import Found, Method, concatenate
-from vcd_torch.methods.geometric import describing, training
-from vcd_torch.methods.geometric.searching import search_query
+from vcd_torch.methods.geometric import extraction, training
+from vcd_torch.methods.geometric.planning import Scope
+from vcd_torch.methods.geometric.scoring import Scorer, shipped_weights
+from vcd_torch.methods.geometric.search import Search
 from vcd_torch.methods.geometric.settings import (
     QUERY_RATE,
     THUMBNAIL_RATE,
@@ -18,7 +22,7 @@ from vcd_torch.methods.geometric.settings import (
     SearchSettings,
     TrainSettings,
 )
-from vcd_torch.methods.geometric.stillness import STILL_AREA, StillKeeper, still_shape
+from vcd_torch.methods.geometric.stills import STILL_AREA, StillKeeper, still_shape
 from vcd_torch.methods.geometric.thumbnails import shrink, thumbnail_shape
 from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
 
@@ -30,11 +34,11 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
 
     @property
     def stored_views(self) -> Views:
-        return {"detail": describing.STORED_VIEW, "small": View(THUMBNAIL_RATE, STILL_AREA)}
+        return {"detail": extraction.STORED_VIEW, "small": View(THUMBNAIL_RATE, STILL_AREA)}
 
     @property
     def query_views(self) -> Views:
-        return {"large": describing.QUERY_VIEW, "motion": View(QUERY_RATE, 128 * 72)}
+        return {"large": extraction.QUERY_VIEW, "motion": View(QUERY_RATE, 128 * 72, exact=False)}
 
     def describe(self, chunks: Iterable[Chunk]) -> Tensors:
         parts, stills = [], StillKeeper()
@@ -42,18 +46,22 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
         for chunk in joined_chunks(chunks, chunks_at_once(self.device, on_cpu=4)):
             detail, small = self.pictures(chunk, "detail"), self.pictures(chunk, "small").float()
             thumbnails = shrink(small, thumbnail_shape(chunk.aspect)).flatten(1).round().byte()
-            points = describing.stored_points(detail, chunk.start, self.describing.points, self.codebook)
+            points = extraction.stored_points(detail, chunk.start, self.describing.points, self.codebook)
             parts.append({name: tensor.cpu() for name, tensor in (points | {"thumbnails": thumbnails}).items()})
             stills.add(shrink(small, still_shape(chunk.aspect)).cpu())  # it decides picture by picture
         return concatenate(parts) | stills.finish()
 
     def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         for chunk in chunks:
-            large = self.pictures(chunk, "large")
-            yield describing.query_points(large, chunk.start, self.searching.points, self.codebook) | {
-                "pictures": self.pictures(chunk, "motion"),
-                "extent": torch.tensor([[chunk.end, chunk.aspect]], dtype=torch.float64),
-            }
+            (piece,) = self.prepare_query([chunk])
+            clip = piece.pop("large"), chunk.start
+            yield piece | extraction.query_points([clip], self.searching.points, self.codebook)[0]
+
+    def prepare_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        """Points are extracted later, for a whole batch at once."""
+        for chunk in chunks:
+            extent = torch.tensor([[chunk.end, chunk.aspect]], dtype=torch.float64)
+            yield {"large": self.pictures(chunk, "large"), "pictures": self.pictures(chunk, "motion"), "extent": extent}
 
     def describe_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
         pieces: list[Tensors] = []
@@ -66,7 +74,18 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
         return self.describe(passing()), pieces
 
     def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
-        return search_query(pieces, library, self.searching).copies
+        return next(self.search_many([pieces], library))
+
+    def search_many(self, queries: Iterable[Iterable[Tensors]], library: Library) -> Iterator[Found]:
+        return self.searcher(library, self.searching.min_score)((pieces, Scope()) for pieces in queries)
+
+    def searcher(self, library: Library, min_score: float) -> Search:
+        settings = structs.replace(self.searching, min_score=min_score)
+        return Search(library, settings, self.codebook, self.scorer, self.device)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(shipped_weights(), self.device)
 
     def training_samples(self, chunks: Iterable[Chunk], settings: TrainSettings) -> Iterator[Tensors]:
         generator = torch.Generator().manual_seed(0)

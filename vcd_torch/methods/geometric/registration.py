@@ -1,87 +1,91 @@
-"""Refines a warp on the pixels of pictures that are known to correspond."""
+"""Refines warps on the pixels of frames that are known to correspond, for many tiles at once."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.methods.geometric.comparison import Pair, likeness
-from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run
-from vcd_torch.methods.geometric.thumbnails import Texture, shrink
-from vcd_torch.methods.geometric.warps import OVERSAMPLING, Lens, Warp, pixel_centres
+from vcd_torch.features.constants import constant
+from vcd_torch.methods.geometric.thumbnails import Texture, blur, correlation
+from vcd_torch.methods.geometric.warps import Sampler, pixel_centres
 
-_SAMPLES = 8
 _UNKNOWNS = 8
-# For each unknown of a matrix (six affine, two of perspective): how much a step, and a bend over time, are resisted.
-_DAMPING = (20.0,) * 6 + (300.0,) * 2
-_MOVING_DAMPING = (50.0,) * 6 + (1e6,) * 2
-_STIFFNESS = (4e3, 4e3, 3e2, 4e3, 4e3, 3e2, 0.0, 0.0)
+# For each unknown (six affine, two of perspective): how much a step is resisted, and a change of it from knot to knot.
+_DAMPING = (3.0,) * 6 + (40.0,) * 2
+_STIFFNESS = (2e3, 2e3, 1e2, 2e3, 2e3, 1e2, 1e6, 1e6)
+_RIGID = 1e7
 
 
-def register(pair: Pair, run: Run, warp: Warp, mask: Tensor | None, iterations: int) -> tuple[Warp, Run, Tensor]:
-    """Gauss-Newton steps on the difference of the textures. Also gives (T,) the likeness at the thumbnails used.
+def register(frames: Tensor, stored: Tensor, warps: Tensor, masks: Tensor, moving: Tensor, iterations: int) -> Tensor:
+    """Gauss-Newton steps that lay (T, K, H, W) frames on (T, K, h, w) stored ones, from these (T, K, 3, 3) warps.
 
-    The line moves along with the warp, or a steady pan would trade one error for the other and stall both.
+    `masks` (T, K, h, w) weigh the pixels. The K warps of a tile change together, unless it is (T,) `moving`.
     """
-    device = pair.pictures.device
-    pictures, thumbnails = run.path(device)
-    if not warp.moves and len(run) > _SAMPLES:
-        chosen = torch.linspace(0, len(run) - 1, _SAMPLES, device=device).round().long()
-        pictures, thumbnails = pictures[chosen], thumbnails[chosen]
-    stored = pair.thumbnails[thumbnails.cpu()].to(device).float()
-    middle, half = (run.first + run.last) / 2, max(len(run) - 1, 1) / 2
-
-    # The unknowns are a change for each of the warp's matrices, then a shift and a tilt of the line.
-    knots = len(warp.matrices)
-    spread = F.pad(torch.kron(warp.shares(pictures)[:, None], torch.eye(_UNKNOWNS, device=device)[None]), (0, 2, 0, 1))
-    spread[:, -1, -2], spread[:, -1, -1] = 1, (thumbnails - middle) / half
-    # A warp that moves could stand in for any change of speed, so there the usual speed is held.
-    held = warp.moves and run.slope == UNIT_SLOPE
-    damping = stored.new_tensor([*(_MOVING_DAMPING if warp.moves else _DAMPING) * knots, 1, 1e9 if held else 1]).diag()
-    bends = torch.eye(knots, device=device).diff(2, dim=0)
-    stiffness = F.pad(torch.kron(bends.T @ bends, stored.new_tensor(_STIFFNESS).diag()), (0, 2, 0, 2))
-
-    moved = stored.new_zeros(2)
+    shape, texture = (stored.shape[2], stored.shape[3]), Texture(masks)
+    frames, reference = frames[:, :, None].float(), texture(stored)
+    prior = _prior(stored.shape[1], stored.device)[moving.long()]
     for _ in range(iterations):
-        slopes, residual, alike = _linearise(pair, pictures + spread[:, -1, -2:] @ moved, stored, warp, mask)
-        normal = (spread.mT @ (slopes @ slopes.mT)).transpose(0, 1).flatten(1) @ spread.flatten(0, 1)
-        gradient = (spread.mT @ (slopes @ residual[..., None])).sum(0)[:, 0]
-        if warp.moves:
-            relative = torch.linalg.solve_ex(warp.typical, warp.matrices).result
-            gradient -= stiffness @ F.pad(relative.flatten(1)[:, :_UNKNOWNS].flatten(), (0, 2))
-        step = torch.linalg.solve_ex(normal + damping + stiffness, gradient).result.nan_to_num()
-        matrices = warp.matrices + warp.matrices @ F.pad(step[:-2].view(knots, _UNKNOWNS), (0, 1)).view(knots, 3, 3)
-        warp = Warp(matrices / matrices[:, 2:, 2:], warp.first, warp.spacing)
-        moved += step[-2:].clamp(-2, 2)
-    shift, tilt = moved.tolist()
-    slope = run.slope if held else run.slope + min(max(tilt / half, -0.3 * abs(run.slope)), 0.3 * abs(run.slope))
-    return warp, Run(run.picture(middle) + shift - slope * middle, slope, run.first, run.last, run.total), alike
+        query = texture(Sampler(warps, shape)(frames)[:, :, 0])
+        energy, ref_energy = (side.square().mean((2, 3), keepdim=True) for side in (query, reference))
+        wanted = reference * (energy / (ref_energy + 1e-6)).sqrt()
+        residual = wanted - query
+        # Overlays and wrongly paired frames must not pull.
+        power = blur(residual.square(), 0.8)
+        alike = correlation((query * reference).mean((2, 3), keepdim=True), energy, ref_energy).clamp_min(0)
+        trust = alike / (1 + power / (8 * power.mean((1, 2, 3), keepdim=True) + 0.04))
+        slopes = jacobian((query + wanted) / 2)
+        weighted = slopes * trust.flatten(2)[:, :, None]
+        normal = torch.diag_embed((weighted @ slopes.mT).permute(0, 2, 3, 1)).permute(0, 3, 1, 4, 2)
+        gradient = (weighted * residual.flatten(2)[:, :, None]).sum(3)
+        system = normal.reshape(prior.shape).double() + prior
+        step = torch.linalg.solve_ex(system, gradient.flatten(1).double()).result.float().nan_to_num()
+        warps = warps + warps @ F.pad(step.view_as(gradient), (0, 1)).view_as(warps)
+        warps = warps / warps[..., 2:, 2:]
+    return warps
 
 
-def _linearise(
-    pair: Pair, pictures: Tensor, stored: Tensor, warp: Warp, mask: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """How each texture (T, 9, P) changes with the warp's eight unknowns and with time, what it lacks (T, P),
-    and (T,) its likeness to the thumbnail."""
-    height, width = pair.shape
-    earlier = pictures.floor().clamp(0, max(len(pair.pictures) - 2, 0))
-    neighbours = torch.stack([earlier, (earlier + 1).clamp_max(len(pair.pictures) - 1)], dim=1).long()
-    lens = Lens(warp.at(pictures), pair.shape)
-    before, after = lens(pair.pictures.index_select(0, neighbours.flatten()).unflatten(0, (-1, 2))).unbind(1)
-    fine, drift = before.lerp(after, (pictures - earlier).clamp(0, 1)[:, None, None]), after - before
-    down, across = torch.gradient(fine, dim=(1, 2))
+def jacobian(textures: Tensor) -> Tensor:
+    """(..., 8, h * w) how (..., h, w) textures change with each unknown of a small homography."""
+    height, width = textures.shape[-2:]
+    device = textures.device
+    across, down = textures @ _derivative(width, device).T, _derivative(height, device) @ textures
+    along_x, along_y = _flows(height, width, device)
+    return (across.flatten(-2)[..., None, :] * along_x).addcmul_(down.flatten(-2)[..., None, :], along_y)
 
-    texture = Texture(lens.visible() * (1 if mask is None else mask))
-    detail = texture.detail(shrink(torch.stack([fine, across, down, drift]), pair.shape))
-    query, dx, dy, dt = (detail * texture.gain(detail[0])).flatten(2)
-    dx, dy = dx * (OVERSAMPLING * width / 2), dy * (OVERSAMPLING * height / 2)
-    x, y = pixel_centres(height, width, stored.device).T
-    outward = -(dx * x + dy * y)
-    slopes = torch.stack([dx * x, dx * y, dx, dy * x, dy * y, dy, outward * x, outward * y, dt], dim=1)
 
-    reference = texture(stored).flatten(1)
-    residual = reference * (query.norm(dim=1, keepdim=True) / (reference.norm(dim=1, keepdim=True) + 1e-3)) - query
-    # Overlays and wrongly paired pictures must not pull.
-    power = F.avg_pool2d(residual.square().view(-1, height, width), 3, 1, 1).flatten(1)
-    trust = (1 + power / (2 * power.mean() + 0.01)).reciprocal()
-    alike = likeness((query * reference).mean(1), query.square().mean(1), reference.square().mean(1))
-    return slopes * trust[:, None], residual * trust, alike
+def best_shifts(query: Tensor, reference: Tensor) -> Tensor:
+    """(..., 2) the shift along x and y that best lays (..., h, w) textures on each other, beyond a step's reach."""
+    height, width = query.shape[-2:]
+    products = torch.fft.irfft2(torch.fft.rfft2(query) * torch.fft.rfft2(reference).conj(), (height, width))
+    shifts = _shifts(height, width, query.device)
+    return shifts[(products.flatten(-2) * (1 - shifts.square().sum(1)).clamp_min(0)).argmax(-1)]
+
+
+@constant
+def _prior(knots: int) -> Tensor:
+    """(2, 8 K, 8 K) for a rigid tile and for a moving one."""
+    changes = torch.eye(knots, dtype=torch.float64).diff(dim=0)
+    damping = torch.tensor(_DAMPING * knots, dtype=torch.float64).diag()
+    stiffness = torch.tensor([(_RIGID,) * _UNKNOWNS, _STIFFNESS], dtype=torch.float64).diag_embed()
+    return torch.stack([damping + torch.kron(changes.T @ changes, own) for own in stiffness])
+
+
+@constant
+def _derivative(size: int) -> Tensor:
+    """(size, size) by five taps, since thumbnails are too sharp for three; in the units of a frame."""
+    padded = F.pad(torch.eye(size)[None], (2, 2), "replicate")[0].T
+    return (8 * (padded[3:-1] - padded[1:-3]) - (padded[4:] - padded[:-4])) * (size / 24)
+
+
+@constant
+def _flows(height: int, width: int) -> Tensor:
+    """(2, 8, h * w) how far each unknown moves each pixel along x and along y."""
+    x, y = pixel_centres(height, width, torch.device("cpu")).T
+    zero, one = torch.zeros_like(x), torch.ones_like(x)
+    flows = (x, y, one, zero, zero, zero, -x * x, -x * y), (zero, zero, zero, x, y, one, -x * y, -y * y)
+    return torch.stack([torch.stack(flow) for flow in flows])
+
+
+@constant
+def _shifts(height: int, width: int) -> Tensor:
+    """(h * w, 2) what each place of a circular correlation stands for."""
+    return 2 * torch.cartesian_prod(torch.fft.fftfreq(height), torch.fft.fftfreq(width)).flip(1)

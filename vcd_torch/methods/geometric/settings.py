@@ -8,8 +8,11 @@ from vcd_torch.config import Settings
 
 POINT_RATE = 1
 THUMBNAIL_RATE = 2
-QUERY_POINT_RATE = 2
+# Not a multiple of `POINT_RATE`, so that some frames of any copy lie close to stored ones.
+QUERY_POINT_RATE = 1.25
 QUERY_RATE = 15
+UNIT_SLOPE = QUERY_RATE / THUMBNAIL_RATE
+"""Frames of the query to one thumbnail, at the usual speed."""
 
 
 class DescribeSettings(Settings, frozen=True):

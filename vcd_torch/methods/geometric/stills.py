@@ -1,82 +1,149 @@
-"""Decides on the pictures alone, where nothing moves in either video."""
+"""Where nothing moves, an index keeps one sharper frame, and a search decides on that frame alone.
+
+Two slides look alike in a thumbnail, and there is no motion to tell them apart.
+"""
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
-from vcd_torch.methods.geometric.comparison import Comparison, Pair
-from vcd_torch.methods.geometric.lines import Run
-from vcd_torch.methods.geometric.masks import agreement
+from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric.registration import register
 from vcd_torch.methods.geometric.settings import QUERY_RATE
-from vcd_torch.methods.geometric.stillness import ABRUPT, STILL_TOLERANCE, largest_difference
-from vcd_torch.methods.geometric.thumbnails import blur
-from vcd_torch.methods.geometric.warps import OVERSAMPLING, Lens, Warp, is_plausible
+from vcd_torch.methods.geometric.thumbnails import (
+    SHARPER,
+    THUMBNAIL_AREA,
+    Reference,
+    Texture,
+    agreement,
+    blur,
+    thumbnail_shape,
+)
+from vcd_torch.methods.geometric.warps import Sampler
 
-_SHORTEST = QUERY_RATE
-_RIVALS = 3
+STILL_AREA = SHARPER**2 * THUMBNAIL_AREA
+_SHORTEST, _LONG = 3, 8
+# In grey levels, for the spot that differs most.
+STILL_TOLERANCE, ABRUPT = 8.0, 24.0
 _AGREES = 0.65
-# A picture with detail in less than this share of the frame may be a mere logo or caption.
+# A frame with detail in less than this share of it may be a mere logo or caption.
 _SPARSE = 0.12
-# In pixels: what resampling has cost the query by the time that it is laid on a stored picture.
+# In pixels: what resampling has cost the query by the time that it is laid on a stored still.
 _SOFTENING = 0.7
+# The share of the detail that must agree for even odds, and how quickly the odds grow with it.
+_EVEN_ODDS, _STEEPNESS = 0.96, 100
 
 
-class StillFit(NamedTuple):
-    still: int
-    warp: Warp
-    agreeing: float
-    """The share of the stored picture's detail that the query shows too."""
+class Still(NamedTuple):
+    """A shot of a query window beside a stored still."""
+
+    reference: Reference
+    shot: range
+    number: int
+    warp: NDArray
+    odds: float = 0.0
+    """In log odds, once it has been verified."""
 
 
-def still_shot(pictures: Tensor, around: int, warp: Warp, shape: tuple[int, int]) -> range | None:
-    """The stretch of (N, H, W) pictures around one that does not move within the warp, if it is a shot of its own.
+def still_shape(aspect: float) -> tuple[int, int]:
+    height, width = thumbnail_shape(aspect)
+    return SHARPER * height, SHARPER * width
+
+
+def largest_difference(pictures: Tensor, others: Tensor) -> Tensor:
+    """(N,) by how much the most changed spot of (N, H, W) pictures differs."""
+    return F.avg_pool2d((pictures.float() - others).abs_(), 2, ceil_mode=True).amax((1, 2))
+
+
+class StillKeeper:
+    """Is shown the pictures of a video in order, at the rate of its thumbnails.
+
+    A stretch is kept if it is a shot of its own or a long one; a mere lull in a slow scene is not worth the space.
+    """
+
+    def __init__(self) -> None:
+        self._stills: list[Tensor] = []
+        self._spans: list[tuple[int, int]] = []
+        self._anchor: Tensor | None = None
+        self._since = self._seen = 0
+        self._began_abruptly = True
+
+    def add(self, pictures: Tensor) -> None:
+        """(N, H, W) at `still_shape`."""
+        if self._anchor is None:
+            self._anchor = pictures[0]
+        steps = largest_difference(pictures, torch.cat([self._anchor[None], pictures[:-1]])).tolist()
+        for picture, step in zip(pictures, steps, strict=True):
+            # Small steps can add up, so a picture must also stay close to the first of its stretch.
+            if step > STILL_TOLERANCE or largest_difference(picture[None], self._anchor) > STILL_TOLERANCE:
+                self._close(step > ABRUPT, _SHORTEST)
+                self._anchor, self._since, self._began_abruptly = picture, self._seen, step > ABRUPT
+            self._seen += 1
+
+    def finish(self) -> Tensors:
+        """`stills` (S, H * W), and `still_spans` (S, 2): from which thumbnail up to which each is shown."""
+        self._close(True, min(_SHORTEST, self._seen))
+        empty = torch.empty(0, STILL_AREA, dtype=torch.uint8)
+        return {
+            "stills": torch.cat([empty, *self._stills]),
+            "still_spans": torch.tensor(self._spans, dtype=torch.int32).view(-1, 2),
+        }
+
+    def _close(self, abruptly: bool, shortest: int) -> None:
+        least = shortest if abruptly and self._began_abruptly else _LONG
+        if self._anchor is not None and self._seen - self._since >= least and self._anchor.std() > 1:
+            self._stills.append(self._anchor.round().byte().view(1, -1).cpu())
+            self._spans.append((self._since, self._seen))
+
+
+def still_shot(frames: NDArray, around: int) -> range | None:
+    """The stretch of (N, h, w) frames around one in which nothing moves, if it is a shot of its own.
 
     A lull in a scene that then goes on is not: it may well be another moment that looks the same.
     """
-    lens = Lens(warp.matrices, (shape[0] // OVERSAMPLING, shape[1] // OVERSAMPLING))
-    shown = lens.visible().repeat_interleave(OVERSAMPLING, 1).repeat_interleave(OVERSAMPLING, 2)
 
-    def differences(stretch: slice) -> list[float]:
-        seen = lens(torch.cat([pictures[around : around + 1], pictures[stretch]])) * shown
-        return largest_difference(seen[1:], seen[0]).tolist()
+    def reach(onward: NDArray) -> int | None:
+        apart = np.empty(0)
+        while len(apart) < len(onward) and np.count_nonzero(apart > STILL_TOLERANCE) < QUERY_RATE:
+            more = onward[len(apart) : 4 * len(apart) + 2 * QUERY_RATE]
+            apart = np.append(apart, abs(more - frames[around]).max((1, 2)))
+        count = int(np.append(apart > STILL_TOLERANCE, True).argmax())
+        if not len(beyond := apart[count : count + QUERY_RATE]):
+            return count
+        # It ends by a cut, which is all there at once as nothing that walks in is, or by a dissolve to something else.
+        changes = abs(onward[count : count + 4] - frames[around]).mean((1, 2))
+        cuts = beyond[0] > ABRUPT and changes[0] > 0.7 * changes[-1]
+        dissolves = len(beyond) == QUERY_RATE and beyond[-3:].min() > 4 * ABRUPT and changes[-1] > STILL_TOLERANCE / 2
+        return count if cuts or dissolves else None
 
-    if min(differences(slice(max(0, around - 6), around + 7, 12)), default=0) > STILL_TOLERANCE:
+    if (after := reach(frames[around:])) is None or (before := reach(frames[around::-1])) is None:
         return None
-    apart = differences(slice(None))
-    first = next((at + 1 for at in range(around, -1, -1) if apart[at] > STILL_TOLERANCE), 0)
-    stop = next((at for at in range(around, len(apart)) if apart[at] > STILL_TOLERANCE), len(apart))
-
-    def ends(beyond: list[float]) -> bool:
-        # By a cut, or by a dissolve to something else altogether.
-        return not beyond or beyond[0] > ABRUPT or (len(beyond) >= QUERY_RATE and min(beyond[-3:]) > 4 * ABRUPT)
-
-    before, after = apart[max(0, first - QUERY_RATE) : first][::-1], apart[stop : stop + QUERY_RATE]
-    return range(first, stop) if stop - first >= min(_SHORTEST, len(apart)) and ends(before) and ends(after) else None
+    shot = range(around + 1 - before, around + after)
+    return shot if len(shot) >= min(QUERY_RATE, len(frames)) else None
 
 
-def match_still(pictures: Tensor, stills: Tensor, warp: Warp, whole_video: bool) -> StillFit | None:
-    """Which of the (S, h, w) stored stills the (N, H, W) pictures of a still shot show, and how fully."""
-    stored = stills.to(pictures.device, torch.float32)
-    stored = blur(stored, _SOFTENING) / blur(torch.ones_like(stored[0]), _SOFTENING)
-    pair = Pair(pictures.float().mean(0, keepdim=True), stored)
-    rivals = Comparison(pair, range(1), range(len(stills)), warp).likeness[0].topk(min(_RIVALS, len(stills)))
-    fits = []
-    for still in rivals.indices[rivals.values > 0.3].tolist():
-        run = Run(-still, 1, still, still)
-        # Refining can lead astray where a picture has detail in one corner only, as a slide has.
-        for tried in (warp, register(pair, run, warp, None, 5)[0]):
-            if is_plausible(tried.typical) and (agreeing := _agreeing(pair, run, tried, whole_video)):
-                fits.append(StillFit(still, tried, agreeing))
-    return max(fits, key=lambda fit: fit.agreeing, default=None)
+def verify_stills(frames: Tensor, stills: Tensor, warps: Tensor, alone: Tensor) -> tuple[Tensor, Tensor]:
+    """(T,) the log odds that (T, J, H, W) frames of one shot show a (T, h, w) still, and the refined (T, 3, 3) warps.
 
-
-def _agreeing(pair: Pair, run: Run, warp: Warp, whole_video: bool) -> float:
-    """0 if there is too little detail to tell."""
-    comparison = Comparison(pair, range(1), range(run.first, run.first + 1), warp)
-    correlation, energy, _ = agreement(comparison, run)
-    detail = (energy > 0.1) * comparison.visible
-    least = 0.01 if whole_video and comparison.visible.mean() > 0.7 else _SPARSE
-    amount = float(detail.mean())
-    return float(((correlation > _AGREES) * detail).mean()) / amount if amount > least else 0.0
+    A shot that is (T,) `alone` in its video needs less detail.
+    """
+    shape = stills.shape[1], stills.shape[2]
+    frames, stills, warps = frames.float().mean(1, keepdim=True), stills[:, None].float(), warps[:, None]
+    stills = blur(stills, _SOFTENING) / blur(torch.ones_like(stills[0]), _SOFTENING)
+    refined = register(frames, stills, warps, Sampler(warps, shape).visible(), torch.zeros_like(alone), 4)
+    # Refining can lead astray where a frame has detail in one corner only, as a slide has.
+    both = torch.cat([warps, refined], dim=1)
+    sampler = Sampler(both, shape)
+    texture = Texture(visible := sampler.visible())
+    query = texture(sampler(frames[:, None].expand(-1, 2, -1, -1, -1))[:, :, 0])
+    query, reference = (side.view(-1, 1, *shape) for side in (query, texture(stills)))
+    same, energy = (part.view_as(visible) for part in agreement(query, reference, 1))
+    detail = (energy > 0.1) * visible
+    amount = detail.mean((2, 3))
+    enough = amount > torch.where(alone[:, None] & (visible.mean((2, 3)) > 0.7), 0.01, _SPARSE)
+    share, best = (enough * ((same > _AGREES) * detail).mean((2, 3)) / (amount + 1e-9)).max(1)
+    return _STEEPNESS * (share - _EVEN_ODDS), both.take_along_dim(best[:, None, None, None], 1)[:, 0]

@@ -1,14 +1,24 @@
 """The tiny pictures that an index keeps of a reference, and how they are made comparable."""
 
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
+from vcd_torch.devices import CPU
 from vcd_torch.index.library import Library
+from vcd_torch.methods.geometric.settings import THUMBNAIL_RATE
 
 THUMBNAIL_AREA = 576
+SHAPE = (18, 32)
+"""That of all thumbnails in a batch: upright ones are transposed, and square ones stretched."""
+SHARPER = 3
+"""How many pixels of a stored still span one of a thumbnail."""
+# Two textures with less energy than these are both blank, and so alike: as a whole, and around one pixel.
+_BLANK, _BLANK_SPOT = 0.01, 0.04
 # In grey levels: weaker contrast than this is treated as noise, not amplified.
 _NOISE = 1.5
 
@@ -21,6 +31,44 @@ def thumbnail_shape(aspect: float) -> tuple[int, int]:
 def stored_thumbnails(library: Library, video: int) -> Tensor:
     """(T, h, w) uint8, mapped from disk."""
     return library.tensor(video, "thumbnails").view(-1, *thumbnail_shape(library.videos[video].aspect))
+
+
+class Reference:
+    """One video of a library, with its frames on the host and turned as a batch has them."""
+
+    def __init__(self, library: Library, number: int, negative: bool) -> None:
+        """`negative` is for a query that shows its negative."""
+        self._library, self.number, self.negative = library, number, negative
+        self.duration, self.aspect = library.videos[number].duration, library.videos[number].aspect
+        self._shape = thumbnail_shape(self.aspect)
+        self._thumbnails = library.tensor(number, "thumbnails").numpy()
+        self.length, self.is_upright = len(self._thumbnails), self._shape[0] > self._shape[1]
+
+    def thumbnails(self, first: int, count: int) -> tuple[NDArray, NDArray]:
+        """(count, h, w), and (count,) whether each exists."""
+        numbers = np.arange(first, first + count)
+        return self._turned(self._thumbnails.take(numbers, 0, mode="clip"), 1), (numbers >= 0) & (numbers < self.length)
+
+    def still(self, number: int) -> NDArray:
+        return self._turned(self._stills[number : number + 1], SHARPER)[0]
+
+    @cached_property
+    def still_spans(self) -> NDArray:
+        """(S, 2) in seconds."""
+        return self._library.tensor(self.number, "still_spans").numpy() / THUMBNAIL_RATE
+
+    @cached_property
+    def _stills(self) -> NDArray:
+        return self._library.tensor(self.number, "stills").numpy()
+
+    def _turned(self, rows: NDArray, scale: int) -> NDArray:
+        frames = rows.reshape(len(rows), scale * self._shape[0], -1)
+        if self.is_upright:
+            frames = frames.swapaxes(1, 2)
+        elif self._shape != SHAPE:
+            down, across = (_shrinking(len(frames[0]), scale * side, CPU).numpy() for side in SHAPE)
+            frames = (down.T @ frames @ across).round().astype(np.uint8)
+        return 255 - frames if self.negative else frames
 
 
 def shrink(pictures: Tensor, shape: tuple[int, int]) -> Tensor:
@@ -54,6 +102,25 @@ class Texture:
 
     def _mean(self, pictures: Tensor, width: float) -> Tensor:
         return blur(pictures * self._mask, width) / self._totals[width]
+
+
+def correlation(product: Tensor, energy: Tensor, other_energy: Tensor) -> Tensor:
+    """Of two textures, from the means of their product and of their squares."""
+    return (product + _BLANK) * (energy + _BLANK).rsqrt() * (other_energy + _BLANK).rsqrt()
+
+
+def agreement(query: Tensor, reference: Tensor, shares: Tensor | float) -> tuple[Tensor, Tensor]:
+    """(T, h, w) the correlation of (T, K, h, w) textures around each pixel, and the reference's energy there."""
+    moments = (torch.stack([query * reference, query.square(), reference.square()]) * shares).sum(2)
+    product, energy, ref_energy = blur(moments, 0.9) / blur(torch.ones_like(moments[0, 0]), 0.9)
+    return (2 * product + _BLANK_SPOT) / (energy + ref_energy + _BLANK_SPOT), ref_energy
+
+
+def uncovered(query: Tensor, reference: Tensor) -> Tensor:
+    """(T, h, w) masks without the borders and fixed overlays of (T, N, h, w) frames: only the reference changes."""
+    query_range, ref_range = (side.amax(1) - side.amin(1) for side in (query, reference))
+    covered = ((query_range < 4) & (ref_range > 12)).float()
+    return 1 - F.max_pool2d(covered, 3, 1, 1)
 
 
 def blur(pictures: Tensor, width: float) -> Tensor:

@@ -1,198 +1,217 @@
-"""The fine stage: tests a candidate on pixels, and follows it as far as the copy goes."""
+"""Measures tiles: a few consecutive thumbnails, each beside the frame of the query that should show it."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.methods.geometric.candidates import Candidate
-from vcd_torch.methods.geometric.comparison import Comparison, Pair
-from vcd_torch.methods.geometric.ends import End, find_ends
-from vcd_torch.methods.geometric.evidence import step_evidence
-from vcd_torch.methods.geometric.judging import run_evidence
-from vcd_torch.methods.geometric.lines import UNIT_SLOPE, Run, follow, polish, search_lines
-from vcd_torch.methods.geometric.masks import agreement, copied_part, near_points, uncovered
-from vcd_torch.methods.geometric.moving import track
-from vcd_torch.methods.geometric.registration import register
-from vcd_torch.methods.geometric.warps import Warp, is_plausible, whole_frame_near
+from vcd_torch.features.constants import constant
+from vcd_torch.methods.geometric.alignment import NOISE
+from vcd_torch.methods.geometric.registration import best_shifts, jacobian, register
+from vcd_torch.methods.geometric.settings import UNIT_SLOPE
+from vcd_torch.methods.geometric.thumbnails import SHAPE, Texture, agreement, correlation, uncovered
+from vcd_torch.methods.geometric.warps import Sampler
 
-_LEAST_AREA = 24
-_FAINT = 4.5
-_ALIKE = 0.6
-_LEAST_TRACKED_AREA = 100
-_PIECE = 14
-_CLEAN_LIKENESS, _CLEAN_STEP = 0.88, 1.1
-_WORTH_FOLLOWING, _PROMISING = 0.0, 2.0
+PAIRS, FEATURES = 8, 34
+SUMMARY = [0, 8, 22, 23, 30]
+"""The features that say most of a run too: the misfit of all pixels, of the agreeing ones and of their own motion, how
+much of that there is, and how far the warp is from the whole frame."""
+_CHOICES = 5
+_ITERATIONS = 3
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A run, and the comparison in which it was found."""
-
-    comparison: Comparison
-    run: Run
-
-    @cached_property
-    def likeness(self) -> float:
-        return float(self.run.read(self.comparison).likeness.mean())
-
-    @cached_property
-    def evidence(self) -> float:
-        return run_evidence(self.comparison, self.run)
-
-    @cached_property
-    def ends(self) -> list[End]:
-        return find_ends(self.comparison, self.run)
-
-    @property
-    def is_clean(self) -> bool:
-        """Whether it leaves nothing for a mask or a moving warp to explain."""
-        return self.likeness > _CLEAN_LIKENESS and self.evidence > _CLEAN_STEP * max(len(self.run) - 1, 2)
+class Tiles(NamedTuple):
+    thumbnails: Tensor
+    """(T, K, h, w) uint8"""
+    stored: Tensor
+    """(T, K) False for those beyond the ends of the reference."""
+    frames: Tensor
+    """(T, K) where each is expected in the frame buffer, not rounded."""
+    slope: Tensor
+    """(T,) frames to a thumbnail."""
+    bounds: Tensor
+    """(T, 2) the first and the last frame of the tile's window."""
+    warps: Tensor
+    """(T, K, 3, 3)"""
+    masks: Tensor
+    """(T, h, w) the pixels that are expected to agree."""
+    moving: Tensor
+    """(T,) whether the warp may change from pair to pair."""
 
 
-class Trail(NamedTuple):
-    """What the next window needs to know of a copy that has not ended. The run is in that window's pictures."""
-
-    run: Run
-    warp: Warp
-    mask: Tensor | None
-    evidence: float
-
-
-def verify(pair: Pair, candidate: Candidate, around: float, pictures: range, thumbnails: range) -> Fit | None:
-    """The best run near the picture `around`, or `None` if the videos do not even look alike there.
-
-    The plain explanation is tried first; a mask or a moving warp is used only where it explains clearly more.
-    """
-
-    def settle(warp: Warp, mask: Tensor | None) -> Fit | None:
-        return _settle(Comparison(pair, pictures, thumbnails, warp, mask), around, faint)
-
-    faint = candidate.strength < _FAINT
-    plain = Comparison(pair, pictures, thumbnails, Warp(candidate.warp[None]))
-    fit = _settle(plain, around, faint)
-    if not (fit and fit.likeness > _ALIKE):
-        mask = uncovered(plain.warped, plain.stored)
-        fit = _better(fit, settle(plain.warp, mask) if (mask * plain.visible).sum() < 0.9 * plain.area else None)
-    if not (fit and fit.likeness > _ALIKE):
-        focused = settle(plain.warp, near_points(candidate.points, candidate.weights, pair.shape))
-        fit = _better(fit, focused and (_remasked(focused, around) or focused))
-    # In a fast pan, points match the frames next to the true one and misplace the copy. Most copies fill the frame.
-    if (not fit or fit.evidence < _PROMISING) and not faint and (whole := whole_frame_near(candidate.warp)) is not None:
-        fit = _better(fit, settle(Warp(whole[None]), None))
-    if not fit:
-        return None
-    # For the same reason, a copy that seems merely shifted may not be.
-    if (whole := whole_frame_near(fit.comparison.warp.typical, most_scaling=0.04)) is not None:
-        fit = _better(settle(Warp(whole[None]), None), fit) or fit
-    if not fit.is_clean:
-        fit = _better(fit, _remasked(fit, around)) or fit
-    fixed = _extended(fit) if fit.evidence > _WORTH_FOLLOWING else fit
-    if fixed.is_clean and not any(end.doubt for end in fixed.ends):
-        return fixed
-    moving = _tracked(fit) if fit.comparison.area > _LEAST_TRACKED_AREA and fit.likeness > 0.5 else None
-    return moving if moving and moving.evidence > max(fit.evidence * 1.3 + 0.5, fixed.evidence) else fixed
+class Measured(NamedTuple):
+    valid: Tensor
+    """(T, K) whether both sides of a pair exist."""
+    frames: Tensor
+    precision: Tensor
+    """(T, K) where each thumbnail was found, and the inverse of that place's variance."""
+    warps: Tensor
+    """(T, K, 3, 3)"""
+    masks: Tensor
+    """(T, h, w) the pixels that agree."""
+    features: Tensor
+    """(T, K, F) what the scorer sees."""
 
 
-def _better(first: Fit | None, second: Fit | None) -> Fit | None:
-    if not first or not second:
-        return first or second
-    return second if second.run.total > first.run.total + 0.3 else first
+def verify(buffer: Tensor, tiles: Tiles) -> Measured:
+    """`buffer` (N, H, W) uint8 holds the frames of all windows."""
+    low, high = tiles.bounds[:, :1], tiles.bounds[:, 1:]
+    valid = tiles.stored & (tiles.frames > low - 1) & (tiles.frames < high + 0.5)
+    # Slow motion changes little from frame to frame, so there the choices lie further apart.
+    stride = (tiles.slope.abs() / UNIT_SLOPE).round().clamp_min(1)[:, None, None]
+    offsets = torch.arange(_CHOICES, device=buffer.device) - _CHOICES // 2
+    places = (tiles.frames.round()[..., None] + stride * offsets).clamp(low[..., None], high[..., None])
+    frames = buffer.index_select(0, places.long().flatten()).unflatten(0, places.shape).float()
+    stored, expected = tiles.thumbnails.float(), tiles.masks[:, None] * valid[..., None, None]
+    moving, times = tiles.moving[:, None], places @ _blends(buffer.device).T
+    astray = ((times - tiles.frames[..., None]) / stride).square()
+
+    # Frames are paired before the warp is refined, or a pan would pass a wrong moment off as a shift.
+    sampler = Sampler(tiles.warps, SHAPE)
+    masks = expected * sampler.visible()
+    query, reference, misfit = _compare(sampler(frames), stored, masks)
+    nearest = (misfit + (0.02 + moving[..., None]) * astray)[..., ::2].argmin(2)
+    shifts = best_shifts(_pick(query, nearest), reference) * moving[..., None]
+    warps = tiles.warps + F.pad(tiles.warps[..., :2] @ shifts[..., None], (2, 0))
+    warps = register(_pick(frames, nearest), stored, warps, masks, tiles.moving, _ITERATIONS)
+
+    sampler = Sampler(warps, SHAPE, 2)
+    warped, visible = sampler(frames), sampler.visible() * valid[..., None, None]
+    query, _, misfit = _compare(warped, stored, expected * visible)
+    best = (misfit + 0.02 * astray).argmin(2)
+    chances = (-6 * misfit).softmax(2)
+    found = (chances * times).sum(2)
+    spread = (chances * (times - found[..., None]).square()).sum(2)
+    precision = (1 / (spread + 0.15) - 1 / (times.var(2, correction=0) + 0.15)).clamp_min(0)
+    warped = (_blends(buffer.device)[best][..., None, None] * warped).sum(2)
+
+    masks, features = _measure(warped, stored, visible, valid, (expected * visible), misfit)
+    speed = (UNIT_SLOPE / tiles.slope)[:, None].expand_as(found)
+    linear = warps[..., :2, :2]
+    features += [
+        _energy(query[:, :, -1] - query[:, :, 0], visible),
+        precision.log1p(),
+        _pick(astray, best).sqrt(),
+        speed.abs().log(),
+        (speed - 1).abs().mul(50).tanh(),
+        (warps - warps.round()).flatten(2).abs().amax(2).clamp(0.004, 0.2).log(),
+        (linear[..., 0, 0] * linear[..., 1, 1] - linear[..., 0, 1] * linear[..., 1, 0]).abs().clamp(0.01, 10).log(),
+        (_step(warps).flatten(2).abs().amax(2) + 0.005).log(),
+        moving.expand_as(found).float(),
+    ]
+    table = torch.stack(features, dim=2).nan_to_num(0, 0, 0) * valid[..., None]
+    return Measured(valid, found, precision, warps, masks, table)
 
 
-def _settle(comparison: Comparison, around: float, faint: bool = False) -> Fit | None:
-    """Find the line and refine the warp in turn. Most `faint` candidates are chance, so they must promise at once."""
-    if comparison.area < _LEAST_AREA or comparison.likeness.max() < 0.3:
-        return None
-    run = search_lines(comparison, around)
-    if faint:
-        readings = run.read(comparison)
-        if step_evidence(readings).sum() < 0.5 and (comparison.mask is not None or readings.likeness.mean() < 0.7):
-            return None
-    for _ in range(2):
-        before = run.total
-        warp, _, _ = register(comparison.pair, run, comparison.warp, comparison.mask, 3)
-        if not is_plausible(warp.typical):
-            return None
-        comparison = Comparison(comparison.pair, comparison.pictures, comparison.thumbnails, warp, comparison.mask)
-        run = search_lines(comparison, around)
-        if run.total < 1.3 * before or run.total > 12:
-            break
-    fit = Fit(comparison, polish(comparison, run))
-    return fit if comparison.area >= _LEAST_AREA and run.total > -1 and fit.likeness > 0.35 else None
+def _compare(warped: Tensor, stored: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The textures of (T, K, J, h, w) choices and of the thumbnails, and (T, K, 2 J - 1) the misfit of each blend."""
+    query, reference = Texture(masks[:, :, None])(warped), Texture(masks)(stored)
+    blends, rows = _blends(warped.device), query.flatten(3)
+    area = masks.sum((2, 3)).clamp_min(1)[..., None]
+    products = (rows * reference.flatten(2)[:, :, None]).sum(3) @ blends.T
+    energies = ((blends @ (rows @ rows.mT)) * blends).sum(3)
+    alike = correlation(products / area, energies / area, reference.square().sum((2, 3))[..., None] / area)
+    return query, reference, (1.01 - alike).log()
 
 
-def _remasked(fit: Fit, around: float) -> Fit | None:
-    """The same search without the parts of the frame that disagree along the run, if there are any."""
-    old = fit.comparison
-    mask = copied_part(agreement(old, fit.run).correlation)
-    if (mask * old.visible).sum() > 0.95 * old.visible.sum() and old.mask is None:
-        return None
-    return _settle(Comparison(old.pair, old.pictures, old.thumbnails, old.warp, mask), around)
+def _measure(
+    warped: Tensor, stored: Tensor, visible: Tensor, valid: Tensor, expected: Tensor, misfit: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """The (T, h, w) pixels that agree, and (T, K) measurements of (T, K, h, w) pairs: on those pixels, and on all."""
+    clear = uncovered(warped, stored)[:, None]
+    texture = Texture(visible * (0.05 + 0.95 * clear))
+    query, reference = texture(warped), texture(stored)
+    # The pairs that are most alike say which pixels were copied, since the others may lie beyond the copy.
+    say = (1.01 - misfit.amin(2).exp()).clamp_min(0.01).pow(4) * (expected.sum((2, 3)) > 0) + 1e-9
+    say = (say / say.sum(1, keepdim=True))[..., None, None]
+    same, detail = agreement(query, reference, say)
+    same = same * clear[:, 0]
+    masks = ((same - 0.25) / 0.3).clamp(0, 1)
+    masks = torch.minimum(masks, F.avg_pool2d(masks, 3, 1, 1, count_include_pad=False)).square()
+    features = _statistics(query, reference, visible, valid)[:3]
+
+    # A ticker or an animated logo changes alike in two videos too, but is no solid part of the frame.
+    shown = (visible * say).sum(1)
+    detailed, agreeing = (detail > 0.05) * shown, (same > 0.4) * shown
+    solid = (F.avg_pool2d(agreeing, 5, 1, 2) > 0.9) * detailed
+    areas = torch.stack([shown, solid, agreeing * detailed, detailed * clear[:, 0], shown * (1 - clear[:, 0])])
+    features += list((areas.sum((2, 3)) + 10).log()[..., None].expand(-1, -1, valid.shape[1]))
+
+    weights = visible * (0.01 + masks[:, None])
+    texture = Texture(weights)
+    query, reference = texture(warped), texture(stored)
+    features += _statistics(query, reference, weights, valid) + _own_motion(query, reference, weights)
+    return masks, features
 
 
-def _tracked(fit: Fit) -> Fit | None:
-    old, run = fit.comparison, fit.run
-    # A moving picture can pass for a change of speed, so the usual speed gets its own try.
-    middle = (run.first + run.last) // 2
-    usual = Run(run.picture(middle) - UNIT_SLOPE * middle, UNIT_SLOPE, middle, middle)
-    fits = [track_from(old, start) for start in ([usual] if abs(run.slope / UNIT_SLOPE - 1) < 0.1 else [usual, run])]
-    return max(filter(None, fits), key=lambda fit: fit.evidence, default=None)
+def _statistics(query: Tensor, reference: Tensor, weights: Tensor, valid: Tensor) -> list[Tensor]:
+    """Each (T, K), from the products of all textures of a tile."""
+    count = valid.shape[1]
+    rows = torch.cat([query, reference], dim=1).flatten(2)
+    gram = (rows @ rows.mT) / weights.sum((2, 3)).amax(1).clamp_min(1)[:, None, None]
+    energy = gram.diagonal(dim1=1, dim2=2)
+    misfit = (1.01 - correlation(gram, energy[:, :, None], energy[:, None])).log()
+    others = valid[:, None] & (torch.eye(count, device=valid.device) == 0)
+    rivals = misfit[:, :, count:].where(others.repeat(1, 2, 1), 0).amin(2)
+    own = misfit.diagonal(count, 1, 2)
+
+    # Changes since the thumbnail before, across this one, and from the mean of the tile.
+    steps = _differences(count, valid.device).expand(len(valid), -1, -1)
+    mean = (valid / valid.sum(1, keepdim=True).clamp_min(1))[:, None]
+    mixes = torch.cat([steps, torch.eye(count, device=valid.device) - mean], dim=1)
+    blocks = gram[:, :count, count:], gram[:, :count, :count], gram[:, count:, count:]
+    moments = [((mixes @ block) * mixes).sum(2).split(count, dim=1) for block in blocks]
+    changes = [value for kind in zip(*moments, strict=True) for value in _change(*kind)]
+    levels = (energy + NOISE).log()
+    return [own, *changes, own - rivals[:, :count], rivals[:, count:], *levels.split(count, dim=1)]
 
 
-def track_from(start: Comparison, run: Run) -> Fit | None:
-    if not (tracked := track(start, run)):
-        return None
-    comparison = Comparison(start.pair, start.pictures, start.thumbnails, tracked[0], start.mask)
-    if comparison.area < _LEAST_AREA:
-        return None
-    return Fit(comparison, follow(comparison, polish(comparison, tracked[1]), 0))
+def _own_motion(query: Tensor, reference: Tensor, weights: Tensor) -> list[Tensor]:
+    """The changes, less what a move of the camera or a fade explains: any two pans over one scene change alike."""
+    scenes = (query + reference) / 2
+    scenes = scenes - _step(scenes) / 2
+    changes = torch.stack([_step(query), _step(reference)], dim=2).flatten(3)
+    rows = torch.cat([changes, jacobian(scenes)[:, :, :6], scenes.flatten(2)[:, :, None]], dim=2)
+    gram = (rows @ rows.mT) / weights.sum((2, 3)).amax(1).clamp_min(1)[:, None, None, None]
+    normal = gram[..., 2:, 2:] + 1e-4 * torch.eye(7, device=gram.device)
+    moments = gram[..., :2, :2] - gram[..., :2, 2:] @ torch.linalg.solve_ex(normal, gram[..., 2:, :2]).result
+    return _change(moments[..., 0, 1], moments[..., 0, 0], moments[..., 1, 1])
 
 
-def continued(fit: Fit, outward: int) -> Fit | None:
-    """The next piece of a copy whose warp moves, beyond the first (-1) or the last (1) thumbnail of this one."""
-    old, run = fit.comparison, fit.run
-    edge = run.last - 1 if outward > 0 else run.first + 1
-    ahead = run.over(*sorted((edge, edge + outward * _PIECE)))
-    warp = Warp(old.warp.at(old.warp.matrices.new_tensor([run.picture(edge)])))
-    piece = track_from(Comparison(old.pair, *_surroundings(old.pair, ahead, 2), warp, old.mask), run.over(edge, edge))
-    if not piece:
-        return None
-    gained = piece.run.last - run.last if outward > 0 else run.first - piece.run.first
-    return piece if gained > 0 else None
+def _change(shared: Tensor, own: Tensor, theirs: Tensor) -> list[Tensor]:
+    """How alike two changes are, how large the smaller is, and by how much the reference's is the larger."""
+    own, theirs = (energy.clamp_min(0) + NOISE / 8 for energy in (own, theirs))
+    alike = shared * (own * theirs).rsqrt()
+    return [(1.02 - alike).clamp_min(0.02).log(), torch.minimum(own, theirs).log(), (theirs / own).log()]
 
 
-def resumed(pair: Pair, trail: Trail) -> Fit | None:
-    low, high = sorted(trail.run.thumbnail(picture) for picture in (0, len(pair.pictures) - 1))
-    run = trail.run.over(max(trail.run.first, math.ceil(low)), min(trail.run.last, math.floor(high)))
-    if run.last < run.first:
-        return None
-    return _extended(Fit(Comparison(pair, *_surroundings(pair, run, len(pair.pictures)), trail.warp, trail.mask), run))
+def _energy(textures: Tensor, weights: Tensor) -> Tensor:
+    return (textures.square().sum((2, 3)) / weights.sum((2, 3)).clamp_min(1) + NOISE / 8).log()
 
 
-def _extended(fit: Fit) -> Fit:
-    """The run followed beyond the stretches that were compared so far, and on to the cuts that end it."""
-    comparison, run, pair = fit.comparison, fit.run, fit.comparison.pair
-    run = polish(comparison, follow(comparison, run, 1))
-    for _ in range(6):
-        needed, held = _surroundings(pair, run, 3), (comparison.pictures, comparison.thumbnails)
-        if all(has.start <= needs.start and needs.stop <= has.stop for has, needs in zip(held, needed, strict=True)):
-            break
-        warp, _, _ = register(pair, run, comparison.warp, comparison.mask, 1)
-        comparison = Comparison(pair, *_surroundings(pair, run, max(4 * len(run), 16)), warp, comparison.mask)
-        run = polish(comparison, follow(comparison, run, 2))
-    return Fit(comparison, follow(comparison, run, 0))
+def _step(values: Tensor) -> Tensor:
+    """The change of (T, K, ...) values since the pair before; none for the first."""
+    return values.diff(dim=1, prepend=values[:, :1])
 
 
-def _surroundings(pair: Pair, run: Run, margin: int) -> tuple[range, range]:
-    """The pictures and thumbnails of a run, and of `margin` thumbnails more at each end."""
-    low, high = sorted((run.picture(run.first - margin), run.picture(run.last + margin)))
-    pictures = within(low, high, len(pair.pictures))
-    first, last = sorted((run.thumbnail(pictures.start), run.thumbnail(pictures.stop)))
-    return pictures, within(min(first, run.first) - 1, max(last, run.last) + 1, len(pair.thumbnails))
+def _pick(choices: Tensor, at: Tensor) -> Tensor:
+    """One of (T, K, J, ...) for each of (T, K)."""
+    first = torch.arange(0, at.numel() * choices.shape[2], choices.shape[2], device=at.device)
+    return choices.flatten(0, 2).index_select(0, first + at.flatten()).unflatten(0, at.shape)
 
 
-def within(low: float, high: float, count: int) -> range:
-    return range(min(max(0, math.floor(low)), count - 1), max(min(count, math.ceil(high) + 1), 1))
+@constant
+def _blends() -> Tensor:
+    """(2 J - 1, J) each choice, and between them their means: the moment of a thumbnail may fall between frames."""
+    return F.interpolate(torch.eye(_CHOICES)[None], 2 * _CHOICES - 1, mode="linear", align_corners=True)[
+        0
+    ].T.contiguous()
+
+
+@constant
+def _differences(count: int) -> Tensor:
+    """(2 K, K) each thumbnail less the one before, then the one after less the one before."""
+    eye, at = torch.eye(count), torch.arange(count)
+    before, after = eye[(at - 1).clamp_min(0)], eye[(at + 1).clamp_max(count - 1)]
+    return torch.cat([eye - before, after - before])

@@ -1,54 +1,26 @@
-"""Where a reference's frame lies in the query's, and looking at the query through that map.
+"""Where a reference's frame lies in the query's, and looking at the query through that homography.
 
-Both frames span -1 to 1 along x and y.
+Both frames span -1 to 1 along x and y. Tensors are on the device, and arrays on the host.
 """
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.results import Region
 
-# Warped pictures are sampled this many times finer than a thumbnail, then shrunk as the thumbnails were.
-OVERSAMPLING = 2
+TRANSPOSE = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
 
 
-@dataclass(frozen=True)
-class Warp:
-    matrices: Tensor
-    """(K, 3, 3) homographies from the reference to the query. K is 1 unless the geometry changes over time."""
-    first: float = 0.0
-    spacing: float = 1.0
-    """Matrix k holds at query picture `first + k * spacing`; in between they are blended."""
-
-    @property
-    def moves(self) -> bool:
-        return len(self.matrices) > 1
-
-    def shares(self, pictures: Tensor) -> Tensor:
-        """(N, K) how much each matrix counts at (N,) picture numbers."""
-        place = ((pictures - self.first) / self.spacing).clamp(0, len(self.matrices) - 1)
-        return (1 - (place[:, None] - torch.arange(len(self.matrices), device=place.device)).abs()).clamp_min(0)
-
-    def at(self, pictures: Tensor) -> Tensor:
-        """(N, 3, 3), or (1, 3, 3) for a warp that stands still."""
-        return (self.shares(pictures) @ self.matrices.flatten(1)).view(-1, 3, 3) if self.moves else self.matrices
-
-    @property
-    def typical(self) -> Tensor:
-        """(3, 3)"""
-        return self.matrices[len(self.matrices) // 2]
-
-
-def project(matrices: Tensor, points: Tensor) -> Tensor:
+def project(warps: Tensor, points: Tensor) -> Tensor:
     """(P, 2) points through (..., 3, 3) homographies, as (..., P, 2)."""
-    mapped = matrices @ F.pad(points.T, (0, 0, 0, 1), value=1)
+    mapped = warps @ F.pad(points.T, (0, 0, 0, 1), value=1)
     return (mapped[..., :2, :] / mapped[..., 2:, :].clamp_min(0.05)).mT
 
 
@@ -58,60 +30,47 @@ def pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
     return F.affine_grid(torch.eye(2, 3, device=device)[None], [1, 1, height, width], align_corners=False).view(-1, 2)
 
 
-class Lens:
-    """Shows pictures of the query as the reference would, at `OVERSAMPLING` times the `shape` of its thumbnails."""
+class Sampler:
+    """Shows frames of the query as the reference's thumbnails of this `shape` would."""
 
-    def __init__(self, matrices: Tensor, shape: tuple[int, int]) -> None:
-        """(K, 3, 3): one matrix for each picture, or one for all."""
-        height, width = (OVERSAMPLING * side for side in shape)
-        self._grid = project(matrices, pixel_centres(height, width, matrices.device)).unflatten(1, (height, width))
+    def __init__(self, warps: Tensor, shape: tuple[int, int], oversampling: float = 1.5) -> None:
+        """(..., 3, 3) warps. Frames are sampled so many times finer, and then shrunk as the thumbnails were."""
+        self._shape, self._batch = shape, warps.shape[:-2]
+        fine = [round(oversampling * side) for side in shape]
+        self._grid = project(warps.flatten(0, -3), pixel_centres(*fine, warps.device)).unflatten(1, fine)
 
-    def __call__(self, pictures: Tensor) -> Tensor:
-        """(N, ..., H, W) pictures at the lens's size."""
-        # Pictures that share a matrix go in as channels, and so share the work of locating each sample.
-        batch = pictures.float().view(len(self._grid), -1, *pictures.shape[-2:])
-        seen = F.grid_sample(batch, self._grid, padding_mode="border", align_corners=False)
-        return seen.view(*pictures.shape[:-2], *self._grid.shape[1:3])
+    def __call__(self, frames: Tensor) -> Tensor:
+        """(..., C, H, W) become (..., C, h, w). Frames that share a warp share the work of locating each sample."""
+        seen = F.grid_sample(frames.flatten(0, -4).float(), self._grid, padding_mode="border", align_corners=False)
+        return shrink(seen, self._shape).unflatten(0, self._batch)
 
     def visible(self) -> Tensor:
-        """(K, h, w) from 0 to 1: whether the query shows each thumbnail pixel, with those that blend into it."""
+        """(..., h, w) from 0 to 1: whether the query shows each thumbnail pixel, with those that blend into it."""
         x, y = self._grid.abs().unbind(3)
         inside = (1 - torch.maximum(x, y)).sign_().clamp_min_(0)
-        return (4 * shrink(inside, (inside.shape[1] // OVERSAMPLING, inside.shape[2] // OVERSAMPLING)) - 3).clamp_min(0)
+        return (4 * shrink(inside, self._shape) - 3).clamp_min_(0).unflatten(0, self._batch)
 
 
-def is_plausible(matrix: Tensor) -> bool:
+def is_plausible(warp: NDArray) -> bool:
     """False for a map that folds the frame or squeezes it flat."""
-    (a, b, x), (c, d, y), (g, h, one) = matrix.tolist()
+    (a, b, x), (c, d, y), (g, h, one) = warp.tolist()
     area = abs((a - g * x) * (d - h * y) - (b - h * x) * (c - g * y))
     return abs(g) + abs(h) < 0.7 * one and 0.005 < area < 100 and a * a + b * b + c * c + d * d < 14 * area
 
 
-def whole_frame_near(matrix: Tensor, most_scaling: float = 0.3, least_change: float = 0.04) -> Tensor | None:
-    """The map that lays frame on frame, mirrored or turned as this one is, if it is close but not the same."""
-    whole = torch.block_diag(matrix[:2, :2].round(), matrix.new_ones(1, 1))
-    scaled, shifted, size = torch.stack(
-        [(matrix - whole)[:2, :2].abs().max(), matrix[:2, 2].abs().max(), whole.abs().sum()]
-    ).tolist()
-    return whole if scaled < most_scaling and size == 3 and max(scaled, shifted) > least_change else None
+def whole_frame_near(warp: NDArray, most_scaling: float = 0.3) -> NDArray | None:
+    """The map that lays frame on frame, mirrored or turned as this one is, if it is that close but for a shift."""
+    (a, b, _), (c, d, _), _ = warp.tolist()
+    whole = [round(value) for value in (a, b, c, d)]
+    is_close = all(abs(value - exact) < most_scaling for value, exact in zip((a, b, c, d), whole, strict=True))
+    if is_close and sum(map(abs, whole)) == 2 and whole[0] * whole[3] != whole[1] * whole[2]:
+        return np.array([[*whole[:2], 0.0], [*whole[2:], 0], [0, 0, 1]])
+    return None
 
 
-def placement(warp: Warp, box: Tensor, ref_aspect: float, query_aspect: float) -> dict[str, Any]:
-    """The fields of a segment that say where a (2, 2) box of the reference lies."""
-    mirrored, rotation = orientation(warp.typical, ref_aspect, query_aspect)
-    query_region, ref_region = regions(warp.matrices, box)
-    return {
-        "mirrored": mirrored,
-        "rotation": rotation,
-        "query_region": query_region,
-        "ref_region": ref_region,
-        "transform": tuple(warp.typical.flatten().tolist()),
-    }
-
-
-def orientation(matrix: Tensor, ref_aspect: float, query_aspect: float) -> tuple[bool, float]:
+def orientation(warp: NDArray, ref_aspect: float, query_aspect: float) -> tuple[bool, float]:
     """Whether the copy is mirrored, and by how many degrees it is then turned clockwise."""
-    (a, b, x), (c, d, y), (g, h, _) = (matrix / matrix[2, 2]).tolist()
+    (a, b, x), (c, d, y), (g, h, _) = (warp / warp[2, 2]).tolist()
     a, b, c, d = (
         (a - g * x) * query_aspect / ref_aspect,
         (b - h * x) * query_aspect,
@@ -124,16 +83,16 @@ def orientation(matrix: Tensor, ref_aspect: float, query_aspect: float) -> tuple
     return mirrored, math.degrees(math.atan2(c - b, a + d))
 
 
-def regions(matrices: Tensor, box: Tensor) -> tuple[Region, Region]:
-    """The boxes around what both frames share of a (2, 2) box in the reference: in the query, in the reference."""
-    steps = torch.linspace(0, 1, 101, device=box.device)
-    source = box[0] + (box[1] - box[0]) * torch.cartesian_prod(steps, steps)
-    target = project(matrices, source)
-    shared = target.abs().amax(-1) <= 1.01
-    if not shared.any():
+def regions(warps: NDArray, box: NDArray, steps: int = 101) -> tuple[Region, Region]:
+    """The boxes around what (K, 3, 3) warps show of a (2, 2) box in the reference: in the query, in the reference."""
+    x, y = box[0, :, None] + (box[1] - box[0])[:, None] * (np.arange(steps) / (steps - 1))
+    source = np.array([x.repeat(steps), np.tile(y, steps), np.ones(steps * steps)])
+    mapped = (warps @ source).swapaxes(0, 1)
+    target = mapped[:2] / np.maximum(mapped[2], 0.05)
+    if not (shared := np.maximum(*abs(target)) <= 1.01).any():
         return Region(), Region()
     query, reference = (
-        Region(*((torch.cat(points[shared].aminmax(dim=0)) + 1) / 2).clamp(0, 1).tolist())
-        for points in (target, source.expand_as(target))
+        Region(*((np.concatenate([points.min(1), points.max(1)]) + 1) / 2).clip(0, 1).tolist())
+        for points in (target.reshape(2, -1).compress(shared.ravel(), 1), source[:2].compress(shared.any(0), 1))
     )
     return query, reference

@@ -76,4 +76,5 @@ class GroupedSource(PyAVSource):
     def _is_passed_over(self, before: int | None, start: int | None, end: int | None) -> bool:
         if before is None or start is None or end is None:
             return False
-        return before < start < end <= before + _LONGEST_GAP / self._tick and not self._has_tick(start, end)
+        is_close = before < start < end <= before + _LONGEST_GAP / self._tick
+        return is_close and not self._has_tick(start, end, self._scalers)

@@ -3,7 +3,7 @@
 import heapq
 from bisect import bisect_right, insort
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import av
 import numpy as np
@@ -24,6 +24,7 @@ _SHRUNK_ENOUGH = 1 / 3
 SMALL_FRAME = 450_000
 # Skipped frames hold threads without using them. The decoders of VP9 and AV1 skip none, and only lose by more threads.
 _THREADS_A_CORE = {"h264": 4, "hevc": 4}
+_BRIEF = 0.045  # in seconds: a frame of film, or of any faster video
 _MOST_STRETCH = 50
 _LOST_FRAMES = "some frames could not be decoded"
 _CUT_SHORT = "the file ends too soon"
@@ -38,6 +39,7 @@ class PyAVSource:
         self.damage: str | None = None
         self._stream, self._alive = stream, alive
         self._scalers = {view: self.scaler_type(view.colour) for view in views.values()}
+        self._exact = [view for view in self._scalers if view.exact]
         self._stored_stamps: list[int] = []
         self._transposed, self._right, self._down = False, 1, 1
 
@@ -99,7 +101,9 @@ class PyAVSource:
         """Decoded frames in display order, with their timestamps in seconds."""
         stored = self._stored_stamps
         packets: Packets = self._packets()
-        if self._stream.codec_context.name == "h264" and has_plain_units(self._stream):
+        # A view that is not exact still counts on all frames that others depend on.
+        all_exact = len(self._exact) == len(self._scalers)
+        if all_exact and self._stream.codec_context.name == "h264" and has_plain_units(self._stream):
             packets = without_tails(packets)
         for frame in self._decoded(packets):
             stamp = heapq.heappop(stored) if stored else frame.pts
@@ -147,13 +151,14 @@ class PyAVSource:
     def _is_wanted(self, packet: av.Packet, stamps: list[int]) -> bool:
         if (stamp := packet.pts) is None or (following := bisect_right(stamps, stamp)) == len(stamps):
             return True
-        return self._has_tick(stamp, stamps[following])
+        is_brief = (stamps[following] - stamp) * self._tick < _BRIEF
+        return self._has_tick(stamp, stamps[following], self._exact if is_brief else self._scalers)
 
-    def _has_tick(self, first_stamp: int, next_stamp: int) -> bool:
+    def _has_tick(self, first_stamp: int, next_stamp: int, views: Collection[View]) -> bool:
         if (origin := self._clock.origin) is None:
             return True
         start, end = first_stamp * self._tick - origin, next_stamp * self._tick - origin
-        return any(view.ticks_before(end) > view.ticks_before(start) for view in self._scalers)
+        return any(view.ticks_before(end) > view.ticks_before(start) for view in views)
 
     def _demux(self) -> Iterator[av.Packet]:
         ending, index = Ending(self._stream), self._stream.index

@@ -1,0 +1,306 @@
+"""Decides, round by round, which tiles of one query window are worth verifying, and gathers their pairs in tracks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcd_torch.index.library import Library
+from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS
+from vcd_torch.methods.geometric.retrieval import Candidate
+from vcd_torch.methods.geometric.scoring import Scorer
+from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
+from vcd_torch.methods.geometric.stills import Still, still_shot
+from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
+from vcd_torch.methods.geometric.tracks import LEAST_CUT, LIKELY, PROMISING, SURE, Line, Track
+from vcd_torch.methods.geometric.verification import PAIRS
+from vcd_torch.methods.geometric.warps import TRANSPOSE, is_plausible, whole_frame_near
+from vcd_torch.methods.geometric.windows import Box, Span, Window, box_of, same_place
+from vcd_torch.results import Segment
+
+# For each round: how many frames lie at least between two seeds in one reference, and how many seeds may have been
+# tried in a cell. The first round alone finds most copies, so the others start from what it leaves.
+ROUNDS = ((180, 1), (60, 2), (45, 3), (30, 3), (20, 3), (20, 3))
+_CELL = 2 * QUERY_RATE
+# Each reference that is found in a cell earns this many further tries: a search takes as long as its answer needs.
+_EARNED = 12
+_NO_MASK = np.full(SHAPE, 255, np.uint8)
+
+
+class Scope(NamedTuple):
+    """Narrows the search for one query, where not every copy is wanted."""
+
+    prefer: Callable[[NDArray], NDArray] = np.ones_like
+    """By how much to multiply the votes for these references; 0 rules one out."""
+    enough: float = np.inf
+    """A moment that this many references show is not compared with more."""
+    admits: Callable[[Candidate], bool] = lambda _: True
+
+
+class Seed(NamedTuple):
+    """A tile whose line is to be found."""
+
+    reference: Reference
+    frame: int
+    thumbnail: int
+    """The middles of what is compared."""
+    warp: NDArray
+    box: Box
+    strength: float = 0.0
+    mask: NDArray = _NO_MASK
+
+
+class Step(NamedTuple):
+    """A tile on a known line."""
+
+    reference: Reference
+    line: Line
+    first: int
+    warps: NDArray
+    """(K, 3, 3), or (3, 3) for all."""
+    mask: NDArray
+    moving: bool = False
+    track: Track | None = None
+    """The one that it extends."""
+    earlier: Segment | None = None
+    """The copy of the window before that it goes on with."""
+
+
+class Plan(NamedTuple):
+    seeds: list[Seed]
+    steps: list[Step]
+    stills: list[Still]
+
+
+class Planner:
+    def __init__(self, window: Window, library: Library, scorer: Scorer, scope: Scope, unfinished: list[Track]) -> None:
+        """`unfinished` are the tracks that reached the end of the window before."""
+        self.window, self.scope, self._library, self._scorer = window, scope, library, scorer
+        self.tracks: dict[Reference, list[Track]] = defaultdict(list)
+        self.stills: list[Still] = []
+        self._references = {(one.reference.number, one.reference.negative): one.reference for one in unfinished}
+        self._resumed = [self._resume(track) for track in unfinished]
+        self._seeds: dict[Reference, list[Seed]] = defaultdict(list)
+        self._waiting: list[Seed] = []
+        self._tried: dict[Reference, list[Seed]] = defaultdict(list)
+        self._tries: Counter[int] = Counter()
+        self._done: set[tuple] = set()
+        self._shots: dict[tuple[Box, int], range | None] = {}
+
+    def propose(self, candidates: list[Candidate]) -> None:
+        seeds = []
+        for candidate in filter(self.scope.admits, candidates):
+            if (key := (candidate.video, candidate.negative)) not in self._references:
+                self._references[key] = Reference(self._library, *key)
+            reference, warp = self._references[key], candidate.warp
+            warp = TRANSPOSE @ warp if self.window.is_upright else warp
+            warp = warp @ TRANSPOSE if reference.is_upright else warp
+            if not is_plausible(warp):
+                continue
+            frame = min(round(candidate.time * QUERY_RATE), self.window.length - 1)
+            thumbnail = round(candidate.ref_time * THUMBNAIL_RATE)
+            seed = Seed(reference, frame, thumbnail, warp, box_of(warp), candidate.strength)
+            seeds.append(seed)
+            self._seeds[reference].append(seed)
+            # Most copies fill the frame, and in a fast pan points match the frames next to the true one.
+            if (whole := whole_frame_near(warp)) is not None:
+                share = 1.01 if abs(whole - warp)[:, :2].max() < 0.05 else 0.6
+                seeds.append(seed._replace(warp=whole, box=box_of(whole), strength=share * seed.strength))
+        preferences = self.scope.prefer(np.array([seed.reference.number for seed in seeds], int))
+        merits = preferences * [seed.strength for seed in seeds]
+        self._waiting = [seeds[at] for at in np.argsort(-merits, kind="stable")]
+
+    def plan(self, spacing: int, tries: int) -> Plan:
+        tracks = [track for own in self.tracks.values() for track in own if track.odds > PROMISING]
+        plan, self._resumed = Plan([], self._resumed, []), []
+        for track in tracks:
+            plan.steps.extend(self._follow(track))
+            plan.seeds.extend(self._realign(track))
+            plan.stills.extend(self._stills_along(track))
+        self._sow(plan, spacing, tries)
+        return plan
+
+    def absorb(self, results: list[tuple[Seed | Step, Line, NDArray]], stills: list[Still]) -> None:
+        """Each tile comes with the line that it was measured along, and its pairs."""
+        self.stills += stills
+        grown: dict[Track, list[NDArray]] = defaultdict(list)
+        fresh = []
+        for tile, line, pairs in results:
+            if isinstance(tile, Step) and tile.track:
+                grown[tile.track].append(pairs)
+            elif (pairs["gain"] > 0).any():
+                earlier = tile.earlier if isinstance(tile, Step) else None
+                fresh.append(Track(self.window, tile.reference, self._scorer, pairs, line, earlier))
+        for track, parts in grown.items():
+            self.tracks[track.reference].remove(track)
+            longer = track.extended(np.concatenate(parts))
+            fresh.insert(0, longer if longer.has_run else track)
+        for track in fresh:
+            if track.has_run and is_plausible(track.best["warp"]):
+                self._enter(track)
+
+    def references_found(self) -> Counter[int]:
+        """How many in each cell."""
+        cells = {
+            (one.reference, cell)
+            for one in self.stills
+            if one.odds > 0
+            for cell in _cells(one.shot.start, one.shot.stop)
+        }
+        for reference, own in self.tracks.items():
+            cells |= {(reference, cell) for one in own if one.odds > 0 for cell in _cells(one.run.start, one.run.end)}
+        return Counter(cell for _, cell in cells)
+
+    def _sow(self, plan: Plan, spacing: int, tries: int) -> None:
+        """Adds the strongest seeds that no track explains or is about to reach, as far as each cell has tries left."""
+        busy: dict[Reference, list[Span]] = defaultdict(list)
+        for step in plan.steps:
+            if step.track and step.track.odds > LIKELY:
+                low, high = sorted(map(step.line.frame, (step.first, step.first + PAIRS)))
+                busy[step.reference].append((low, high, step.track.box))
+        explained = {reference: self._explained(own) for reference, own in self.tracks.items()}
+        found, tries_before = self.references_found(), self._tries.copy()
+        waiting, self._waiting = self._waiting, []
+        for seed in waiting:
+            cell = seed.frame // _CELL
+            if _lies_in(seed, [span for most, span in explained.get(seed.reference, ()) if seed.strength < most]):
+                continue
+            room = min(tries + _EARNED * found[cell], tries_before[cell] + self.scope.enough - found[cell])
+            if self._tries[cell] >= room or _lies_in(seed, busy[seed.reference]):
+                self._waiting.append(seed)
+            elif not self._is_repeat(seed):
+                shot, stills = self._still_rivals(seed)
+                plan.stills.extend(stills)
+                # Where nothing moves there is no line to find.
+                tile = max(0, seed.frame - FRAMES // 2), min(self.window.length, seed.frame + FRAMES // 2) - 1
+                is_still = shot is not None and all(frame in shot for frame in tile)
+                self._tries[cell] += bool(stills) or not is_still
+                if not is_still:
+                    plan.seeds.append(seed)
+                    self._tried[seed.reference].append(seed)
+                    busy[seed.reference].append((seed.frame - spacing, seed.frame + spacing, seed.box))
+
+    def _enter(self, track: Track) -> None:
+        own = self.tracks[track.reference]
+        for other in list(own):
+            if both := track.joined(other):
+                own.remove(other)
+                track = both
+        own.append(track)
+
+    def _resume(self, track: Track) -> Step:
+        passed = (self.window.start - track.window.start) * QUERY_RATE
+        line, pair = (
+            Line(track.line.offset - passed, track.line.slope),
+            track.run.pairs[-1 if track.line.slope > 0 else 0],
+        )
+        reach = PAIRS / 2 * abs(line.slope)
+        first = round(line.thumbnail(max(track.run.end - passed - reach / 2, reach)) - PAIRS / 2)
+        return Step(track.reference, line, first, pair["warp"], pair["mask"], bool(pair["moving"]), None, track.earlier)
+
+    def _follow(self, track: Track) -> Iterator[Step]:
+        """Tiles beyond each end of a run: with the warp that it has there, and where that fails with one that moves."""
+        run, line, reference = track.run, track.line, track.reference
+        measured = set(track.on_line["thumbnail"].tolist())
+
+        def exists(thumbnail: int) -> bool:
+            return 0 <= thumbnail < reference.length and -1 < line.frame(thumbnail) < self.window.length - 0.5
+
+        def is_new(edge: int, *how: object) -> bool:
+            return self._once(reference, edge, round(line.frame(edge) / UNIT_SLOPE), *how)
+
+        for outward in (-1, 1):
+            last = run.pairs[::-outward][:4]
+            edge, pair = int(last["thumbnail"][0]), last[0 if last["moving"][0] else last["gain"].argmax()]
+            is_open = not measured.issuperset((edge + outward, edge + 2 * outward))
+            if not exists(edge + outward) or (not is_open and run.cuts[int(outward * line.slope > 0)] > 2 * LEAST_CUT):
+                continue
+            step = Step(reference, line, edge - (outward < 0) * (PAIRS - 1), pair["warp"], pair["mask"], False, track)
+            if not pair["moving"] and is_new(edge, outward):
+                # A sure run is followed further the longer it is, so that few rounds reach the ends of any.
+                count = 1 + (2 * len(run.pairs) // PAIRS if is_open and track.odds > SURE else 0)
+                ahead = (outward * number * (PAIRS - 1) for number in range(count))
+                yield from (step._replace(first=step.first + by - outward) for by in ahead if exists(edge + by))
+            elif is_new(edge, outward, "moving"):
+                pace = (last["warp"][0] - last["warp"][-1]) / max(abs(edge - last["thumbnail"][-1]), 1)
+                warps = last["warp"][0] + np.arange(-2, PAIRS - 2)[::outward, None, None] * pace * last["moving"].all()
+                yield step._replace(first=step.first - 2 * outward, warps=warps, moving=True)
+
+    def _realign(self, track: Track) -> Iterator[Seed]:
+        """A doubtful line is sought once more, now that the warp and the pixels that agree are known, and with
+        the whole frame if the warp is close to that.
+
+        One whose speed is vague is sought beyond its ends, where following it may miss.
+        """
+        pair, frame = track.best, round(track.best["frame"])
+        if track.odds > LIKELY and track.is_vague:
+            for end, by in ((track.run.start, -QUERY_RATE), (track.run.end, QUERY_RATE)):
+                beyond = round(end + by)
+                if 0 <= beyond < self.window.length and self._once(track.reference, beyond // _CELL, "beyond"):
+                    yield Seed(track.reference, beyond, round(track.line.thumbnail(beyond)), pair["warp"], track.box)
+        if track.odds < SURE and self._once(track.reference, frame // _CELL, track.box):
+            yield Seed(track.reference, frame, int(pair["thumbnail"]), pair["warp"], track.box, mask=pair["mask"])
+            if (whole := whole_frame_near(pair["warp"])) is not None and abs(whole - pair["warp"]).max() > 0.02:
+                yield Seed(track.reference, frame, int(pair["thumbnail"]), whole, box_of(whole))
+
+    def _stills_along(self, track: Track) -> Iterator[Still]:
+        """Where a shot has been matched with a still, those that a track has there must be compared too."""
+        for shot, box in {
+            (one.shot, box_of(one.warp)) for one in self.stills if one.odds > 0 and one.reference is track.reference
+        }:
+            for number in track.stills_during(shot)[:2]:
+                if self._once(track.reference, shot, number, box):
+                    yield Still(track.reference, shot, number, track.best["warp"])
+
+    def _explained(self, tracks: list[Track]) -> list[tuple[float, Span]]:
+        """Where sure tracks lie, each with the strength from which a seed may yet show a better alignment."""
+        spans = []
+        for track in (track for track in tracks if track.odds > SURE):
+            start, end = track.run.start - 2, track.run.end + 2
+            near = [seed for seed in self._seeds[track.reference] if start < seed.frame < end]
+            own = [seed.strength for seed in near if abs(track.line.thumbnail(seed.frame) - seed.thumbnail) < 8]
+            spans.append((1.05 * max(own, default=0), (start, end, track.box)))
+        return spans
+
+    def _once(self, *what: object) -> bool:
+        is_new = what not in self._done
+        self._done.add(what)
+        return is_new
+
+    def _is_repeat(self, seed: Seed) -> bool:
+        return any(
+            abs(other.frame - seed.frame) < QUERY_RATE
+            and abs(other.thumbnail - seed.thumbnail) < THUMBNAILS // 3
+            and abs(other.warp - seed.warp).max() < 0.05
+            for other in self._tried[seed.reference]
+        )
+
+    def _still_rivals(self, seed: Seed) -> tuple[range | None, list[Still]]:
+        """The still shot that a seed lies in, and the nearest stored stills that this has not been compared with."""
+        spans, time = seed.reference.still_spans, seed.thumbnail / THUMBNAIL_RATE
+        if not len(spans):
+            return None, []
+        if (key := (seed.box, seed.frame)) not in self._shots:
+            shot = still_shot(self.window.within(seed.box), seed.frame)
+            self._shots |= {(seed.box, frame): shot for frame in shot or [seed.frame]}
+        shot = self._shots[key]
+        if not shot or any(one.odds > 0 and (one.reference, one.shot) == (seed.reference, shot) for one in self.stills):
+            return shot, []
+        apart = np.maximum(spans[:, 0] - time, time - spans[:, 1])
+        nearest = np.flatnonzero(apart < min(max(apart.min(), 0) + 1, 60)).tolist()
+        return shot, [
+            Still(seed.reference, shot, at, seed.warp)
+            for at in nearest
+            if self._once(seed.reference, shot, at, seed.box)
+        ]
+
+
+def _cells(start: float, end: float) -> range:
+    """Those that a stretch of frames more than touches."""
+    return range(int(start + UNIT_SLOPE) // _CELL, int(end - UNIT_SLOPE) // _CELL + 1)
+
+
+def _lies_in(seed: Seed, spans: list[Span]) -> bool:
+    return any(start < seed.frame < end and same_place(box, seed.box) for start, end, box in spans)

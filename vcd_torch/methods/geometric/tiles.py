@@ -1,0 +1,152 @@
+"""Takes one round's tiles of all windows to the device, and brings back what it measured, in one transfer."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vcd_torch.devices import download, upload
+from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS, align
+from vcd_torch.methods.geometric.planning import Plan, Seed, Step
+from vcd_torch.methods.geometric.scoring import Scorer
+from vcd_torch.methods.geometric.stills import Still, verify_stills
+from vcd_torch.methods.geometric.thumbnails import SHAPE
+from vcd_torch.methods.geometric.tracks import PAIR, Line
+from vcd_torch.methods.geometric.verification import PAIRS, Tiles, verify
+from vcd_torch.methods.geometric.windows import FRAME_SHAPE, Window
+
+# On a CPU, the tiles of one call should stay in the cache. On a GPU, 512 take about 3 GB.
+_AT_ONCE = {"cpu": 12, "cuda": 512}
+# No pixel is ruled out for good.
+_LEAST_WEIGHT = 0.02
+
+Bounds = tuple[int, int]
+"""The first and the last frame of a window in the buffer."""
+Results = tuple[list[tuple[Seed | Step, Line, NDArray]], list[Still]]
+
+
+class FrameBuffer:
+    """The frames of a batch of windows, end to end on the device. It gives each window its coarse frames."""
+
+    def __init__(self, windows: Sequence[Window], scorer: Scorer) -> None:
+        self._frames, self._scorer = torch.cat([window.frames for window in windows]), scorer
+        self._device, self._at_once = self._frames.device, _AT_ONCE[self._frames.device.type]
+        (coarse,) = download(torch.cat([_coarse(part) for part in self._frames.split(FRAMES * self._at_once)]))
+        self._bounds: dict[Window, Bounds] = {}
+        first = 0
+        for window in windows:
+            self._bounds[window] = first, first + window.length - 1
+            window.coarse, first = coarse[first : first + window.length], first + window.length
+
+    def measure(self, plans: Mapping[Window, Plan]) -> Iterator[Results]:
+        """For each plan, what its planner is to absorb."""
+        placed = [(plan, self._bounds[window]) for window, plan in plans.items()]
+        seeds: list[tuple[Seed | Step, Bounds]] = [(seed, bounds) for plan, bounds in placed for seed in plan.seeds]
+        steps: list[tuple[Seed | Step, Bounds]] = [(step, bounds) for plan, bounds in placed for step in plan.steps]
+        stills = [(still, bounds) for plan, bounds in placed for still in plan.stills]
+        on_lines = self._verified(self._in_batches(self._aligned, seeds) + self._in_batches(self._on_lines, steps))
+        of_stills = _joined(self._in_batches(self._of_stills, stills))
+        arrays = download(*on_lines, *of_stills)
+        tiles = _as_pairs(seeds + steps, *arrays[: len(on_lines)]) if on_lines else []
+        judged = zip(stills, *(arrays[len(on_lines) :] or ((), ())), strict=True)
+        verified = (still._replace(odds=float(odds), warp=warp) for (still, _), odds, warp in judged)
+        of_seeds, of_steps = iter(tiles[: len(seeds)]), iter(tiles[len(seeds) :])
+        for plan in plans.values():
+            own = [*islice(of_seeds, len(plan.seeds)), *islice(of_steps, len(plan.steps))]
+            yield own, list(islice(verified, len(plan.stills)))
+
+    def _in_batches(self, work: Callable[..., Sequence[Tensor]], tiles: list) -> list[Sequence[Tensor]]:
+        return [work(*zip(*tiles[at : at + self._at_once], strict=True)) for at in range(0, len(tiles), self._at_once)]
+
+    def _upload(self, values: Iterable, dtype: type | None = None) -> Tensor:
+        return upload(np.array(list(values), dtype), self._device)
+
+    def _verified(self, parts: list[Sequence[Tensor]]) -> list[Tensor]:
+        if not parts:
+            return []
+        lines, *columns = _joined(parts)
+        batches = zip(*(column.split(self._at_once) for column in columns), strict=True)
+        measured = _joined([verify(self._frames, Tiles(*batch)) for batch in batches])
+        return [lines, *measured, self._scorer.pairs(measured[-1])]
+
+    def _aligned(self, seeds: Sequence[Seed], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
+        """(T, 3) each tile's first thumbnail, that one's frame and the slope; then the fields of `Tiles`."""
+        # With a margin, since the tile around the best run may reach beyond what was compared.
+        firsts, inner = [seed.thumbnail - (THUMBNAILS + PAIRS) // 2 for seed in seeds], slice(PAIRS // 2, -PAIRS // 2)
+        stretches = (
+            seed.reference.thumbnails(first, THUMBNAILS + PAIRS) for seed, first in zip(seeds, firsts, strict=True)
+        )
+        thumbnails, stored = map(self._upload, zip(*stretches, strict=True))
+        limits, warps = self._upload(bounds), self._upload((seed.warp for seed in seeds), np.float32)
+        masks = self._upload(seed.mask for seed in seeds) / 255 + _LEAST_WEIGHT
+        start = limits[:, :1] + self._upload([seed.frame - FRAMES // 2] for seed in seeds)
+        wanted = start + torch.arange(FRAMES, device=self._device)
+        places = wanted.clamp(limits[:, :1], limits[:, 1:])
+        frames = self._frames.index_select(0, places.flatten()).unflatten(0, places.shape)
+        row, column, slope = align(frames, places == wanted, thumbnails[:, inner], stored[:, inner], warps, masks).T
+
+        steps, each = torch.arange(1, PAIRS + 1, device=self._device), torch.arange(len(seeds), device=self._device)
+        chosen = each[:, None], column.long()[:, None] + steps
+        rows = start + row[:, None] + slope[:, None] * (steps - PAIRS // 2)
+        lines = torch.stack([self._upload(firsts) + chosen[1][:, 0], rows[:, 0], slope], dim=1)
+        warps, rigid = warps[:, None].expand(-1, PAIRS, -1, -1), torch.zeros_like(slope, dtype=torch.bool)
+        return lines, *Tiles(thumbnails[chosen], stored[chosen], rows, slope, limits, warps, masks, rigid)
+
+    def _on_lines(self, steps: Sequence[Step], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
+        """As `_aligned`."""
+        stretches = (step.reference.thumbnails(step.first, PAIRS) for step in steps)
+        thumbnails, stored = map(self._upload, zip(*stretches, strict=True))
+        starts = (low + step.line.frame(step.first) for step, (low, _) in zip(steps, bounds, strict=True))
+        lines = self._upload(
+            ((step.first, at, step.line.slope) for step, at in zip(steps, starts, strict=True)), np.float32
+        )
+        rows = lines[:, 1:2] + lines[:, 2:] * torch.arange(PAIRS, device=self._device)
+        warps = self._upload((np.broadcast_to(step.warps, (PAIRS, 3, 3)) for step in steps), np.float32)
+        masks = self._upload(step.mask for step in steps) / 255 + _LEAST_WEIGHT
+        moving = self._upload(step.moving for step in steps)
+        return lines, *Tiles(thumbnails, stored, rows, lines[:, 2], self._upload(bounds), warps, masks, moving)
+
+    def _of_stills(self, stills: Sequence[Still], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
+        shots = [(still.shot, low, high) for still, (low, high) in zip(stills, bounds, strict=True)]
+        places = self._upload([low + shot[len(shot) * part // 8] for part in (1, 3, 5, 7)] for shot, low, _ in shots)
+        return verify_stills(
+            self._frames[places],
+            self._upload(still.reference.still(still.number) for still in stills),
+            self._upload((still.warp for still in stills), np.float32),
+            self._upload(len(shot) > high - low for shot, low, high in shots),
+        )
+
+
+def _joined(batches: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    return [torch.cat(parts) for parts in zip(*batches, strict=True)]
+
+
+def _coarse(frames: Tensor) -> Tensor:
+    """(N, h, w) int16: the means of blocks, at the size of thumbnails."""
+    step = FRAME_SHAPE[0] // SHAPE[0]
+    rows = frames.unflatten(1, (-1, step)).sum(2, dtype=torch.int16)
+    return sum((rows[:, :, at::step] for at in range(1, step)), rows[:, :, ::step]) // step**2
+
+
+def _as_pairs(tiles: list[tuple[Seed | Step, Bounds]], *arrays: NDArray) -> list[tuple[Seed | Step, Line, NDArray]]:
+    """With frames counted from the start of each tile's window."""
+    lines, valid, frames, precision, warps, masks, features, odds = arrays
+    lows, pairs = np.array([low for _, (low, _) in tiles]), np.empty(valid.shape, PAIR)
+    # A pair that failed says nothing of where its thumbnail is.
+    frames = np.where(odds[..., 0] > 0, frames, lines[:, 1:2] + lines[:, 2:] * np.arange(PAIRS))
+    pairs["thumbnail"], pairs["frame"] = lines[:, :1] + np.arange(PAIRS), frames - lows[:, None]
+    pairs["precision"], pairs["warp"], pairs["mask"], pairs["features"] = (
+        precision,
+        warps,
+        255 * masks[:, None],
+        features,
+    )
+    pairs["gain"], pairs["evidence"] = odds[..., 0], odds[..., 1]
+    pairs["moving"] = [[isinstance(tile, Step) and tile.moving] for tile, _ in tiles]
+    return [
+        (tile, Line(frame - low - slope * first, slope), own[kept])
+        for (tile, (low, _)), (first, frame, slope), own, kept in zip(tiles, lines.tolist(), pairs, valid, strict=True)
+    ]

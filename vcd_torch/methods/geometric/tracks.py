@@ -1,0 +1,269 @@
+"""A track is the verified pairs that lie on one line in time, and its run is their best stretch. All on the host."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcd_torch.methods.geometric.scoring import Scorer
+from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
+from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
+from vcd_torch.methods.geometric.verification import FEATURES, SUMMARY
+from vcd_torch.methods.geometric.windows import CLEAR_CUT, Box, Window, box_of
+from vcd_torch.results import Segment
+
+PAIR = np.dtype(
+    [
+        ("thumbnail", np.int64),
+        ("frame", np.float64),
+        ("precision", np.float32),
+        ("gain", np.float32),
+        ("evidence", np.float32),
+        ("moving", np.bool_),
+        ("warp", np.float32, (3, 3)),
+        ("mask", np.uint8, SHAPE),
+        ("features", np.float32, FEATURES),
+    ]
+)
+"""A thumbnail and the frame of the window that it was found at, as `verify` and the scorer gave them."""
+
+# In log odds: a run that is worth following, that others should wait for, and that explains its stretch of the query.
+PROMISING, LIKELY, SURE = -5.0, -1.5, 1.0
+_PRESET_SPEEDS = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4])
+# By how much, in chi squared, a free slope must fit better than the usual speed, and than one that editors offer.
+_USUAL, _PRESET = 12.0, 4.0
+# No pair counts for more than this either way, so that a flash does not part a copy.
+_MOST_GAIN = 3.0
+# Copies end at cuts, so a run goes on through some contrary gain to one that is this clear, or to the end of a video.
+LEAST_CUT = 0.5
+_CUT_GAINS = (0, 1, CLEAR_CUT), (0, 2.5, 2.95)
+_QUERY_END_GAIN, _REF_END_GAIN, _FRAME_COST = 0.35, 1.0, 0.01
+# A cut falls somewhere in the time between two frames, or on the later one.
+_CUT_LEAD = 0.3
+_LONGEST_GAP = 6 * QUERY_RATE
+
+
+class Line(NamedTuple):
+    """Thumbnail t is shown at the frame `offset + slope * t` of the window."""
+
+    offset: float
+    slope: float
+
+    def frame(self, thumbnail: Any) -> Any:
+        return self.offset + self.slope * thumbnail
+
+    def thumbnail(self, frame: float) -> float:
+        return (frame - self.offset) / self.slope
+
+
+class Run(NamedTuple):
+    pairs: NDArray
+    """In order of thumbnail."""
+    start: float
+    end: float
+    """In frames."""
+    cuts: NDArray
+    """(2,) how clearly the query cuts there."""
+    features: NDArray
+    odds: float
+
+    @property
+    def frames(self) -> float:
+        return self.end - self.start
+
+    @property
+    def weight(self) -> float:
+        """Unlike the odds, this goes on growing with length, and so tells the best of several sure alignments."""
+        return float(np.logaddexp(0, self.pairs["evidence"]).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    window: Window
+    reference: Reference
+    scorer: Scorer
+    pairs: NDArray
+    """In order of thumbnail, one for each at most."""
+    guess: Line
+    """What the pairs were measured along."""
+    earlier: Segment | None = None
+    """The same copy in the window before."""
+
+    @cached_property
+    def _fit(self) -> tuple[Line, float]:
+        return fit_line(self.pairs, self.guess)
+
+    @property
+    def line(self) -> Line:
+        return self._fit[0]
+
+    @cached_property
+    def on_line(self) -> NDArray:
+        """Without the pairs that failed where they were sought, if the line has since moved away from there."""
+        pairs, line = self.pairs, self.line
+        is_near = abs(pairs["frame"] - line.frame(pairs["thumbnail"])) < 0.27 * max(abs(line.slope), UNIT_SLOPE)
+        return pairs[is_near | (pairs["gain"] >= min(0, pairs["gain"].max()))]
+
+    @cached_property
+    def best(self) -> np.void:
+        return self.pairs[(self.pairs["gain"] + self.pairs["evidence"]).argmax()]
+
+    @cached_property
+    def box(self) -> Box:
+        return box_of(self.best["warp"])
+
+    @cached_property
+    def _run(self) -> Run | None:
+        return self.run_outside([])
+
+    @property
+    def has_run(self) -> bool:
+        return self._run is not None
+
+    @property
+    def run(self) -> Run:
+        assert self._run
+        return self._run
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether too little moves along its run to tell a speed that is not the usual one to within a few percent."""
+        pairs = self.run.pairs
+        weights = pairs["precision"] + 1e-6
+        leverage = weights @ np.square(pairs["thumbnail"] - weights @ pairs["thumbnail"] / weights.sum())
+        return self.line.slope != UNIT_SLOPE and leverage * self.line.slope**2 < 50**2
+
+    @cached_property
+    def odds(self) -> float:
+        """Those of its run, unless that goes on with a copy that is known."""
+        return max(self.run.odds, SURE + 1) if self.continues(self.run) else self.run.odds
+
+    def run_outside(self, taken: list[tuple[float, float]]) -> Run | None:
+        """The stretch with the most gain, from cut to cut where there are any, that overlaps none of these."""
+        pairs, line, length = self.on_line, self.line, self.window.length
+        edges = sorted(map(line.frame, (0, self.reference.duration * THUMBNAIL_RATE)))
+        reach = sorted(map(line.frame, pairs["thumbnail"][[0, -1]] + (-1, 1)))
+        low, high = max(0, round(max(reach[0], edges[0]))), min(length, round(min(reach[1] + 1, edges[1])))
+        if high <= low:
+            return None
+        frames = pairs["frame"].round().astype(int).clip(low, high - 1) - low
+        gains = np.bincount(frames, pairs["gain"].clip(-_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
+        for start, end in taken:
+            gains[max(0, round(start) - low) : max(0, round(end) - low)] = -1e3
+        cuts = self.window.cuts(self.box)[:, low : high + 1]
+        rewards = np.interp(cuts, *_CUT_GAINS) * (cuts > LEAST_CUT)
+        query_ends, ref_ends = np.equal((low, high), (0, length)), np.equal((low, high), np.round(edges))
+        rewards[[0, 1], [0, -1]] += _QUERY_END_GAIN * query_ends + _REF_END_GAIN * ref_ends
+        span = _best_stretch(gains, rewards)
+        inside = pairs[(frames >= span[0]) & (frames < span[1])]
+        if (
+            len(inside) < max(1, min(2, self.reference.length, length / UNIT_SLOPE - 1))
+            or gains[slice(*span)].sum() <= 0
+        ):
+            return None
+
+        places, sides, outermost = low + span, cuts[[0, 1], span], span == (0, high - low)
+        # With no cut, a copy lasts until the reference ends, or else fades on the way to the next thumbnail.
+        fading = np.where(outermost & ref_ends, edges, places + np.array([-0.5, 0.5]) * (abs(line.slope) - 1))
+        start, end = np.where(sides > LEAST_CUT, places - _CUT_LEAD * (places % length > 0), fading).tolist()
+        start = max(start, 0, edges[0], *(until for _, until in taken if until < places[0] + 1))
+        end = min(end, length, edges[1], *(since for since, _ in taken if since > places[1] - 1))
+        if end <= start:
+            return None
+        features = self._features(inside, end - start, sides, (outermost & [query_ends, ref_ends]).sum(1))
+        return Run(inside, float(start), float(end), sides, features, self.scorer.run(features))
+
+    def _features(self, pairs: NDArray, frames: float, cuts: NDArray, bounds: NDArray) -> NDArray:
+        """(2,) `bounds` counts the ends that lie on those of the query, and on those of the reference."""
+        evidence, (line, misfit) = np.sort(pairs["evidence"]), self._fit
+        # Two takes of a scene just drift apart. Beyond a copy, the query shows something else.
+        beyond = self.pairs["features"][:, 0][np.isin(self.pairs["thumbnail"], pairs["thumbnail"][[0, -1]] + (-1, 1))]
+        return np.array(
+            [
+                beyond.min(initial=0),
+                beyond.sum(),
+                math.log(min(len(pairs), 24)),
+                math.log(min(frames / QUERY_RATE, 12) + 0.2),
+                math.log(min(np.logaddexp(0, evidence).sum(), 100) + 0.1),
+                evidence.mean(),
+                evidence[-1],
+                evidence[-4:].mean(),
+                evidence[len(pairs) // 4],
+                pairs["gain"].mean(),
+                *np.median(pairs["features"][:, SUMMARY], axis=0),
+                *sorted(cuts),
+                *bounds,
+                pairs["moving"].mean(),
+                line.slope != UNIT_SLOPE,
+                line.slope < 0,
+                math.log(misfit + 0.1),
+                math.log1p(min(pairs["precision"].sum(), 40)),
+            ],
+            np.float32,
+        )
+
+    def joined(self, other: "Track") -> "Track | None":
+        """One track of the two, if they lie on one line and one run goes through both."""
+        sure, rest = sorted((self, other), key=lambda track: -track.run.weight)
+        gap = max(sure.run.start - rest.run.end, rest.run.start - sure.run.end)
+        pairs = rest.run.pairs
+        strays = abs(pairs["frame"] - sure.line.frame(pairs["thumbnail"]))
+        if gap > _LONGEST_GAP or np.median(strays) > 0.3 * max(abs(sure.line.slope), UNIT_SLOPE) + 0.02 * max(gap, 0):
+            return None
+        # Some warp or other makes most frames look a little alike, so another framing must bring evidence of its own.
+        if pairs["evidence"].mean() < -1 and abs(rest.best["warp"] - sure.best["warp"]).max() > 0.1:
+            return None
+        both = replace(sure.extended(rest.pairs), earlier=sure.earlier or rest.earlier)
+        if gap < 0:
+            return both if both.has_run else sure
+        return both if both.has_run and both.run.frames > sure.run.frames + gap + 2 else None
+
+    def extended(self, pairs: NDArray) -> "Track":
+        """Of two measurements of one thumbnail, the better counts."""
+        pairs = np.concatenate([self.on_line, pairs], dtype=PAIR)
+        order = np.lexsort((-pairs["gain"] - 0.5 * pairs["evidence"], pairs["thumbnail"]))
+        return replace(self, pairs=pairs[order[np.unique(pairs["thumbnail"][order], True)[1]]], guess=self.line)
+
+    def stills_during(self, shot: range) -> list[int]:
+        """The stored stills that the line passes through while its run is in this shot, the longest first."""
+        frames = max(shot.start, self.run.start), min(shot.stop, self.run.end)
+        first, last = sorted(self.line.thumbnail(frame) / THUMBNAIL_RATE for frame in frames)
+        starts, ends = self.reference.still_spans.T
+        shared = (np.minimum(last, ends) - np.maximum(first, starts)) * (frames[0] < frames[1])
+        return sorted(np.flatnonzero(shared > 0.75).tolist(), key=lambda number: -shared[number])
+
+    def continues(self, run: Run) -> bool:
+        return self.earlier is not None and self.window.goes_on_from(self.earlier.query_end, run.start)
+
+
+def _best_stretch(gains: NDArray, rewards: NDArray) -> NDArray:
+    """(2,) from and to where (N,) gains have the largest sum, with the (2, N + 1) rewards for starting and stopping."""
+    sums = np.concatenate([[0], gains.cumsum()])
+    opening = (rewards[0] - sums)[:-1]
+    stop = (np.maximum.accumulate(opening) + (sums + rewards[1])[1:]).argmax() + 1
+    return np.array([opening[:stop].argmax(), stop])
+
+
+def fit_line(pairs: NDArray, guess: Line) -> tuple[Line, float]:
+    """Robust least squares, and its chi squared for each pair. Where nothing moves, the guess stands."""
+    numbers = pairs["thumbnail"]
+    errors = pairs["frame"] - guess.frame(numbers)
+    weights = pairs["precision"] / (1 + np.exp(-np.minimum(pairs["gain"], pairs["evidence"] + 4).clip(-20, 20))) + 1e-6
+    residuals = 0.0
+    for _ in range(2):
+        own = weights / (1 + weights * np.square(residuals) / 4)
+        middle, shift = own @ numbers / own.sum(), own @ errors / (own.sum() + 0.05)
+        apart = numbers - middle
+        leverage = own @ np.square(apart)
+        tilt = (own * apart) @ errors / (leverage + 0.05)
+        residuals = errors - shift - tilt * apart
+    misfit = float(own @ np.square(residuals) / max(np.count_nonzero(own > 0.1) - 2, 1))
+    slope = guess.slope + min(max(tilt, -0.3 * abs(guess.slope)), 0.3 * abs(guess.slope))
+    presets = math.copysign(UNIT_SLOPE, slope) / _PRESET_SPEEDS
+    losses = np.square(presets - slope) * (leverage + 0.5) / max(misfit, 1)
+    margins = np.where(_PRESET_SPEEDS == 1, _USUAL, _PRESET) - losses
+    slope = presets[margins.argmax()] if margins.max() > 0 else slope
+    return Line(float(guess.frame(middle) + shift - slope * middle), float(slope)), misfit
