@@ -240,7 +240,7 @@ class Planner:
                 beyond = round(end + by)
                 if 0 <= beyond < self.window.length and self._once(track.reference, beyond // _CELL, "beyond"):
                     yield Seed(track.reference, beyond, round(track.line.thumbnail(beyond)), pair["warp"], track.box)
-        if track.odds < SURE and self._once(track.reference, frame // _CELL, track.box):
+        if track.odds < SURE and self._once(track.reference, frame // _CELL, pair["thumbnail"] // PAIRS):
             yield Seed(track.reference, frame, int(pair["thumbnail"]), pair["warp"], track.box, mask=pair["mask"])
             if (whole := whole_frame_near(pair["warp"])) is not None and abs(whole - pair["warp"]).max() > 0.02:
                 yield Seed(track.reference, frame, int(pair["thumbnail"]), whole, box_of(whole))
