@@ -29,8 +29,8 @@ import vcd_torch
 from vcd_torch.config import Config
 from vcd_torch.engine.device import choose_device
 from vcd_torch.features.codebook import limit_faiss_threads
-from vcd_torch.index.library import Library
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.index.snapshot import Snapshot
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.options import core_count
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
@@ -61,7 +61,7 @@ class Benchmark:
         self.scratch, self.device, self.repeats = scratch, device, repeats
         self.peaks: dict[tuple[str, Path], float] = {}
         self.dinov2 = load_dinov2() if dinov2 else None
-        self.method = build_method(new_recipe(Config()), Config(), choose_device(device))
+        self.method = build_method(new_index_config(Config()), Config(), choose_device(device))
 
     def measure(self, works: dict[str, Work]) -> dict[str, Time]:
         """In turns, so that a machine whose speed drifts treats all alike."""
@@ -134,18 +134,18 @@ class Benchmark:
                 Video(str(file), own[-1].end, own[-1].width, own[-1].height)
                 for file, own in zip(files, decoded, strict=True)
             )
-            stored = timed("extracting", list, map(method.describe, decoded))
-            self.library = timed("sorting postings", Library.in_memory, zip(videos, stored, strict=True))
+            stored = timed("extracting", list, map(method.extract, decoded))
+            self.snapshot = timed("sorting postings", Snapshot.in_memory, zip(videos, stored, strict=True))
         else:
-            queries = timed("extracting", list, (list(method.describe_query(chunks)) for chunks in decoded))
-            timed("retrieving and verifying", list, method.search_many(queries, self.library))
+            queries = timed("extracting", list, (list(method.extract_query(chunks)) for chunks in decoded))
+            timed("retrieving and verifying", list, method.search_many(queries, self.snapshot))
         return totals
 
     def held_frame(self) -> None:
         """600 frames as a tensor, with and without an hour between two of their timestamps."""
         view = View(30, 320 * 180)
         chunks = read_video(make_input("720p", self.scratch) / "0.mp4", {"": view})
-        frames, times = next(joined_chunks(chunks, 2)).pictures[""][:600], torch.arange(600).double() / view.rate
+        frames, times = next(joined_chunks(chunks, 2)).frames[""][:600], torch.arange(600).double() / view.rate
         index, works = vcd_torch.Index(device=self.device), {}
         index.add({"reference": vcd_torch.Frames(frames, view.rate)})
         for name, gap in (("steady", 0), ("with a gap of an hour", 3600)):
@@ -190,7 +190,7 @@ def load_dinov2() -> Callable[[list[Path]], None]:
     def describe(files: list[Path]) -> None:
         for file in files:
             for chunk in read_video(file, {"": View(1, 224 * 224, colour=True)}):
-                pictures = torch.nn.functional.interpolate(torch.from_numpy(chunk.pictures[""]) / 255, (224, 224))
+                pictures = torch.nn.functional.interpolate(torch.from_numpy(chunk.frames[""]) / 255, (224, 224))
                 for batch in pictures.to(dtype).split(8):
                     model(batch)
 

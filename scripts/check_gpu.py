@@ -38,11 +38,11 @@ from vcd_torch.features.faiss_gpu import faiss_gpu
 from vcd_torch.features.stock_sift import stock_sift
 from vcd_torch.features.tracking import build_pyramid, track
 from vcd_torch.index.folder import FolderStore
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.demo import sample_clip, write_demo
 from vcd_torch.methods.base import Method
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.methods.geometric.extraction import STORED_VIEW, stored_points
-from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.options import Runtime, core_count
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.discovery import find_videos
@@ -105,7 +105,7 @@ class Checks:
 
     def features(self) -> None:
         method = self._method("geometric")
-        pictures = self._pictures({"": STORED_VIEW}, 16 if self.tiny else 4096, self.device)
+        pictures = self._frames({"": STORED_VIEW}, 16 if self.tiny else 4096, self.device)
         few, points = pictures[: 2 if self.tiny else 32], method.describing.points
 
         def rate() -> float:
@@ -123,13 +123,13 @@ class Checks:
 
         def rates(device: torch.device, pairs: int, seconds: int) -> tuple[float, float]:
             method = self._method("trajectory", device)
-            pictures = self._pictures(method.stored_views, max(pairs + 1, 30 * seconds), device)
+            pictures = self._frames(method.stored_views, max(pairs + 1, 30 * seconds), device)
             before, after = pictures[:pairs], pictures[1 : pairs + 1]
             points = 10 + 60 * torch.rand(pairs, method.describing.points, 2, device=device)
             chunks = [Chunk({"grey": part}, 0, 0, 16, 9) for part in pictures.split(480)]
             return (
                 pairs / best_seconds(lambda: track(build_pyramid(before), build_pyramid(after), points)),
-                len(pictures) / best_seconds(lambda: method.describe(chunks)),
+                len(pictures) / best_seconds(lambda: method.extract(chunks)),
             )
 
         core = rates(CPU, 32, 2 if self.tiny else 32)
@@ -142,12 +142,12 @@ class Checks:
     def minhash(self) -> None:
         """The library is the query's own features, and then those again and again with their words shuffled."""
         method, clip = self._method("minhash"), self.make_clip()
-        query = method.describe(chunks := list(read_video(clip, method.stored_views)))
+        query = method.extract(chunks := list(read_video(clip, method.stored_views)))
         vocabulary, hours, forms = len(method.codebook["words"]), 0.1 if self.tiny else 6.1, [query]
         for _ in range(round(hours * 3600 / chunks[-1].end)):
             renamed = torch.cat([torch.randperm(vocabulary), torch.tensor([vocabulary])]).short()
             forms.append(query | {"words": renamed[query["words"].long()].sort(1).values})
-        library = Library.in_memory((Video(str(at), chunks[-1].end, 16, 9), form) for at, form in enumerate(forms))
+        library = Snapshot.in_memory((Video(str(at), chunks[-1].end, 16, 9), form) for at, form in enumerate(forms))
         if 0 not in dict(method.search([query], library)):
             raise SystemExit("the copy was not found")
         spent = best_seconds(lambda: method.search([query], library), repeats=20)
@@ -169,7 +169,7 @@ class Checks:
                 return files * seconds / (now() - began).wall
 
         def on_cores(videos: Path) -> None:
-            engine = Engine(new_recipe(Config()), Config(), Runtime("cpu", "pyav"))
+            engine = Engine(new_index_config(Config()), Config(), Runtime("cpu", "pyav"))
             list(engine.map("", list, find_videos(videos), method.stored_views, Outcome()))
 
         def on_engines(videos: Path) -> None:
@@ -197,15 +197,15 @@ class Checks:
             show(f"Indexing on {gpus} GPUs", speed(16 * threads, lambda videos: index(videos, "auto")), "x real time")
 
     def search(self) -> None:
-        method, library = self._method("geometric"), FolderStore(self.make_library()).library()
+        method, library = self._method("geometric"), FolderStore(self.make_library()).snapshot()
         chunks = [
-            replace(chunk, pictures={name: method.pictures(chunk, name) for name in chunk.pictures})
+            replace(chunk, frames={name: method.frames(chunk, name) for name in chunk.frames})
             for chunk in read_video(self.make_clip(), method.query_views)
         ]
 
         @torch.inference_mode()
         def search(_: object = None) -> int:
-            return len(method.search(method.describe_query(chunks), library))
+            return len(method.search(method.extract_query(chunks), library))
 
         if not (matches := search()):
             raise SystemExit("the copy was not found")
@@ -236,12 +236,12 @@ class Checks:
     def _method(self, name: str, device: torch.device | None = None) -> Method:
         if self.on_gpu:
             faiss_gpu.fault(self.device)  # so that it is in use from the first run on
-        return build_method(new_recipe(Config(method=name)), Config(), device or self.device)
+        return build_method(new_index_config(Config(method=name)), Config(), device or self.device)
 
-    def _pictures(self, views: Views, count: int, device: torch.device) -> torch.Tensor:
+    def _frames(self, views: Views, count: int, device: torch.device) -> torch.Tensor:
         """(count, H, W) of the demo's footage, over and over."""
         chunks = read_video(sample_clip("bikes"), views)
-        pictures = torch.cat([torch.from_numpy(pixels) for chunk in chunks for pixels in chunk.pictures.values()])
+        pictures = torch.cat([torch.from_numpy(pixels) for chunk in chunks for pixels in chunk.frames.values()])
         return torch.stack(list(islice(cycle(pictures), count))).to(device)
 
 

@@ -30,8 +30,9 @@ from training_edits import RATE, make
 
 import vcd_torch
 from vcd_torch.config import Config
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.methods.geometric.planning import Planner, Scope
 from vcd_torch.methods.geometric.scoring import Scorer, pair_odds, probability, shipped_weights
 from vcd_torch.methods.geometric.search import Search
@@ -39,7 +40,6 @@ from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE
 from vcd_torch.methods.geometric.tracks import Line, Run, Track
 from vcd_torch.methods.geometric.verification import PAIRS
 from vcd_torch.methods.geometric.windows import same_place
-from vcd_torch.methods.recipes import build_method, new_recipe
 from vcd_torch.results import Video
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import joined_chunks
@@ -51,7 +51,7 @@ NOISE = 0.2
 # Every second of these queries is a copy of something. In use, most scenes that look like a reference are no copy of
 # it, so each wrong alignment counts this many times.
 LOOK_ALIKES = 8
-METHOD = build_method(new_recipe(Config()), Config(), torch.device("cpu"))
+METHOD = build_method(new_index_config(Config()), Config(), torch.device("cpu"))
 
 
 class Truth(NamedTuple):
@@ -84,17 +84,17 @@ def labels(errors: NDArray) -> NDArray:
     return np.where(errors < 1, 1, np.where(errors > 2.5, 0, np.nan))
 
 
-def libraries(folder: Path, sources: list[str]) -> list[Library]:
+def libraries(folder: Path, sources: list[str]) -> list[Snapshot]:
     """A video's `location` is its source, and its `id` the second of that at which it begins."""
     entries: list[list] = [[], [], [], []]
     r = Random(0)
 
     def entry(chunk, source: str, start: int, end: float) -> tuple[Video, Tensors]:
         frames = {
-            name: chunk.pictures[name][start * view.rate : view.ticks_before(end)]
+            name: chunk.frames[name][start * view.rate : view.ticks_before(end)]
             for name, view in METHOD.stored_views.items()
         }
-        stored = METHOD.describe([replace(chunk, pictures=frames, end=end - start)])
+        stored = METHOD.extract([replace(chunk, frames=frames, end=end - start)])
         return Video(str(start), end - start, chunk.width, chunk.height, location=source), stored
 
     for number, source in enumerate(sources):
@@ -107,7 +107,7 @@ def libraries(folder: Path, sources: list[str]) -> list[Library]:
             end = start + r.randint(4, 16)
             entries[2 + (len(entries[2]) > len(entries[3]))].append(entry(plain, source, start, min(end, plain.end)))
             start = end
-    return [Library.in_memory(own) for own in entries]
+    return [Snapshot.in_memory(own) for own in entries]
 
 
 def unrivalled(tracks: list[Track]) -> Iterator[Track]:
@@ -127,7 +127,7 @@ class Samples:
         self.libraries, self.queries = libraries(folder, facts["sources"]), []
         for number, truth in enumerate(facts["queries"]):
             chunks = read_video(folder / "queries" / f"{number}.mp4", METHOD.query_views)
-            self.queries.append((Truth(**truth), list(METHOD.describe_query(chunks))))
+            self.queries.append((Truth(**truth), list(METHOD.extract_query(chunks))))
 
     def collect(self, scorer: Scorer, turn: int) -> None:
         """Each query is searched in half of the libraries, which `turn` changes."""
@@ -135,7 +135,7 @@ class Samples:
         for number, library in enumerate(self.libraries):
             self._search(self.queries[(number + turn) % 2 :: 2], library, scorer)
 
-    def _search(self, queries: list[tuple[Truth, list[Tensors]]], library: Library, scorer: Scorer) -> None:
+    def _search(self, queries: list[tuple[Truth, list[Tensors]]], library: Snapshot, scorer: Scorer) -> None:
         waiting, truths = deque(), iter(truth for truth, _ in queries)
         add_tile = self.add_tile
 

@@ -26,10 +26,10 @@ from vcd_torch.config import Config
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.shard import KEY, ROW, Tensors
 from vcd_torch.methods.base import Method
+from vcd_torch.methods.factory import build_method
 from vcd_torch.methods.geometric.keys import CELL_SHIFT
 from vcd_torch.methods.geometric.settings import POINT_RATE, THUMBNAIL_RATE
 from vcd_torch.methods.geometric.thumbnails import shrink
-from vcd_torch.methods.recipes import build_method
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.reading import read_video
@@ -39,7 +39,7 @@ SECONDS, PIECE_SECONDS, ASPECT = 240, 8, 16 / 9
 
 
 def method_of(index: Path) -> Method:
-    return build_method(FolderStore(index).recipe(), Config(), torch.device("cpu"))
+    return build_method(FolderStore(index).index_config(), Config(), torch.device("cpu"))
 
 
 def distract(footage: Path, index: Path, hours: float) -> None:
@@ -48,7 +48,7 @@ def distract(footage: Path, index: Path, hours: float) -> None:
     size = views["detail"].size(ASPECT)
     pool = torch.cat(
         [
-            shrink(torch.from_numpy(chunk.pictures["all"]), size).byte()
+            shrink(torch.from_numpy(chunk.frames["all"]), size).byte()
             for file in find_videos(footage)
             for chunk in read_video(Path(file.id), {"all": View(THUMBNAIL_RATE, views["detail"].area)})
         ]
@@ -71,11 +71,11 @@ def distract(footage: Path, index: Path, hours: float) -> None:
             yield Chunk({"detail": detail.byte().numpy(), "small": small.byte().numpy()}, start, start + 16, 480, 270)
 
     for number in range(round(hours * 3600 / SECONDS)):
-        FolderStore(index).add([(Video(f"/distractors/{number}", SECONDS, 480, 270), method.describe(chunks()))])
+        FolderStore(index).add([(Video(f"/distractors/{number}", SECONDS, 480, 270), method.extract(chunks()))])
 
 
 def simulate(index: Path, hours: float) -> None:
-    library = FolderStore(index).library()
+    library = FolderStore(index).snapshot()
     real = library.lookup(torch.tensor([0]), torch.tensor([2**62])).columns
     thumbnails, _ = library.joined("thumbnails", torch.device("cpu"))
     seconds = sum(video.duration for video in library.videos)
@@ -104,13 +104,13 @@ def measure(index: Path, query: Path) -> None:
     torch.set_num_threads(1)
     method, library = method_of(index), Index(index)
     started = time.perf_counter()
-    stored = FolderStore(index).library()
+    stored = FolderStore(index).snapshot()
     opened = time.perf_counter() - started
 
     searches, additions = [], []
     for _ in range(5):
         started = time.perf_counter()
-        found = method.search(method.describe_query(read_video(query, method.query_views)), stored)
+        found = method.search(method.extract_query(read_video(query, method.query_views)), stored)
         searches.append(time.perf_counter() - started)
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     peak, mapped = (int(status[name].split()[0]) / 1e6 for name in ("VmHWM", "RssFile"))

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from vcd_torch.config import Config
-from vcd_torch.index.library import Library
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.index.snapshot import Snapshot
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.reading import read_video
@@ -26,7 +26,7 @@ SCORES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 
 
 def moments(chunks: list[Chunk], views: Views) -> list[Chunk]:
-    whole = {name: np.concatenate([chunk.pictures[name] for chunk in chunks]) for name in views}
+    whole = {name: np.concatenate([chunk.frames[name] for chunk in chunks]) for name in views}
     return [
         Chunk(
             {name: whole[name][view.ticks_before(at) : view.ticks_before(at + LENGTH)] for name, view in views.items()},
@@ -43,7 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("videos", nargs="+")
     config = Config(search={"min_score": SCORES[0]})
-    method = build_method(new_recipe(config), config, torch.device("cpu"))
+    method = build_method(new_index_config(config), config, torch.device("cpu"))
     scores = []
     for file in find_videos(parser.parse_args().videos):
         stored, queries = (
@@ -51,10 +51,10 @@ def main() -> None:
             for views in (method.stored_views, method.query_views)
         )
         for number, (earlier, later) in enumerate(zip(stored, queries[1:], strict=False)):
-            library = Library.in_memory(
-                [(Video("", LENGTH, earlier.width, earlier.height), method.describe([earlier]))]
+            library = Snapshot.in_memory(
+                [(Video("", LENGTH, earlier.width, earlier.height), method.extract([earlier]))]
             )
-            found = method.search(method.describe_query([later]), library)
+            found = method.search(method.extract_query([later]), library)
             scores.append(max((segment.score for _, segment in found), default=0.0))
             if scores[-1] >= 0.5:
                 print(f"{Path(file.id)} at {number * STEP} s: {scores[-1]:.2f}")

@@ -104,8 +104,8 @@ def pieces(footage: list[str], chance: random.Random) -> Iterator[Frames]:
 
     def cut(path: Path) -> Iterator[Frames]:
         for chunk in read_video(path, {"all": View(RATE, WIDTH * HEIGHT, colour=True)}):
-            for start in range(0, len(chunk.pictures["all"]) - PIECE + 1, PIECE):
-                piece = chunk.pictures["all"][start : start + PIECE]
+            for start in range(0, len(chunk.frames["all"]) - PIECE + 1, PIECE):
+                piece = chunk.frames["all"][start : start + PIECE]
                 if piece[:, 0, ::8, ::8].std((1, 2)).min() > 8:  # a blank clip is no copy of anything
                     yield piece if piece.shape[2:] == (HEIGHT, WIDTH) else resized(piece, HEIGHT, WIDTH)
 
@@ -229,7 +229,7 @@ class Material:
                 start = self._chance.randint(0, max(0, (file.duration or 0) // av.time_base - PAIR_SECONDS - 1))
             view = {"all": View(PAIR_RATE, height * width, colour=True)}
             chunks = read_video(path, view, stretches=[(start, start + PAIR_SECONDS)])
-            frames = np.concatenate([chunk.pictures["all"] for chunk in chunks])[-PAIR_SECONDS * PAIR_RATE :]
+            frames = np.concatenate([chunk.frames["all"] for chunk in chunks])[-PAIR_SECONDS * PAIR_RATE :]
             if len(frames) == PAIR_SECONDS * PAIR_RATE and frames[:, 0, ::8, ::8].std((1, 2)).min() > 8:
                 return frames if frames.shape[2:] == (height, width) else resized(frames, height, width)
         raise SystemExit(f"the footage needs videos that show something for {PAIR_SECONDS} s")
@@ -294,7 +294,7 @@ def planted_pair(kind: str, material: Material, chance: random.Random) -> tuple[
 
 
 def worded_trio(material: Material, chance: random.Random) -> tuple[str, Clip, Clip, Clip]:
-    """The kind of trial, an original, a copy of it, and a like copy in which a word or figure differs."""
+    """The kind of self-test, an original, a copy of it, and a like copy in which a word or figure differs."""
     ground, seconds = chance.choice(("slide", "footage")), chance.choice((PAIR_SECONDS, PAIR_SECONDS, 3, 2))
     frames, size, figure = material.frames(360, 640), chance.randint(14, 26), chance.randrange(10, 100)
     changed = figure // 10 * 10 + (figure + chance.randint(1, 9)) % 10

@@ -19,19 +19,19 @@ from vcd_torch.features import batching, faiss_gpu
 from vcd_torch.features.codebook import nearest_words
 from vcd_torch.features.constants import constant
 from vcd_torch.features.points import extract_points
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.demo import sample_clip
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.methods.trajectory.extraction import cut_spans, follow_corners
 from vcd_torch.results import Video
-from vcd_torch.trials import Trial, Unfit, rehearse
+from vcd_torch.self_test import SelfTest, Unfit, rehearse
 from vcd_torch.video.decoding.reading import read_video
 
 METHODS = ["geometric", "minhash", "trajectory"]
 
 
 def method_on(name, device):
-    return build_method(new_recipe(Config(method=name)), Config(), device)
+    return build_method(new_index_config(Config(method=name)), Config(), device)
 
 
 @cache
@@ -42,19 +42,19 @@ def chunks_of(name, form, footage="bikes"):
 @cache
 def stored(name, footage):
     chunks = chunks_of(name, "stored", footage)
-    return Video(footage, chunks[-1].end, chunks[-1].width, chunks[-1].height), method_on(name, CPU).describe(chunks)
+    return Video(footage, chunks[-1].end, chunks[-1].width, chunks[-1].height), method_on(name, CPU).extract(chunks)
 
 
-def library_of(name):
+def snapshot_of(name):
     """Of two shards."""
-    parts = [Library.in_memory([stored(name, footage)]) for footage in ("carphone_pristine", "bikes")]
-    return Library([shard for part in parts for shard in part.shards])
+    parts = [Snapshot.in_memory([stored(name, footage)]) for footage in ("carphone_pristine", "bikes")]
+    return Snapshot([shard for part in parts for shard in part.shards])
 
 
 def searched(name, device, library):
     method = method_on(name, device)
     with torch.inference_mode():
-        found = method.search(method.describe_query(chunks_of(name, "query")), library)
+        found = method.search(method.extract_query(chunks_of(name, "query")), library)
     return np.array([(video, part.query_start, part.query_end, part.ref_start, part.ref_end) for video, part in found])
 
 
@@ -76,8 +76,8 @@ def test_the_pretended_gpu_refuses_what_cuda_refuses(mistake):
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.parametrize("room", [64 << 30, 0], ids=["roomy", "too small for the index"])
 def test_a_search_on_a_second_device_finds_what_the_cpu_finds(name, room, monkeypatch):
-    monkeypatch.setattr("vcd_torch.index.library.free_memory", lambda _: room)
-    expected = searched(name, CPU, library := library_of(name))
+    monkeypatch.setattr("vcd_torch.index.snapshot.free_memory", lambda _: room)
+    expected = searched(name, CPU, library := snapshot_of(name))
     with PretendGpu():
         found = searched(name, GPU, library)
     assert expected[0, 0] == 1
@@ -85,7 +85,7 @@ def test_a_search_on_a_second_device_finds_what_the_cpu_finds(name, room, monkey
 
 
 def test_shards_go_to_the_device_while_it_has_room():
-    library = library_of("geometric")
+    library = snapshot_of("geometric")
     expected = library.lookup(torch.tensor([0]), torch.tensor([2**62]))
     first = sum(data.nbytes for name, data in library.shards[0][0].tensors.items() if name.startswith("postings."))
     with PretendGpu(2 * first + 2):
@@ -97,29 +97,29 @@ def test_shards_go_to_the_device_while_it_has_room():
 
 
 def test_what_an_earlier_snapshot_uploaded_is_counted_once(monkeypatch):
-    shards = library_of("geometric").shards
+    shards = snapshot_of("geometric").shards
     sizes = [
         sum(data.nbytes for name, data in one.tensors.items() if name.startswith("postings.")) for one, _ in shards
     ]
     monkeypatch.setattr(
-        "vcd_torch.index.library.free_memory", lambda _: 2 * sum(sizes) - sum(one.bytes_on(GPU) for one, _ in shards)
+        "vcd_torch.index.snapshot.free_memory", lambda _: 2 * sum(sizes) - sum(one.bytes_on(GPU) for one, _ in shards)
     )
     with PretendGpu():
         for count in (1, 2):
-            Library(shards[:count]).lookup(torch.tensor([0], device=GPU), torch.tensor([2**62], device=GPU))
+            Snapshot(shards[:count]).lookup(torch.tensor([0], device=GPU), torch.tensor([2**62], device=GPU))
     assert [shard.bytes_on(GPU) for shard, _ in shards] == sizes
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_describing_more_pictures_waits_no_more_often(name):
     (chunk,) = chunks_of(name, "stored")
-    short = replace(chunk, pictures={view: pixels[:20] for view, pixels in chunk.pictures.items()})
+    short = replace(chunk, frames={view: pixels[:20] for view, pixels in chunk.frames.items()})
     waits = []
     with PretendGpu() as pretend, torch.inference_mode():
         method = method_on(name, GPU)
         for chunks in ([short], [short], [short] * 4):  # the first builds the constants
             pretend.waits.clear()
-            method.describe(chunks)
+            method.extract(chunks)
             waits.append(dict(pretend.waits))
     assert waits[2] == waits[1]
     assert sum(waits[1].values()) < 30
@@ -130,10 +130,10 @@ def test_points_codewords_and_tracks_never_wait():
     spans = next(cut_spans([grey], 0, 8))
     expected = follow_corners(spans, 16, 0.9)
     with PretendGpu() as pretend, torch.inference_mode():
-        spans = replace(spans, pictures=spans.pictures.to(GPU), repeated=spans.repeated.to(GPU))
+        spans = replace(spans, frames=spans.frames.to(GPU), repeated=spans.repeated.to(GPU))
         for _ in range(2):
             pretend.waits.clear()
-            descriptors = extract_points(spans.pictures, [8, 8, 4]).descriptor.flatten(0, 1)
+            descriptors = extract_points(spans.frames, [8, 8, 4]).descriptor.flatten(0, 1)
             nearest_words(descriptors, descriptors[:100], 3)
             found = follow_corners(spans, 16, 0.9)
     assert not pretend.waits
@@ -210,10 +210,12 @@ def test_auto_takes_the_cpu_if_the_gpu_fails_its_trial(monkeypatch, caplog):
         raise RuntimeError("no kernel image\nand advice")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(placing, "arithmetic", Trial(attempt))
+    monkeypatch.setattr(placing, "arithmetic", SelfTest(attempt))
     assert placing.choose_device("auto") == CPU
     assert caplog.messages == ["The GPU is not used: RuntimeError: no kernel image"]
-    assert hardware.find_facts()["device"]["why"].startswith("the GPU failed its trial: RuntimeError: no kernel image")
+    assert hardware.find_facts()["device"]["why"].startswith(
+        "the GPU failed its self-test: RuntimeError: no kernel image"
+    )
 
 
 def test_a_library_that_ends_its_process_costs_only_the_rehearsal():

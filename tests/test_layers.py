@@ -6,7 +6,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "vcd_torch"
 # Each may import itself and what stands before it. docs/architecture.md has the same order.
 LAYERS = """
-    errors files csv_text results options trials devices precision video sources config features index methods engine
+    errors files csv_text results options self_test devices precision video sources config features index methods engine
     jobs duplicates report api evaluation ray cli
 """
 RANK = {name: at for at, name in enumerate(LAYERS.split())}

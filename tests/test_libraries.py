@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from vcd_torch import devices
 from vcd_torch.engine.threads import computing_threads
 from vcd_torch.video.frames import View
-from vcd_torch.video.pictures import Shrinker
+from vcd_torch.video.shrinking import Shrinker
 
 ELSEWHERE = """
 import sys, torch

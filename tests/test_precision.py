@@ -11,7 +11,7 @@ from vcd_torch import Extractor, Frames
 from vcd_torch.config import Config
 from vcd_torch.engine.engine import Engine
 from vcd_torch.engine.tasks import Apply
-from vcd_torch.methods.recipes import new_recipe
+from vcd_torch.methods.factory import new_index_config
 from vcd_torch.options import Runtime
 from vcd_torch.precision import full_precision
 from vcd_torch.sources.inputs import Input
@@ -80,7 +80,7 @@ def test_the_last_caller_to_leave_puts_the_switches_back(lowered):
 
 
 def test_a_pool_computes_in_full_precision_whoever_started_it(lowered):
-    engine = Engine(new_recipe(Config()), Config(), Runtime("cpu", workers=0))
+    engine = Engine(new_index_config(Config()), Config(), Runtime("cpu", workers=0))
     with closing(engine.pool(Apply(lambda _: torch.get_float32_matmul_precision(), {}))) as pool:
         assert pool.submit([Input("unread")])[0].result().value == "highest"
 

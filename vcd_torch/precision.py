@@ -1,4 +1,4 @@
-"""Keeps products and convolutions in full float32. TF32 or bfloat16 would give a picture other keys than an index has.
+"""Keeps products and convolutions in full float32. TF32 or bfloat16 would give a frame other keys than an index has.
 
 torch's switches hold for the whole process. So the first caller in turns them, and the last one out turns them back.
 """

@@ -14,7 +14,7 @@ from vcd_torch.engine.tasks import Result
 from vcd_torch.engine.wire import shared_store
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.indexing import engine_for
-from vcd_torch.jobs.searching import Search, describe_ignored
+from vcd_torch.jobs.searching import Search, extract_ignored
 from vcd_torch.results import Matches
 from vcd_torch.sources.discovery import one_video
 from vcd_torch.sources.inputs import PathLike
@@ -44,14 +44,14 @@ class FindCopies:
         """By default, videos come from the column `bytes`, `path` or `url`, and ids from `id`, `path` or `url`."""
         self._video_columns = [column] if column else ["bytes", "path", "url"]
         self._id_columns = [id_column] if id_column else ["id", "path", "url", *self._video_columns]
-        self._controls, setup = resolve_both(FiltersAndOptions(workers=1) | options)
+        self._match_filter, setup = resolve_both(FiltersAndOptions(workers=1) | options)
         if setup.runtime.ray:
             raise VcdError("FindCopies runs inside your own Ray pipeline, so it takes no option `ray`")
         store = shared_store(os.fspath(index))
-        if not (library := store.library()).videos:
+        if not (snapshot := store.snapshot()).videos:
             raise VcdError(f"{store} is empty; add videos to it first")
         engine = engine_for(store, *setup)
-        self._pool = engine.pool(Search(library, describe_ignored(engine, self._controls)))
+        self._pool = engine.pool(Search(snapshot, extract_ignored(engine, self._match_filter)))
         weakref.finalize(self, self._pool.close)
 
     def __call__(self, batch: Any) -> pa.Table:
@@ -75,7 +75,7 @@ class FindCopies:
     def _rows(self, video_id: str, result: Result) -> list[dict[str, Any]]:
         if result.video is None:
             return [{"query_id": video_id, "error": result.error}]
-        columns, matches = as_rows(Matches(matches=self._controls.wanted(result.value.matches)), summary=False)
+        columns, matches = as_rows(Matches(matches=self._match_filter.wanted(result.value.matches)), summary=False)
         own = {"query_id": video_id, "damage": result.video.damage}
         return [dict(zip(columns, row, strict=True)) | own for row in matches] or ([own] if own["damage"] else [])
 

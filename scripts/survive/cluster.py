@@ -138,7 +138,7 @@ def differing_entries(*pair: Index) -> list[str]:
     ours, theirs = (
         {
             video.id: (video, shard.keep([slot]))
-            for shard, videos in index.store.library().shards
+            for shard, videos in index.store.snapshot().shards
             for slot, video in videos.items()
         }
         for index in pair

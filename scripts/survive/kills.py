@@ -69,7 +69,7 @@ def contents(folder: Path) -> Contents:
         return {}
     store.check()
     digests = {}
-    for shard, videos in store.library().shards:
+    for shard, videos in store.snapshot().shards:
         for slot, video in videos.items():
             tensors = sorted(shard.keep([slot]).tensors.items())
             facts = repr(video._replace(id="", location="", modified_ns=0)).encode()
@@ -157,7 +157,7 @@ def survive(scratch: Path, kills: int, count: int, seed: int) -> Counter[str]:
                     tally.update({"kills": 1, f"kills in {name}": 1})
             require(held == expected, f"after the step {name!r} the index differs from an unbroken one")
         require(matches(folder, clips / "0.mp4") == answers[old], "a search differs from that of an unbroken run")
-        require(len([*folder.glob("shards/*")]) == len(Index(folder).store.library().shards), "files were left over")
+        require(len([*folder.glob("shards/*")]) == len(Index(folder).store.snapshot().shards), "files were left over")
         tally["rounds"] += 1
     return tally
 

@@ -66,7 +66,7 @@ class Timings:
             "compare, with a report",
             ["compare", file, file, "--report", page],
             lambda video: vcd_torch.write_report(vcd_torch.compare(video, video, device=device), page),
-            on_tensors=False,  # it takes its pictures from files
+            on_tensors=False,  # it takes its frames from files
         )
         (copy := self._fresh(".mp4")).write_bytes(file.read_bytes() + b"\0\0\0\x08free")  # so that its bytes differ
         row(

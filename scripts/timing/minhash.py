@@ -22,8 +22,8 @@ from vcd_torch.config import Config
 from vcd_torch.evaluation.experiments.bench import Bench
 from vcd_torch.evaluation.experiments.chiu_wang import COST_EDIT, SECONDS
 from vcd_torch.evaluation.queries.planning import plan_whole_copies
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.minhash.method import MinHash
 from vcd_torch.methods.minhash.settings import RATE, SearchSettings
 from vcd_torch.methods.minhash.windows import STILL, candidate_lengths
@@ -34,7 +34,7 @@ from vcd_torch.sources.discovery import find_videos
 class NumpyLoop:
     """CF+VL+AT's coarse stage, a window at a time. All that does not depend on the query is worked out beforehand."""
 
-    def __init__(self, library: Library, vocabulary: int, settings: SearchSettings) -> None:
+    def __init__(self, library: Snapshot, vocabulary: int, settings: SearchSettings) -> None:
         self.vocabulary, self.settings = vocabulary, settings
         words, starts = (tensor.numpy() for tensor in library.joined("words", torch.device("cpu")))
         distances = library.joined("distances", torch.device("cpu"))[0].numpy()
@@ -105,15 +105,15 @@ def main() -> None:
     bench = Bench(
         find_videos(options.footage), [], options.output, Config(method="minhash"), Runtime(options.device, workers=0)
     )
-    footage, forms = bench.footage(needs_unrelated=False), bench.forms()
+    footage, fingerprints = bench.footage(needs_unrelated=False), bench.fingerprints()
     rendered = bench.render(plan_whole_copies(footage, [COST_EDIT], options.queries, SECONDS, bench.seed))
-    queries = [form.pieces[0] for form in forms.queries([query.path for query in rendered])]
+    queries = [fingerprint.pieces[0] for fingerprint in fingerprints.queries([query.path for query in rendered])]
     entries, frames = [], 0
-    for form in cycle(forms.stored(footage.references)):
-        entries.append((form.video, form.pieces[0]))
-        if (frames := frames + len(form.pieces[0]["words"])) >= options.hours * 3600 * RATE:
+    for fingerprint in cycle(fingerprints.stored(footage.references)):
+        entries.append((fingerprint.video, fingerprint.pieces[0]))
+        if (frames := frames + len(fingerprint.pieces[0]["words"])) >= options.hours * 3600 * RATE:
             break
-    library, method = Library.in_memory(entries), cast(MinHash, forms.method())
+    library, method = Snapshot.in_memory(entries), cast(MinHash, fingerprints.method())
     target = method.target(library)
     loop = NumpyLoop(library, target.vocabulary, method.searching)
 

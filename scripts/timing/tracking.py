@@ -1,4 +1,4 @@
-"""Times Harris corners and KLT tracking beside OpenCV's, on the same pictures and one CPU thread.
+"""Times Harris corners and KLT tracking beside OpenCV's, on the same frames and one CPU thread.
 
     python scripts/timing tracking [VIDEO] [--device cuda]
 
@@ -30,7 +30,7 @@ THREE_ITERATIONS = {"criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS
 
 
 def milliseconds(work: Callable[[], object], pictures: int, device: torch.device) -> float:
-    """For one picture, in the fastest of several runs."""
+    """For one frame, in the fastest of several runs."""
     times = []
     for _ in range(RUNS):
         began = time.perf_counter()
@@ -66,7 +66,7 @@ def main() -> None:
     cv2.setNumThreads(1)
 
     chunks = read_video(arguments.video or sample_clip("bikes"), {"grey": View(SETTINGS.rate, AREA)})
-    batches = [torch.as_tensor(chunk.pictures["grey"], device=device) for chunk in islice(chunks, CHUNKS)]
+    batches = [torch.as_tensor(chunk.frames["grey"], device=device) for chunk in islice(chunks, CHUNKS)]
     pictures = torch.cat(batches)
     pixels = pictures.cpu().numpy()
     firsts = np.linspace(0, len(pictures) - 2, BATCH).astype(int)

@@ -10,7 +10,7 @@ import pytest
 
 from tests.footage import clip, write_video
 from vcd_torch.config import load_config
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.methods.factory import build_method, new_index_config
 
 
 @pytest.fixture(autouse=True)
@@ -144,4 +144,4 @@ def test_help_info_and_mistakes_do_not_import_torch(vcd):
 @pytest.mark.parametrize("preset", sorted((Path(__file__).parents[2] / "configs").glob("*.toml")), ids=lambda p: p.stem)
 def test_each_preset_is_valid(preset):
     config = load_config(preset)
-    assert build_method(new_recipe(config), config, "cpu").stored_views
+    assert build_method(new_index_config(config), config, "cpu").stored_views

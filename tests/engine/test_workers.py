@@ -43,10 +43,10 @@ def index(videos, tmp_path):
 
 def searched(index, videos, connect=None, snapshot=None, on_cluster=True):
     """Each query's matches or error, from remote workers alone if there is a way to `connect` to one."""
-    engine = Engine(index.store.recipe(), Config(), ONE_CORE)
+    engine = Engine(index.store.index_config(), Config(), ONE_CORE)
     with (
-        closing(engine.pool(Search(snapshot or index.store.library()))) as pool,
-        closing(RemoteWorkers(pool, engine.recipe, engine.config)) as workers,
+        closing(engine.pool(Search(snapshot or index.store.snapshot()))) as pool,
+        closing(RemoteWorkers(pool, engine.index_config, engine.config)) as workers,
     ):
         pool.keeps_to_memory = bool(connect)
         futures = pool.submit(find_videos(videos))
@@ -76,7 +76,7 @@ def workers_of_this_process():
 
 @pytest.mark.parametrize("on_cluster", [False, True])
 def test_a_worker_sees_the_snapshot_of_its_run_whatever_becomes_of_the_index(index, videos, on_cluster):
-    snapshot, expected = index.store.library(), searched(index, videos)
+    snapshot, expected = index.store.snapshot(), searched(index, videos)
     assert isinstance(expected[0], str) and all(expected)
     assert searched(index, videos, in_this_process, snapshot, on_cluster) == expected
     index.remove(videos)
@@ -85,7 +85,9 @@ def test_a_worker_sees_the_snapshot_of_its_run_whatever_becomes_of_the_index(ind
 
 
 def test_a_stored_shard_travels_by_its_name(index):
-    assignment = write_assignment(index.store.recipe(), Config(), Search(snapshot := index.store.library()), None)
+    assignment = write_assignment(
+        index.store.index_config(), Config(), Search(snapshot := index.store.snapshot()), None
+    )
     assert snapshot.shards[0][0].file.name in assignment and "offsets" not in assignment
     Worker(write_opening(assignment, ONE_CORE)).close()
 

@@ -19,7 +19,7 @@ def test_centroids_are_those_of_sorted_pixels(device):
 
 
 def test_distances_by_hand(device):
-    # The diagonal is 50, and each spot is 5% of the picture. The light one moves by (3, 4), then the dark one by 10.
+    # The diagonal is 50, and each spot is 5% of the frame. The light one moves by (3, 4), then the dark one by 10.
     pictures = torch.full((3, 30, 40), 128, dtype=torch.uint8, device=device)
     for picture, (x, y), dark_x in zip(pictures, [(0, 0), (3, 4), (3, 4)], [0, 0, 10], strict=True):
         picture[y : y + 6, x : x + 10] = 255

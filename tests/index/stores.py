@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from vcd_torch.index.catalogue import Recipe
+from vcd_torch.index.catalogue import IndexConfig
 from vcd_torch.results import Video
 
-RECIPE = Recipe("any", {"points": 1}, b"a codebook")
+INDEX_CONFIG = IndexConfig("any", {"points": 1}, b"a codebook")
 
 
 def add(store, *numbers):

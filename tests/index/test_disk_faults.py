@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.index.stores import RECIPE, add, contents, read_only, shard_files
+from tests.index.stores import INDEX_CONFIG, add, contents, read_only, shard_files
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue, Entry
 from vcd_torch.index.database import CATALOGUE_NAME
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs users and
 
 @pytest.fixture
 def store(tmp_path):
-    (store := FolderStore(tmp_path / "index")).create(RECIPE)
+    (store := FolderStore(tmp_path / "index")).create(INDEX_CONFIG)
     add(store, 1, 2)
     return store
 
@@ -43,7 +43,7 @@ def room_for_files_of(size):
 def test_a_full_disk_costs_the_addition_alone(store, room, numbers):
     with room_for_files_of(room), pytest.raises(VcdError, match=r"cannot (write to|use) the index.*; check"):
         add(store, *numbers)
-    assert contents(store.library()) == {"v1": 1, "v2": 2}
+    assert contents(store.snapshot()) == {"v1": 1, "v2": 2}
     add(store, 9)
     assert len(shard_files(store)) == 2
 
@@ -54,12 +54,12 @@ def test_no_room_for_merging_or_rewriting_does_not_undo_a_change(store):
         add(store, 9)
         add(store, 10)
         store.remove(["v3"])
-    assert sorted(contents(store.library()).values()) == [1, 2, *range(4, 11)]
+    assert sorted(contents(store.snapshot()).values()) == [1, 2, *range(4, 11)]
 
 
 def test_a_read_only_index_is_searched_but_not_changed(store):
     with read_only(store.folder) as folder:
-        assert contents(FolderStore(folder).library()) == {"v1": 1, "v2": 2}
+        assert contents(FolderStore(folder).snapshot()) == {"v1": 1, "v2": 2}
         with pytest.raises(VcdError, match=r"cannot (write to|use) the index.*; check"):
             add(FolderStore(folder), 3)
 
@@ -72,7 +72,7 @@ def test_a_killed_write_is_ignored_where_it_cannot_be_undone(store):
         killed = shutil.copytree(store.folder, Path(scratch, "index"))
         assert (killed / CATALOGUE_NAME).stat().st_size > 100_000  # the change has reached the file
         with read_only(killed) as folder:
-            assert contents(FolderStore(folder).library()) == {"v1": 1, "v2": 2}
+            assert contents(FolderStore(folder).snapshot()) == {"v1": 1, "v2": 2}
 
 
 def test_a_reader_does_not_wait_for_a_merge(store, monkeypatch):
@@ -80,7 +80,7 @@ def test_a_reader_does_not_wait_for_a_merge(store, monkeypatch):
 
     def save_while_reading(*arguments):
         save(*arguments)
-        seen.append(sorted(contents(FolderStore(store.folder).library()).values()))
+        seen.append(sorted(contents(FolderStore(store.folder).snapshot()).values()))
 
     add(store, 3)
     add(store, 4)

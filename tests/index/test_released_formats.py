@@ -40,7 +40,7 @@ def test_a_released_index_is_read_without_being_changed(index, query):
     videos = index.info().videos
     with read_only(index.folder) as folder:
         Index(folder).check()
-        assert Index(folder).store.library().videos == videos
+        assert Index(folder).store.snapshot().videos == videos
 
 
 def test_a_released_index_grows_and_keeps_what_it_held(index, query, tmp_path):

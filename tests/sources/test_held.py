@@ -10,7 +10,7 @@ from vcd_torch import Frames, VcdError
 from vcd_torch.config import Config
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.methods import METHODS
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.sources.held import is_held, read_held
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import View, joined_chunks
@@ -25,7 +25,7 @@ def read(video, views, device="cpu"):
 
 
 def pictures(video, view, device="cpu"):
-    return torch.cat([torch.as_tensor(chunk.pictures["it"]).cpu() for chunk in read(video, {"it": view}, device)])
+    return torch.cat([torch.as_tensor(chunk.frames["it"]).cpu() for chunk in read(video, {"it": view}, device)])
 
 
 def numbered(count):
@@ -49,12 +49,12 @@ def file(tmp_path_factory, bunny):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_frames_give_each_method_what_the_decoder_gives(name, bunny, file, device):
-    method = build_method(new_recipe(Config(method=name)), Config(), torch.device("cpu"))
+    method = build_method(new_index_config(Config(method=name)), Config(), torch.device("cpu"))
     views = {**method.stored_views, **method.query_views}
     (held,), (decoded,) = read(Frames(bunny.to(device), RATE), views), read_video(file, views)
     assert (held.start, held.end, held.width, held.height) == pytest.approx((0, decoded.end, 320, 180))
-    for view, expected in decoded.pictures.items():
-        got = torch.as_tensor(held.pictures[view])
+    for view, expected in decoded.frames.items():
+        got = torch.as_tensor(held.frames[view])
         assert (got.shape, got.dtype, got.device.type) == (expected.shape, torch.uint8, device.type)
         assert np.abs(got.cpu().numpy() - expected.astype(int)).mean() < 1
 
@@ -68,7 +68,7 @@ def test_frames_are_shrunk_and_enlarged_as_by_the_decoder(width, height, tmp_pat
     for view in View(2, 9000), View(2, 40_000), View(2, 2000, colour=True):
         (decoded,) = read_video(path, {"it": view})
         for data in frames.contiguous(), frames.contiguous(memory_format=torch.channels_last), frames / 255:
-            difference = pictures(Frames(data, RATE, layout="TCHW"), view).numpy() - decoded.pictures["it"].astype(int)
+            difference = pictures(Frames(data, RATE, layout="TCHW"), view).numpy() - decoded.frames["it"].astype(int)
             assert np.abs(difference).mean() < 1
 
 
@@ -141,7 +141,7 @@ def test_frames_on_another_device_stay_there():
     # A meta tensor has no values, so any move to the CPU would fail.
     frames = Frames(torch.empty(40, 3, 90, 160, dtype=torch.uint8, device="meta"), 1)
     (chunk,) = joined_chunks(read(frames, {"grey": TINY, "colour": View(1, 144, colour=True)}), 4)
-    assert [(tuple(part.shape), part.device.type) for part in chunk.pictures.values()] == [
+    assert [(tuple(part.shape), part.device.type) for part in chunk.frames.values()] == [
         ((80, 4, 7), "meta"),
         ((40, 3, 9, 16), "meta"),
     ]
@@ -219,7 +219,7 @@ def test_what_is_no_usable_video_is_refused_at_once(file):
 
 
 def test_bytes_and_file_objects_are_read_whole_and_left_as_they_were(file):
-    content, expected = file.read_bytes(), next(read_video(file, {"it": TINY})).pictures["it"].tolist()
+    content, expected = file.read_bytes(), next(read_video(file, {"it": TINY})).frames["it"].tolist()
     (written := io.BytesIO()).write(content)
     with file.open("rb") as opened:
         for video in content, bytearray(content), memoryview(content), written, opened, opened:

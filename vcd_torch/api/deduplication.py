@@ -40,13 +40,16 @@ def dedup(
     "tracks", "tags" and "edits".
     """
     losses = checked_losses(may_lose)
-    controls, setup = resolve_both(options)
+    match_filter, setup = resolve_both(options)
     own, others, on_both = _two_sides(videos, against)
     if index is None and setup.runtime.ray not in (None, "local"):
         raise VcdError("on a cluster, dedup needs an index in a folder that all machines see; give one")
     with tempfile.TemporaryDirectory(prefix="vcd-") as scratch:
         store = FolderStore(Path(scratch, "index") if index is None else user_path(index))
-        if (method := store.recipe().method if store.exists() else setup.config.method) not in (None, "geometric"):
+        if (method := store.index_config().method if store.exists() else setup.config.method) not in (
+            None,
+            "geometric",
+        ):
             raise VcdError(
                 f"dedup needs the method geometric, since {method} does not say where in the frame a copy is"
             )
@@ -56,7 +59,7 @@ def dedup(
         if index is None:
             own, others = ([replace(source, named=True) for source in side] for side in (own, others))
         engine = engine_for(store, *setup, create=True)
-        result = Deduplication(engine, own, others, controls, losses, Path(scratch)).run(
+        result = Deduplication(engine, own, others, match_filter, losses, Path(scratch)).run(
             store, index_all=index is not None
         )
     for source, other in on_both:

@@ -19,17 +19,16 @@ from vcd_torch.engine.pool import Pool
 from vcd_torch.engine.progress import Progress
 from vcd_torch.engine.reader import Decoders
 from vcd_torch.errors import UnreadableVideo, VcdError
-from vcd_torch.jobs.fingerprints import pack
-from vcd_torch.jobs.forms import DescribeWhole
+from vcd_torch.jobs.fingerprints import ExtractWhole, pack
+from vcd_torch.methods.factory import build_method, check_index_config, new_index_config
 from vcd_torch.methods.geometric.extraction import STORED_VIEW, keyed_points
 from vcd_torch.methods.geometric.method import Geometric
-from vcd_torch.methods.recipes import build_method, check_recipe, new_recipe
 from vcd_torch.options import DecoderName
 from vcd_torch.precision import ProductsInDouble
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import OneVideo, PathLike
 from vcd_torch.video.arrays import ValueRange, as_tchw, find_layout, find_value_range
-from vcd_torch.video.pictures import Shrinker, pictures_of
+from vcd_torch.video.shrinking import Shrinker, shrink_frames
 
 
 class FramePoints(NamedTuple):
@@ -72,8 +71,10 @@ class Extractor(torch.nn.Module):
             if method or config or codebook:
                 raise VcdError("an index brings its own method, config and codebook; give either it or those")
             self._config = index._setup.config
-        self._recipe = index.store.recipe() if index is not None and index.store.exists() else new_recipe(self._config)
-        check_recipe(self._recipe, self._config)
+        self._index_config = (
+            index.store.index_config() if index is not None and index.store.exists() else new_index_config(self._config)
+        )
+        check_index_config(self._index_config, self._config)
         self._decoders = Decoders()
         self._move_to(torch.device("cpu"))
 
@@ -87,7 +88,9 @@ class Extractor(torch.nn.Module):
         `value_range` is as for `Frames`. Compiled code cannot look at values: for floats it needs it, and trusts it.
         """
         if not isinstance(method := self._method, Geometric):
-            raise VcdError(f"the method {self._recipe.method} describes no single frames; call `fingerprint` instead")
+            raise VcdError(
+                f"the method {self._index_config.method} describes no single frames; call `fingerprint` instead"
+            )
         if not isinstance(frames, Tensor):
             raise VcdError(f"frames must be a tensor, not {type(frames).__name__}; for a video call `fingerprint`")
         if frames.device != self.device:
@@ -104,10 +107,12 @@ class Extractor(torch.nn.Module):
             ProductsInDouble() if compiling else nullcontext(),
         ):
             if compiling:
-                pictures = Shrinker(frames.shape[2], frames.shape[3], STORED_VIEW, value_range, self.device)(frames)
+                small_frames = Shrinker(frames.shape[2], frames.shape[3], STORED_VIEW, value_range, self.device)(frames)
             else:
-                pictures = pictures_of(frames, list(range(len(frames))), value_range, STORED_VIEW, str(self.device))
-            points, keys = keyed_points(pictures, method.describing.points, method.codebook)
+                small_frames = shrink_frames(
+                    frames, list(range(len(frames))), value_range, STORED_VIEW, str(self.device)
+                )
+            points, keys = keyed_points(small_frames, method.describing.points, method.codebook)
         return FramePoints(points.position, points.descriptor, keys, points.valid)
 
     if TYPE_CHECKING:
@@ -122,17 +127,17 @@ class Extractor(torch.nn.Module):
         if others:
             raise VcdError(f"a fingerprint is of one video, but {len(others) + 1} were given")
         # The pool's thread is free of the caller's autocast and grad mode, and of OpenMP after a fork.
-        task, runtime = DescribeWhole(None if form == "both" else form), self._runtime
+        task, runtime = ExtractWhole(None if form == "both" else form), self._runtime
         if runtime.workers is None and get_worker_info() is not None:
             runtime = replace(runtime, workers=1)  # the loader's other workers fill the other cores
-        with closing(Pool(task, self._recipe, self._method, runtime, self._decoders, Progress())) as pool:
+        with closing(Pool(task, self._index_config, self._method, runtime, self._decoders, Progress())) as pool:
             result = pool.submit([source])[0].result()
         if result.video is None:
             raise UnreadableVideo(f"cannot read {source.id if source.location else 'the video'}: {result.error}")
-        return pack(result.video, self._recipe, result.value)
+        return pack(result.video, self._index_config, result.value)
 
     def extra_repr(self) -> str:
-        return f"method={self._recipe.method!r}"
+        return f"method={self._index_config.method!r}"
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Follows moves but no casts, since a rounded codebook would match no index."""
@@ -142,6 +147,6 @@ class Extractor(torch.nn.Module):
 
     def _move_to(self, device: torch.device) -> None:
         with torch.inference_mode(False):
-            self._method = build_method(self._recipe, self._config, device)
+            self._method = build_method(self._index_config, self._config, device)
         for name, tensor in self._method.codebook.items():
             self.register_buffer(name, tensor, persistent=False)

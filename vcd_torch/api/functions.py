@@ -26,18 +26,18 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
     """
     if isinstance(references, Index):
         raise VcdError("compare takes videos, not an Index; call index.search(queries)")
-    controls, setup = resolve_both(options)
+    match_filter, setup = resolve_both(options)
     query_inputs, reference_inputs = find_videos(queries), find_videos(references)
     if any(source.is_numbered for source in query_inputs):
         reference_inputs = [
             replace(one, id=f"reference {one.id}") if one.is_numbered else one for one in reference_inputs
         ]
     from vcd_torch.engine.engine import Engine
-    from vcd_torch.jobs.searching import describe_library, search_files
-    from vcd_torch.methods.recipes import new_recipe
+    from vcd_torch.jobs.searching import extract_snapshot, search_files
+    from vcd_torch.methods.factory import new_index_config
 
-    engine, result = Engine(new_recipe(setup.config), *setup), Matches()
-    return search_files(engine, query_inputs, describe_library(engine, reference_inputs, result), result, controls)
+    engine, result = Engine(new_index_config(setup.config), *setup), Matches()
+    return search_files(engine, query_inputs, extract_snapshot(engine, reference_inputs, result), result, match_filter)
 
 
 @plain_modes()

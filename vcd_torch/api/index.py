@@ -13,7 +13,7 @@ from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.memory import MemoryStore
-from vcd_torch.index.merging import common_recipe, merge
+from vcd_torch.index.merging import common_index_config, merge
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
@@ -23,7 +23,7 @@ from vcd_torch.sources.urls import Url, is_url
 
 if TYPE_CHECKING:
     from vcd_torch.engine.engine import Engine
-    from vcd_torch.index.library import Library
+    from vcd_torch.index.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,11 @@ class Index:
         `checkpoint` is a file that keeps each answer as it comes, so that an interrupted call can be resumed.
         """
         check_keywords(filters, Filters)
-        inputs, controls, engine = find_videos(videos), resolve_filters(**filters), self._engine()
+        inputs, match_filter, engine = find_videos(videos), resolve_filters(**filters), self._engine()
         from vcd_torch.jobs.searching import search_files
 
         kept_in = None if checkpoint is None else user_path(checkpoint)
-        return search_files(engine, inputs, self._snapshot(), Matches(), controls, kept_in)
+        return search_files(engine, inputs, self._snapshot(), Matches(), match_filter, kept_in)
 
     @plain_modes()
     def search_each(self, videos: Videos, **filters: Unpack[Filters]) -> Iterator[Matches]:
@@ -99,10 +99,10 @@ class Index:
         """
         check_keywords(filters, Filters)
         inputs = stream_videos(videos) if isinstance(videos, Iterator) else find_videos(videos)
-        controls, engine = resolve_filters(**filters), self._engine()
+        match_filter, engine = resolve_filters(**filters), self._engine()
         from vcd_torch.jobs.searching import search_each
 
-        return (own for _, own in search_each(engine, inputs, self._snapshot(), controls))
+        return (own for _, own in search_each(engine, inputs, self._snapshot(), match_filter))
 
     @plain_modes()
     def remove(self, videos: PathLike | Iterable[PathLike]) -> list[str]:
@@ -132,11 +132,11 @@ class Index:
         stores = [other.store if isinstance(other, Index) else FolderStore(user_path(other)) for other in given]
         if not (sources := [store for store in stores if store.folder or store.exists()]):
             return Additions()
-        recipe = common_recipe([self.store, *sources] if self.store.exists() else sources)
-        from vcd_torch.methods.recipes import check_recipe
+        index_config = common_index_config([self.store, *sources] if self.store.exists() else sources)
+        from vcd_torch.methods.factory import check_index_config
 
-        check_recipe(recipe, self._setup.config)
-        self.store.create(recipe)
+        check_index_config(index_config, self._setup.config)
+        self.store.create(index_config)
         return merge(self.store, sources)
 
     @plain_modes()
@@ -152,29 +152,29 @@ class Index:
     def info(self) -> IndexInfo:
         """The stored videos, their `seconds`, and the method and settings that describe them."""
         if self.folder is None and not self.store.exists():
-            fresh = Index()  # this one stays free to take another's recipe in a merge
+            fresh = Index()  # this one stays free to take another's index config in a merge
             fresh._setup = self._setup
             fresh._engine(create=True)
             return fresh.info()
         with self.store.catalogue() as catalogue:
-            version, recipe, videos = catalogue.format(), catalogue.recipe(), catalogue.videos()
-        return IndexInfo(version, recipe.method, recipe.settings, self.store.size_bytes(), videos)
+            version, index_config, videos = catalogue.format(), catalogue.index_config(), catalogue.videos()
+        return IndexInfo(version, index_config.method, index_config.settings, self.store.size_bytes(), videos)
 
     def close(self) -> None:
         """End the processes that wait for the next call, as happens anyway when this object goes. It stays usable."""
         if self._kept_engine:
             self._kept_engine.close()
 
-    def _snapshot(self) -> Library:
-        if not (library := self.store.library()).videos:
+    def _snapshot(self) -> Snapshot:
+        if not (snapshot := self.store.snapshot()).videos:
             raise VcdError(f"{self.store} is empty; add videos to it first")
-        return library
+        return snapshot
 
     def _engine(self, create: bool = False) -> Engine:
         """Kept, with its decoders and its codebook on the device."""
         # A wrong folder shows before torch is imported.
-        recipe = None if create and not self.store.exists() else self.store.recipe()
-        if (engine := self._kept_engine) is None or engine.recipe != recipe:
+        index_config = None if create and not self.store.exists() else self.store.index_config()
+        if (engine := self._kept_engine) is None or engine.index_config != index_config:
             from vcd_torch.jobs.indexing import engine_for
 
             engine = self._kept_engine = engine_for(self.store, *self._setup, create=create)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 from vcd_torch.config import Config, ConfigLike, load_config
 from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
-from vcd_torch.jobs.controls import Controls
+from vcd_torch.jobs.filters import MatchFilter
 from vcd_torch.methods import check_method_name
 from vcd_torch.options import DecoderName, Runtime
 from vcd_torch.sources.discovery import find_videos
@@ -85,13 +85,13 @@ def resolve_options(
     return Setup(chosen, Runtime(device, decoder, workers, "local" if ray is True else ray or None), progress)
 
 
-def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore: Videos | None = None) -> Controls:
+def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore: Videos | None = None) -> MatchFilter:
     if ignore is None or (isinstance(ignore, list | tuple) and not ignore):
-        return Controls(min_duration, min_coverage)
-    return Controls(min_duration, min_coverage, find_videos(ignore))
+        return MatchFilter(min_duration, min_coverage)
+    return MatchFilter(min_duration, min_coverage, find_videos(ignore))
 
 
-def resolve_both(given: FiltersAndOptions) -> tuple[Controls, Setup]:
+def resolve_both(given: FiltersAndOptions) -> tuple[MatchFilter, Setup]:
     check_keywords(given, FiltersAndOptions)
     filters: dict = {name: value for name, value in given.items() if name in Filters.__annotations__}
     options: dict = {name: value for name, value in given.items() if name not in filters}

@@ -27,18 +27,18 @@ def write_report(
         )
     check_output(path := user_path(path))
     result, renamed = _with_distinct_ids(result) if isinstance(result, Matches) else (result, {})
-    from vcd_torch.index.library import Library
+    from vcd_torch.index.snapshot import Snapshot
     from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
     from vcd_torch.report.page import write_page
 
-    library = index.store.library() if index and index.store.recipe().method == "geometric" else Library([])
+    snapshot = index.store.snapshot() if index and index.store.index_config().method == "geometric" else Snapshot([])
 
     def thumbnails(name: str) -> Any:
         # A query may lie where a stored video did and have changed since; its size tells.
         video = result.videos[name]
-        number = library.numbers.get(renamed.get(name, name), library.numbers.get(video.location))
-        is_stored = number is not None and library.videos[number].size == video.size
-        return stored_thumbnails(library, number) if number is not None and is_stored else None
+        number = snapshot.numbers.get(renamed.get(name, name), snapshot.numbers.get(video.location))
+        is_stored = number is not None and snapshot.videos[number].size == video.size
+        return stored_thumbnails(snapshot, number) if number is not None and is_stored else None
 
     write_page(result, path, thumbnails, progress)
 

@@ -28,7 +28,7 @@ def describe_hardware(as_json: bool) -> None:
 
 
 def find_facts() -> Facts:
-    """Imports torch, and runs the trial of each hardware path."""
+    """Imports torch, and runs the self-test of each hardware path."""
     import torch
 
     from vcd_torch.engine.device import arithmetic, choose_device
@@ -39,18 +39,22 @@ def find_facts() -> Facts:
         lack = f"finds no GPU that CUDA {torch.version.cuda} can use" if torch.version.cuda else "is built without CUDA"
         return _on_cpu(f"torch {torch.__version__} {lack}")
     if fault := arithmetic.fault("cuda"):
-        return _on_cpu(f"the GPU failed its trial: {fault}")
+        return _on_cpu(f"the GPU failed its self-test: {fault}")
     device = choose_device("cuda")
     card, others = torch.cuda.get_device_properties(device), torch.cuda.device_count() - 1
     more = f"; long jobs use {others} more" if others else ""
     faults = {name: decoding.fault((name, device)) for name in DECODERS}
     decoder = next((name for name, fault in faults.items() if not fault), "pyav")
-    verdicts = [f"{name}: {fault}" if fault else f"{name} passed its trial" for name, fault in faults.items()]
+    verdicts = [f"{name}: {fault}" if fault else f"{name} passed its self-test" for name, fault in faults.items()]
     fault = faiss_gpu.fault(device)
     return {
-        "device": _fact(str(device), f"{card.name} with {card.total_memory / 2**30:.0f} GiB passed its trial{more}"),
+        "device": _fact(
+            str(device), f"{card.name} with {card.total_memory / 2**30:.0f} GiB passed its self-test{more}"
+        ),
         "decoder": _fact(decoder, "; ".join(verdicts)),
-        "faiss": _fact("none", f"torch assigns codewords: {fault}") if fault else _fact("gpu", "it passed its trial"),
+        "faiss": _fact("none", f"torch assigns codewords: {fault}")
+        if fault
+        else _fact("gpu", "it passed its self-test"),
     }
 
 

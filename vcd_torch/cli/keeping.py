@@ -23,10 +23,10 @@ def index(
 ) -> None:
     """Add videos to an index. Files that it already holds are not read again."""
     with TerminalProgress() as progress:
-        library = Index(folder, **setup.options(codebook=codebook, ray=ray, progress=progress))
-        for video_id in library.repair() if repair and library.store.exists() else []:
+        snapshot = Index(folder, **setup.options(codebook=codebook, ray=ray, progress=progress))
+        for video_id in snapshot.repair() if repair and snapshot.store.exists() else []:
             say(f"dropped {video_id}: its part of the index was damaged")
-        done = library.add(videos)
+        done = snapshot.add(videos)
     others = f"{len(done.unchanged)} unchanged, {len(done.moved)} moved"
     say(f"Added {count(len(done.added), 'video')} to {folder}; {others}.")
     finish(done)

@@ -127,7 +127,7 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
     if not whole:
         return None
     if seconds := max(side.added_seconds for side in sides):
-        # Captions and pasted pictures bring edges with them.
+        # Captions and pasted frames bring edges with them.
         altered = max(sides, key=lambda side: side.busyness).video.id
         return "derived", _relation(altered, matches, f"parts of the picture differ for {seconds:.1f} s")
     if min(coverage.values()) < WHOLE:

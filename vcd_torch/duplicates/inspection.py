@@ -1,4 +1,4 @@
-"""The pass that inspects pairs of videos: their frames first, and then all else that the files hold."""
+"""The stage that inspects pairs of videos: their frames first, and then all else that the files hold."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -12,7 +12,7 @@ from vcd_torch.duplicates.spool import Spool
 from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Side, Verdict, covers
 from vcd_torch.engine.tasks import Task, Tools
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.results import Match, Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.contents import Contents
@@ -38,7 +38,7 @@ class Inspect(Task):
 
     value_type: ClassVar[Any] = list[Verdict | None]
     plan: dict[str, tuple[Video, list[Partner]]]
-    library: Library
+    snapshot: Snapshot
     spool: Spool | None
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, list[Verdict | None]]:
@@ -49,7 +49,7 @@ class Inspect(Task):
     def _inspect(self, source: Input, own: _Opened, partner: Partner, tools: Tools) -> Verdict | None:
         try:
             if not any(candidate := partner.candidate or Candidate([], [])):
-                alone = self.library.only(self.library.numbers[source.stored_id], own.video)
+                alone = self.snapshot.only(self.snapshot.numbers[source.stored_id], own.video)
                 if not any(candidate := compare_pair(partner.source, partner.video, alone, self.spool, tools)):
                     return None
             with tools.reader.open_contents(partner.source) as (local, contents):
@@ -75,7 +75,7 @@ def _judge(reference: _Opened, query: _Opened, candidate: Candidate, tools: Tool
 
     verdict = _play(reference, query, in_step(candidate.matches), tools)
     if not _one_covers(verdict) and (guess := _play(reference, query, candidate.weak, tools)) and _one_covers(guess):
-        # Songs share a cover picture: where nothing moves, only the same length makes them the same video.
+        # Songs share a cover frame: where nothing moves, only the same length makes them the same video.
         is_as_long = abs(reference.video.duration - query.video.duration) < SAME_STILL_LENGTH
         if is_as_long if guess.same_moment is None else guess.same_moment:
             verdict = guess

@@ -1,4 +1,4 @@
-"""The passes of deduplication: index, search, and inspect."""
+"""The stages of deduplication: index, search, and inspect."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -11,15 +11,15 @@ from vcd_torch.duplicates.grouping import Decisions, Grouping, decide_against
 from vcd_torch.duplicates.inspection import Inspect, InspectHere, Partner
 from vcd_torch.duplicates.neighbours import FindNeighbours, Member
 from vcd_torch.duplicates.pairs import Candidate, Pair, Pairs
-from vcd_torch.duplicates.spool import DescribeAndSpool, Spool
+from vcd_torch.duplicates.spool import ExtractAndSpool, Spool
 from vcd_torch.duplicates.verdict import Side
 from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.index.folder import FolderStore
-from vcd_torch.index.library import Library
-from vcd_torch.jobs.controls import Controls
-from vcd_torch.jobs.forms import Describe
+from vcd_torch.index.snapshot import Snapshot
+from vcd_torch.jobs.filters import MatchFilter
+from vcd_torch.jobs.fingerprints import Extract
 from vcd_torch.jobs.indexing import index_files
-from vcd_torch.jobs.searching import describe_ignored
+from vcd_torch.jobs.searching import extract_ignored
 from vcd_torch.results import Duplicates, Problem
 from vcd_torch.sources.inputs import Input
 
@@ -32,12 +32,12 @@ class Deduplication:
         engine: Engine,
         videos: Sequence[Input],
         against: Sequence[Input],
-        controls: Controls,
+        match_filter: MatchFilter,
         may_lose: Collection[str],
         scratch: Path,
     ) -> None:
         """With `against`, only pairs of one video from each side count, and the file to keep is always from there."""
-        self._engine, self._controls, self._may_lose = engine, controls, may_lose
+        self._engine, self._match_filter, self._may_lose = engine, match_filter, may_lose
         self._files = Files((*videos, *against))
         self._inputs, self._against = self._files.inputs, {source.id for source in against}
         self._twins = self._files.twins(self._against)
@@ -46,10 +46,10 @@ class Deduplication:
 
     def run(self, store: FolderStore, index_all: bool) -> Duplicates:
         """Unless `index_all`, files with the same bytes are indexed once."""
-        result, ignored = self._result, describe_ignored(self._engine, self._controls)
+        result, ignored = self._result, extract_ignored(self._engine, self._match_filter)
         members = self._index(store, index_all)
-        self._search(library := store.library(), ignored, members)
-        decisions = self._decide(library)
+        self._search(snapshot := store.snapshot(), ignored, members)
+        decisions = self._decide(snapshot)
         add_relations(result, self._pairs, decisions, every_pair=bool(self._against))
         add_twins(result, self._pairs, decisions, self._twins, self._files, self._may_lose, bool(self._against))
         keep_shared_files(decisions, self._files)
@@ -65,8 +65,8 @@ class Deduplication:
         distinct = [source for source in self._inputs.values() if source.id not in self._twins]
         # A link on one side to a file on the other has the same stored id.
         everything = {source.stored_id: source for source in (*self._inputs.values(), *distinct)}
-        describe = DescribeAndSpool(self._spool) if self._spool else Describe()
-        additions = index_files(self._engine, store, list(everything.values()) if index_all else distinct, describe)
+        extract = ExtractAndSpool(self._spool) if self._spool else Extract()
+        additions = index_files(self._engine, store, list(everything.values()) if index_all else distinct, extract)
         self._result.skipped, self._result.damaged = (
             [Problem(everything[one.path].id if one.path in everything else one.path, one.reason) for one in problems]
             for problems in (additions.skipped, additions.damaged)
@@ -82,9 +82,9 @@ class Deduplication:
             raise nothing_readable(self._result)
         return members
 
-    def _search(self, library: Library, ignored: Library | None, members: dict[str, Member]) -> None:
-        result, wanted = self._result, self._controls.wanted
-        task = FindNeighbours(library, ignored, members, self._spool)
+    def _search(self, snapshot: Snapshot, ignored: Snapshot | None, members: dict[str, Member]) -> None:
+        result, wanted = self._result, self._match_filter.wanted
+        task = FindNeighbours(snapshot, ignored, members, self._spool)
         done = self._engine.run("Searching", task, [self._inputs[member.id] for member in members.values()], result)
         found = sorted(done, key=lambda entry: entry[0].id)
         result.videos = {video.id: video for video, _ in found}
@@ -92,26 +92,26 @@ class Deduplication:
             matches, not_ignored, weak = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
             self._pairs.add(matches, wanted(not_ignored), wanted(weak))
 
-    def _decide(self, library: Library) -> Decisions:
+    def _decide(self, snapshot: Snapshot) -> Decisions:
         @cache
         def shown_seconds(video: str) -> float:
-            thumbnails = library.tensor(library.numbers[self._inputs[video].stored_id], "thumbnails")
+            thumbnails = snapshot.tensor(snapshot.numbers[self._inputs[video].stored_id], "thumbnails")
             darkest, brightest = thumbnails.aminmax(dim=1)
             return self._result.videos[video].duration * float((brightest - darkest > _BLANK).float().mean())
 
         candidates, verdicts = self._pairs.candidates(shown_seconds), self._pairs.verdicts
         if self._against:
             self._inspect(
-                [(min(pair - self._against), min(pair & self._against)) for pair in candidates], candidates, library
+                [(min(pair - self._against), min(pair & self._against)) for pair in candidates], candidates, snapshot
             )
             return decide_against(verdicts, self._against, self._files.in_bin, self._may_lose)
         grouping = Grouping(self._result.videos, candidates, self._files.in_bin, self._may_lose)
         while (decisions := grouping.decide(verdicts)).missing:
-            self._inspect(decisions.missing, candidates, library)
+            self._inspect(decisions.missing, candidates, snapshot)
         return decisions
 
     def _inspect(
-        self, pairs: Iterable[tuple[str, str]], candidates: Mapping[Pair, Candidate], library: Library
+        self, pairs: Iterable[tuple[str, str]], candidates: Mapping[Pair, Candidate], snapshot: Snapshot
     ) -> None:
         """The work is spread by the first video of each pair."""
         videos, verdicts, partners = self._result.videos, self._pairs.verdicts, defaultdict(list)
@@ -120,7 +120,7 @@ class Deduplication:
             partners[video].append(Partner(self._inputs[other], videos[other], candidates.get(pair)))
         in_memory = any(partner.source.held is not None for own in partners.values() for partner in own)
         plan = {name: (videos[name], own) for name, own in partners.items()}
-        task = (InspectHere if in_memory else Inspect)(plan, library, self._spool)
+        task = (InspectHere if in_memory else Inspect)(plan, snapshot, self._spool)
         for _, own in self._engine.run("Inspecting", task, [self._inputs[name] for name in plan], self._result):
             for verdict in filter(None, own):
                 one, two = verdict.reference, verdict.query

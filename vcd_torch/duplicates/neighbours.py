@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from vcd_torch.duplicates.pairs import Candidate
 from vcd_torch.duplicates.spool import Spool, use_query_form
 from vcd_torch.engine.tasks import Tools
-from vcd_torch.index.library import Library
-from vcd_torch.jobs.controls import outside_of
+from vcd_torch.index.snapshot import Snapshot
+from vcd_torch.jobs.filters import outside_of
 from vcd_torch.jobs.searching import SearchTask, name_matches
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric import retrieval
@@ -53,8 +53,8 @@ class FindNeighbours(SearchTask):
     spool: Spool | None = None
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:
-        number, count = self.library.numbers[source.stored_id], len(self.library.videos)
-        query, side = self.library.videos[number]._replace(id=source.id), self.members[source.stored_id].side
+        number, count = self.snapshot.numbers[source.stored_id], len(self.snapshot.videos)
+        query, side = self.snapshot.videos[number]._replace(id=source.id), self.members[source.stored_id].side
         if side:
             others, numbers = self._without(side)
             if not others.videos:  # all of that side have the bytes of a file on this one
@@ -65,7 +65,7 @@ class FindNeighbours(SearchTask):
             copies, weak = _search(source, query, self.both, self._scope(number), self.spool, tools)
 
         def named(found: Found) -> list[Match]:
-            matches = name_matches(found, query, self.library)
+            matches = name_matches(found, query, self.snapshot)
             return [replace(match, ref_id=self.members[match.ref_id].id) for match in matches]
 
         ignored = [segment for video, segment in copies if video >= count]
@@ -75,24 +75,24 @@ class FindNeighbours(SearchTask):
             named([(video, segment) for video, segment in weak if video < count and outside_of(segment, ignored)]),
         )
 
-    def _without(self, side: int) -> tuple[Library, list[int]]:
+    def _without(self, side: int) -> tuple[Snapshot, list[int]]:
         """The other side and the ignored videos, and the numbers that they have among all."""
 
-        def select() -> tuple[Library, list[int]]:
+        def select() -> tuple[Snapshot, list[int]]:
             ids = {name for name, member in self.members.items() if member.side != side}
             shards = [
                 (shard, chosen)
-                for shard, videos in self.library.shards
+                for shard, videos in self.snapshot.shards
                 if (chosen := {slot: video for slot, video in videos.items() if video.id in ids})
             ]
-            numbers = [number for number, video in enumerate(self.library.videos) if video.id in ids]
-            numbers += range(len(self.library.videos), len(self.both.videos))
-            return Library([*shards, *(self.ignored.shards if self.ignored else ())]), numbers
+            numbers = [number for number, video in enumerate(self.snapshot.videos) if video.id in ids]
+            numbers += range(len(self.snapshot.videos), len(self.both.videos))
+            return Snapshot([*shards, *(self.ignored.shards if self.ignored else ())]), numbers
 
         return self.both.cached(("without side", side), select)
 
     def _scope(self, number: int) -> Scope:
-        (is_member, rank, durations), count = self._columns, len(self.library.videos)
+        (is_member, rank, durations), count = self._columns, len(self.snapshot.videos)
 
         def alike(videos: Any) -> NDArray:
             """In length."""
@@ -123,24 +123,24 @@ class FindNeighbours(SearchTask):
         return is_member, np.argsort(order), np.array([video.duration for video in videos])
 
 
-def compare_pair(source: Input, query: Video, library: Library, spool: Spool | None, tools: Tools) -> Candidate:
+def compare_pair(source: Input, query: Video, snapshot: Snapshot, spool: Spool | None, tools: Tools) -> Candidate:
     """Searches a library of one video."""
-    found = _search(source, query, library, Scope(), spool, tools)
-    return Candidate(*(name_matches(part, query, library) for part in found))
+    found = _search(source, query, snapshot, Scope(), spool, tools)
+    return Candidate(*(name_matches(part, query, snapshot) for part in found))
 
 
 def _search(
-    source: Input, query: Video, library: Library, scope: Scope, spool: Spool | None, tools: Tools
+    source: Input, query: Video, snapshot: Snapshot, scope: Scope, spool: Spool | None, tools: Tools
 ) -> tuple[Found, Found]:
     """The copies, and the weak candidates."""
     method = tools.method
     assert isinstance(method, Geometric)
-    search = method.searcher(library, min(_LEAST_SCORE, method.searching.min_score))
+    search = method.searcher(snapshot, min(_LEAST_SCORE, method.searching.min_score))
     found = use_query_form(source, spool, tools, lambda pieces: next(search([(pieces, scope)])))
     weak: dict[int, Segment] = {}
     for video, _ in sorted(found, key=lambda entry: -entry[1].score):
         own = [other for number, other in found if number == video]
-        if video not in weak and len(weak) < _MOST_WEAK and (whole := _whole(own, query, library.videos[video])):
+        if video not in weak and len(weak) < _MOST_WEAK and (whole := _whole(own, query, snapshot.videos[video])):
             weak[video] = whole
     return [entry for entry in found if entry[1].score >= method.searching.min_score], list(weak.items())
 

@@ -1,4 +1,4 @@
-"""What the passes have learnt about each pair of videos."""
+"""What the stages have learnt about each pair of videos."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ class Candidate(NamedTuple):
 
     matches: list[Match]
     weak: list[Match]
-    """Guesses on likeness alone, which only an inspection can bear out."""
+    """Guesses on correlation alone, which only an inspection can bear out."""
 
     def with_query(self, query: str) -> "Candidate":
         return Candidate(with_query(self.matches, query), with_query(self.weak, query))
@@ -60,7 +60,7 @@ def _may_be_same(matches: Sequence[Match], shown_seconds: Callable[[str], float]
     spans = (pair.query_seconds, pair.query_id), (pair.ref_seconds, pair.ref_id)
     least, most = sorted(seconds / max(shown_seconds(video), 0.5) for seconds, video in spans)
     if len(matches) == 1 and not matches[0].timing_determined:
-        # Songs share a cover picture. Only the same length as well makes them the same video.
+        # Songs share a cover frame. Only the same length as well makes them the same video.
         apart = pair.query_seconds / pair.query_coverage - pair.ref_seconds / pair.ref_coverage
         return least > WHOLE and abs(apart) < SAME_STILL_LENGTH
     smaller, larger = sorted((matches[0].query_region.area, matches[0].ref_region.area))

@@ -87,7 +87,7 @@ class _Observer:
     def frames(self, chunks: Iterable[Chunk], device: torch.device) -> Iterator[Tensor]:
         """Blocks of (N, 3, H, W) uint8."""
         for chunk in chunks:
-            frames = {name: torch.as_tensor(pixels, device=device) for name, pixels in chunk.pictures.items()}
+            frames = {name: torch.as_tensor(pixels, device=device) for name, pixels in chunk.frames.items()}
             for name, view in self._close_views.items():
                 self._closeups.extend((chunk.start + at + view.delay, one) for at, one in enumerate(frames[name]))
             start, end = self._ticks_in_span(chunk, self._sharp.rate)

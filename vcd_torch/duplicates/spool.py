@@ -1,4 +1,4 @@
-"""Keeps query forms on disk from the pass that indexes to those that search, which then need not decode again."""
+"""Keeps query forms on disk from the stage that indexes to those that search, which then need not decode again."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ import safetensors.torch
 
 from vcd_torch.engine.tasks import Tools
 from vcd_torch.index.shard import Tensors
-from vcd_torch.jobs.forms import Describe
+from vcd_torch.jobs.fingerprints import Extract
 from vcd_torch.methods.base import Method
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
@@ -48,7 +48,7 @@ class Spool(msgspec.Struct):
         try:
             for number, chunk in enumerate(chunks):
                 is_whole = is_whole and self.has_room() and self._save(method, chunk, partial / f"{number:06}")
-                yield replace(chunk, pictures={name: chunk.pictures[name] for name in method.stored_views})
+                yield replace(chunk, frames={name: chunk.frames[name] for name in method.stored_views})
             if is_whole:
                 with suppress(OSError):
                     partial.rename(self._place_of(source))
@@ -59,7 +59,7 @@ class Spool(msgspec.Struct):
         return sorted(self._place_of(source).glob("*"))
 
     def _save(self, method: Method, chunk: Chunk, path: Path) -> bool:
-        (piece,) = method.describe_query([chunk])
+        (piece,) = method.extract_query([chunk])
         content = safetensors.torch.save({name: part.cpu().contiguous() for name, part in piece.items()})
         with suppress(OSError):
             with Path(self.folder, _TALLY).open("ab") as tally:
@@ -73,7 +73,7 @@ class Spool(msgspec.Struct):
         return Path(self.folder, hashlib.sha256(os.fsencode(source.stored_id)).hexdigest())
 
 
-class DescribeAndSpool(Describe):
+class ExtractAndSpool(Extract):
     spool: Spool
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, Tensors]:
@@ -81,8 +81,8 @@ class DescribeAndSpool(Describe):
             return super().run(source, tools)
         method = tools.method
         with tools.reader.open(source, {**method.stored_views, **_query_views(method)}) as reading:
-            form = method.describe(self.spool.filling(source, reading, method))
-        return reading.video, form
+            fingerprint = method.extract(self.spool.filling(source, reading, method))
+        return reading.video, fingerprint
 
 
 def use_query_form(

@@ -105,7 +105,7 @@ def is_same_video(kept: Side, other: Side) -> bool:
 
 def advantages(side: Side, over: Side, may_lose: Collection[str] = ()) -> list[str]:
     """What would be lost with `side`, though `over` shows all of it."""
-    # Shrinking can sharpen a soft picture, so a smaller file needs the widest margin.
+    # Shrinking can sharpen a soft frame, so a smaller file needs the widest margin.
     margin = (
         CLEARLY_SHARPER if over.is_larger_than(side) else SLIGHTLY_SHARPER if side.is_larger_than(over) else SHARPER
     )

@@ -11,9 +11,9 @@ from vcd_torch.errors import VcdError
 from vcd_torch.features.points import extract_points
 from vcd_torch.features.tracking import build_pyramid, harris_corners, track
 from vcd_torch.precision import full_precision
-from vcd_torch.trials import Trial, Unfit
+from vcd_torch.self_test import SelfTest, Unfit
 
-# Rounding may swap the weakest points of a picture.
+# Rounding may swap the weakest points of a frame.
 _LEAST_AGREEMENT = 0.9
 
 
@@ -35,7 +35,7 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", int(number) if number else torch.cuda.current_device())
 
 
-@Trial
+@SelfTest
 def arithmetic(name: str) -> None:
     with full_precision():
         compare_with_cpu(choose_device(name))
@@ -44,20 +44,20 @@ def arithmetic(name: str) -> None:
 def compare_with_cpu(device: torch.device) -> None:
     """Raises `Unfit` on a mismatch."""
     noise = torch.rand(4, 1, 12, 16, generator=torch.Generator().manual_seed(0))
-    pictures = (255 * F.interpolate(noise, (72, 96), mode="bicubic")[:, 0]).clamp(0, 255).byte()
-    with torch.autocast(device.type, enabled=False):  # which the caller may have on, though lanes never do
-        plain, tried = _features(pictures), _features(pictures.to(device))
+    frames = (255 * F.interpolate(noise, (72, 96), mode="bicubic")[:, 0]).clamp(0, 255).byte()
+    with torch.autocast(device.type, enabled=False):  # which the caller may have on, though workers never do
+        plain, tried = _features(frames), _features(frames.to(device))
     for name, expected in plain.items():
         agreement = float((torch.cdist(expected, tried[name].cpu()).amin(2) < 0.1).float().mean())
         if not agreement >= _LEAST_AGREEMENT:
             raise Unfit(f"only {agreement:.0%} of its {name} are those of the CPU")
 
 
-def _features(pictures: Tensor) -> dict[str, Tensor]:
+def _features(frames: Tensor) -> dict[str, Tensor]:
     """Each (N, K, D), in any order of the K."""
-    points = extract_points(pictures, [12, 8])
-    corners, _ = harris_corners(pictures.float(), 20)
-    moved, found = track(build_pyramid(pictures), build_pyramid(pictures.roll(1, 2)), corners)
+    points = extract_points(frames, [12, 8])
+    corners, _ = harris_corners(frames.float(), 20)
+    moved, found = track(build_pyramid(frames), build_pyramid(frames.roll(1, 2)), corners)
     return {
         "points": torch.cat([10 * points.position, points.descriptor], dim=2),
         "tracks": torch.cat([corners, moved * found[..., None]], dim=2),

@@ -25,8 +25,8 @@ from vcd_torch.engine.reader import Decoders
 from vcd_torch.engine.remote import RemoteWorkers, start_process
 from vcd_torch.engine.tasks import Apply, Result, Task
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.index.catalogue import Recipe
-from vcd_torch.methods.recipes import build_method
+from vcd_torch.index.catalogue import IndexConfig
+from vcd_torch.methods.factory import build_method
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Problem, Video
 from vcd_torch.sources.inputs import Input
@@ -43,25 +43,32 @@ WORTH_A_PROCESS = 8.0
 class Engine:
     """Several threads may use it at once."""
 
-    def __init__(self, recipe: Recipe, config: Config, runtime: Runtime, progress: Progress | None = None) -> None:
+    def __init__(
+        self, index_config: IndexConfig, config: Config, runtime: Runtime, progress: Progress | None = None
+    ) -> None:
         if runtime.ray:
             check_cluster(runtime)
         # The GPUs of a cluster need not be in this machine.
         here = "auto" if runtime.ray and runtime.device == "cuda" else runtime.device
-        self.method = build_method(recipe, config, choose_device(here))
-        self.recipe, self.config, self.runtime, self.progress = recipe, config, runtime, progress or Progress()
+        self.method = build_method(index_config, config, choose_device(here))
+        self.index_config, self.config, self.runtime, self.progress = (
+            index_config,
+            config,
+            runtime,
+            progress or Progress(),
+        )
         self._decoders, self._cluster = Decoders(), Cluster(runtime)
 
     def pool(self, task: Task) -> Pool:
         """For a caller that submits videos one by one, for as long as it likes. It works in this process."""
-        return Pool(task, self.recipe, self.method, self.runtime, self._decoders, self.progress)
+        return Pool(task, self.index_config, self.method, self.runtime, self._decoders, self.progress)
 
     def results(self, stage: str, task: Task, inputs: Iterable[Input]) -> Generator[tuple[Input, Result], None, None]:
         """Each input once, in the order of finishing. Only a few are taken from `inputs` ahead of their turn."""
         self.progress.started(stage, total := length_hint(inputs))
         waiting, began, pending, finished = iter(inputs), time.process_time(), 0, 0
         done: SimpleQueue[tuple[Input, Future[Result]]] = SimpleQueue()
-        with closing(self.pool(task)) as pool, closing(RemoteWorkers(pool, self.recipe, self.config)) as remote:
+        with closing(self.pool(task)) as pool, closing(RemoteWorkers(pool, self.index_config, self.config)) as remote:
             on_ray, spare = bool(self.runtime.ray and task.value_type), self._spare_processes(pool)
             pool.keeps_to_memory = on_ray
             while True:

@@ -19,7 +19,7 @@ from vcd_torch.engine.reader import Decoders, ReadAgain, Reader
 from vcd_torch.engine.tasks import Item, Result, Task, Tools
 from vcd_torch.engine.threads import set_up_thread
 from vcd_torch.errors import UnreadableVideo, VcdError
-from vcd_torch.index.catalogue import Recipe
+from vcd_torch.index.catalogue import IndexConfig
 from vcd_torch.methods.base import Method
 from vcd_torch.options import Runtime, core_count
 from vcd_torch.precision import full_precision
@@ -42,10 +42,16 @@ class _Thread:
 
 class Pool:
     def __init__(
-        self, task: Task, recipe: Recipe, method: Method, runtime: Runtime, decoders: Decoders, progress: Progress
+        self,
+        task: Task,
+        index_config: IndexConfig,
+        method: Method,
+        runtime: Runtime,
+        decoders: Decoders,
+        progress: Progress,
     ) -> None:
         self.task, self.progress = task, progress
-        self._recipe, self._method, self._runtime, self._decoders = recipe, method, runtime, decoders
+        self._index_config, self._method, self._runtime, self._decoders = index_config, method, runtime, decoders
         self.threads = self._cores = max(1, core_count() if runtime.workers is None else runtime.workers)
         if runtime.workers is None and method.device.type == "cuda":
             from vcd_torch.video.gpu.decoders import sessions
@@ -155,7 +161,7 @@ class Pool:
         return max(1, min(_MOST_DECODER_THREADS, min(self._cores, self._limit) // max(1, files)))
 
     def _work(self, state: _Thread) -> None:
-        tools = Tools(self._recipe, self._method, state.reader)
+        tools = Tools(self._index_config, self._method, state.reader)
         while first := self._take(state, first=True):
             had_device_alone = self._limit == 1
             try:

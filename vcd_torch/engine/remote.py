@@ -14,7 +14,7 @@ from vcd_torch.engine.pool import Pool
 from vcd_torch.engine.tasks import Item, Result
 from vcd_torch.engine.wire import Report, convert, decode, write_assignment, write_inputs, write_opening
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Recipe
+from vcd_torch.index.catalogue import IndexConfig
 from vcd_torch.options import Runtime
 from vcd_torch.video.decoding.process import CRASHED
 
@@ -44,8 +44,8 @@ def start_process() -> Connection:
 class RemoteWorkers:
     """Those of one run, each tended by a thread. A worker joins in when it is ready."""
 
-    def __init__(self, pool: Pool, recipe: Recipe, config: Config) -> None:
-        self._pool, self._recipe, self._config = pool, recipe, config
+    def __init__(self, pool: Pool, index_config: IndexConfig, config: Config) -> None:
+        self._pool, self._index_config, self._config = pool, index_config, config
         self._threads: list[threading.Thread] = []
         self._connections: set[Connection] = set()
         self._assignment: str | None = None
@@ -117,7 +117,9 @@ class RemoteWorkers:
             if on_this_machine and self._scratch is None:
                 self._scratch = tempfile.TemporaryDirectory(prefix="vcd-")
             scratch = Path(self._scratch.name) if self._scratch else None
-            assignment = self._assignment or write_assignment(self._recipe, self._config, self._pool.task, scratch)
+            assignment = self._assignment or write_assignment(
+                self._index_config, self._config, self._pool.task, scratch
+            )
             self._assignment = assignment
             return assignment
 

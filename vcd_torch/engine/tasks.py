@@ -10,7 +10,7 @@ import msgspec
 
 from vcd_torch.engine.reader import Reader
 from vcd_torch.errors import NotAVideo, UnreadableVideo
-from vcd_torch.index.catalogue import Recipe
+from vcd_torch.index.catalogue import IndexConfig
 from vcd_torch.methods.base import Method
 from vcd_torch.results import Problem, Video
 from vcd_torch.sources.inputs import Input
@@ -20,7 +20,7 @@ from vcd_torch.video.frames import Chunk, Views
 class Tools(NamedTuple):
     """What a thread gives a task to work with."""
 
-    recipe: Recipe
+    index_config: IndexConfig
     method: Method
     reader: Reader
 

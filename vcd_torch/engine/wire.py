@@ -15,10 +15,10 @@ from torch import Tensor
 from vcd_torch.config import Config
 from vcd_torch.engine.tasks import Result, Task
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Recipe, ShardFile
+from vcd_torch.index.catalogue import IndexConfig, ShardFile
 from vcd_torch.index.folder import FolderStore
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Shard, Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.options import Runtime
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
@@ -54,7 +54,7 @@ class _SentShard(msgspec.Struct):
         return Shard(safetensors.torch.load_file(self.saved) if self.saved else self.tensors or {})
 
 
-def write_assignment(recipe: Recipe, config: Config, task: Task, scratch: Path | None) -> str:
+def write_assignment(index_config: IndexConfig, config: Config, task: Task, scratch: Path | None) -> str:
     """`scratch` is a folder that the worker can see."""
 
     def sent(shard: Shard, videos: list[tuple[int, Video]], folder: Path | None) -> _SentShard:
@@ -69,9 +69,9 @@ def write_assignment(recipe: Recipe, config: Config, task: Task, scratch: Path |
 
     fields = msgspec.structs.asdict(task)
     for name, value in fields.items():
-        if isinstance(value, Library):
+        if isinstance(value, Snapshot):
             fields[name] = [sent(shard, list(videos.items()), value.folder) for shard, videos in value.shards]
-    return encode((recipe, config, f"{type(task).__module__}:{type(task).__name__}", fields))
+    return encode((index_config, config, f"{type(task).__module__}:{type(task).__name__}", fields))
 
 
 def write_opening(assignment: str, runtime: Runtime) -> str:
@@ -79,9 +79,9 @@ def write_opening(assignment: str, runtime: Runtime) -> str:
     return f"[{assignment}, {encode(runtime)}]"
 
 
-def read_opening(text: str) -> tuple[Recipe, Config, Runtime, Task]:
-    (recipe, config, kind, fields), runtime = decode(text, tuple[tuple[Recipe, Config, str, Any], Runtime])
-    return recipe, config, runtime, convert(fields, pkgutil.resolve_name(kind))
+def read_opening(text: str) -> tuple[IndexConfig, Config, Runtime, Task]:
+    (index_config, config, kind, fields), runtime = decode(text, tuple[tuple[IndexConfig, Config, str, Any], Runtime])
+    return index_config, config, runtime, convert(fields, pkgutil.resolve_name(kind))
 
 
 def shared_store(folder: str) -> FolderStore:
@@ -120,8 +120,8 @@ def convert(plain: Any, kind: Any) -> Any:
     """A value of this type from what JSON made of it."""
 
     def unpack(kind: type, packed: Any) -> object:
-        if kind is Library:
-            return Library([(shard.open(), dict(shard.videos)) for shard in convert(packed, list[_SentShard])])
+        if kind is Snapshot:
+            return Snapshot([(shard.open(), dict(shard.videos)) for shard in convert(packed, list[_SentShard])])
         return safetensors.torch.load(b64decode(packed))[""]
 
     return msgspec.convert(plain, kind, dec_hook=unpack)

@@ -18,8 +18,8 @@ class Worker(Progress):
         self._warnings = BufferingHandler(_MOST_WARNINGS)
         self._warnings.setLevel(logging.WARNING)
         logging.getLogger("vcd_torch").addHandler(self._warnings)  # nobody reads this process's own output
-        recipe, config, runtime, task = read_opening(opening)
-        self._engine = Engine(recipe, config, runtime, self)
+        index_config, config, runtime, task = read_opening(opening)
+        self._engine = Engine(index_config, config, runtime, self)
         self._pool = self._engine.pool(task)
         self._running: dict[int, Future[Result]] = {}
         self._received, self._seconds = 0, 0.0

@@ -1,1 +1,1 @@
-"""Pictures become keypoints, descriptors and codewords, in batches, on any device."""
+"""Frames become keypoints, descriptors and codewords, in batches, on any device."""

@@ -25,7 +25,7 @@ def patch_frames(position: Tensor, angle: Tensor, spacing: float = _PATCH_SPACIN
 
 
 def sample_patches(levels: Sequence[tuple[Tensor, int]], frames: Tensor, size: int = PATCH) -> Tensor:
-    """(N, K, size, size) patches. Each level is (N, H, W) pictures, and how many of the K frames lie on it."""
+    """(N, K, size, size) patches. Each level is (N, H, W) frames, and how many of the K patches lie on it."""
     patches = []
     for (level, count), own in zip(levels, frames.split([count for _, count in levels], dim=1), strict=True):
         grid = (own @ _patch_grid(size, *level.shape[1:], level.device)).sub_(1).view(len(level), count, size * size, 2)
@@ -70,12 +70,12 @@ def root_sift(patches: Tensor) -> Tensor:
 
 
 def mirror_order(device: torch.device) -> Tensor:
-    """(128,) the order of a descriptor's values in the mirrored picture, whose patch is flipped about its x axis."""
+    """(128,) the order of a descriptor's values in the mirrored frame, whose patch is flipped about its x axis."""
     return torch.arange(DIMENSIONS, device=device).view(8, 4, 4).flip(0, 1).roll(1, 0).flatten()
 
 
 def negative_order(device: torch.device) -> Tensor:
-    """(128,) the order of a descriptor's values in the negative of the picture, whose patch is turned by half."""
+    """(128,) the order of a descriptor's values in the negative of the frame, whose patch is turned by half."""
     return torch.arange(DIMENSIONS, device=device).view(8, 4, 4).flip(1, 2).flatten()
 
 

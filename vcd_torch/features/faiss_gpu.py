@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vcd_torch.trials import Trial, Unfit, rehearse
+from vcd_torch.self_test import SelfTest, Unfit, rehearse
 
 # By default faiss would set aside 1.5 GB.
 _SCRATCH_BYTES = 256 << 20
@@ -19,7 +19,7 @@ _REHEARSAL = (
 )
 
 _lock = threading.Lock()  # faiss's resources serve one thread at a time
-_trials: dict[torch.device, threading.Thread] = {}
+_self_tests: dict[torch.device, threading.Thread] = {}
 
 
 @cache
@@ -35,15 +35,15 @@ def load_faiss() -> ModuleType | None:
 
 
 def nearest_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, Tensor] | None:
-    """As `nearest_words`; `None` unless faiss-gpu has passed its trial, which takes seconds and so runs meanwhile."""
+    """As `nearest_words`; `None` unless faiss-gpu has passed its self-test, which is slow and so runs meanwhile."""
     device = vectors.device
     if not len(vectors) or torch.cuda.current_stream(device).cuda_stream or not _has_gpu_build():
         return None
     with _lock:
-        if device not in _trials:
-            _trials[device] = threading.Thread(target=faiss_gpu.fault, args=(device,))
-            _trials[device].start()
-    if _trials[device].is_alive() or faiss_gpu.fault(device):
+        if device not in _self_tests:
+            _self_tests[device] = threading.Thread(target=faiss_gpu.fault, args=(device,))
+            _self_tests[device].start()
+    if _self_tests[device].is_alive() or faiss_gpu.fault(device):
         return None
     try:
         return search_on_gpu(vectors, words, count)
@@ -54,7 +54,7 @@ def nearest_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, 
         return None
 
 
-@Trial
+@SelfTest
 def faiss_gpu(device: torch.device) -> None:
     if not _has_gpu_build():
         raise Unfit("faiss-gpu is not installed, or cannot be imported")

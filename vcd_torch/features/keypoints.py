@@ -19,25 +19,25 @@ _CELL = 3
 _FAINTEST = 0.02
 
 
-def pyramid(pictures: Tensor, levels: int) -> Iterator[Tensor]:
-    """(N, H, W) pictures, blurred, and shrunk by a further `LEVEL_STEP` each time.
+def pyramid(frames: Tensor, levels: int) -> Iterator[Tensor]:
+    """(N, H, W) frames, blurred, and shrunk by a further `LEVEL_STEP` each time.
 
-    On a CPU, pictures are the fastest-moving dimension in memory, so that filters work on all of them in one
+    On a CPU, frames are the fastest-moving dimension in memory, so that filters work on all of them in one
     instruction. On a GPU that layout would hand the blur to cuDNN, which plans each batch size anew and may round.
     """
-    layout = torch.channels_last if pictures.is_cpu else torch.contiguous_format
-    level = pictures[None].to(torch.float32, memory_format=layout)
-    kernel = _blur_kernel(pictures.device).expand(len(pictures), 1, -1, -1)
+    layout = torch.channels_last if frames.is_cpu else torch.contiguous_format
+    level = frames[None].to(torch.float32, memory_format=layout)
+    kernel = _blur_kernel(frames.device).expand(len(frames), 1, -1, -1)
     for step in range(levels):
         if step:
-            size = [max(2 * _MARGIN + _CELL, round(side / LEVEL_STEP**step)) for side in pictures.shape[1:]]
+            size = [max(2 * _MARGIN + _CELL, round(side / LEVEL_STEP**step)) for side in frames.shape[1:]]
             level = F.interpolate(level, size, mode="bilinear")
-        level = F.conv2d(F.pad(level, (2, 2, 2, 2), "replicate"), kernel, groups=len(pictures))
+        level = F.conv2d(F.pad(level, (2, 2, 2, 2), "replicate"), kernel, groups=len(frames))
         yield level[0]
 
 
 def hessian_response(level: Tensor) -> Tensor:
-    """The determinant of the Hessian of (N, H, W) pictures, as (N, H - 2, W - 2)."""
+    """The determinant of the Hessian of (N, H, W) frames, as (N, H - 2, W - 2)."""
     centre = level[:, 1:-1, 1:-1]
     xx = torch.add(level[:, 1:-1, 2:], level[:, 1:-1, :-2]).sub_(centre, alpha=2)
     yy = torch.add(level[:, 2:, 1:-1], level[:, :-2, 1:-1]).sub_(centre, alpha=2)
@@ -47,7 +47,7 @@ def hessian_response(level: Tensor) -> Tensor:
 
 
 def detect(level: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` best blobs of each (N, H, W) picture, or as many as it has room for.
+    """The `count` best blobs of each (N, H, W) frame, or as many as it has room for.
 
     Returns (N, K, 2) positions in pixels from the top left corner, and (N, K) whether each is a real point.
     """

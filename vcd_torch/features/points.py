@@ -1,4 +1,4 @@
-"""The whole way from pictures to described points."""
+"""The whole way from frames to described points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _BYTES_A_PIXEL, _BYTES_A_POINT = 40, 10_000
 
 @dataclass(frozen=True)
 class Points:
-    """K points in each of N pictures."""
+    """K points in each of N frames."""
 
     position: Tensor
     """(N, K, 2) x and y, in shares of the width and height."""
@@ -30,29 +30,27 @@ class Points:
     descriptor: Tensor
     """(N, K, 128)"""
     valid: Tensor
-    """(N, K) False where a picture had too few points to fill its places."""
+    """(N, K) False where a frame had too few points to fill its places."""
     dark: Tensor
     """(N, K) whether the blob is darker than its surroundings."""
 
 
-def extract_points(pictures: Tensor, counts: Sequence[int]) -> Points:
-    """From (N, H, W) grey pictures with values up to 255, `counts[i]` points on level i. N is at least 1."""
-    if pictures.is_cuda and not torch.compiler.is_compiling():
-        item_bytes = _BYTES_A_PIXEL * pictures[0].numel() + _BYTES_A_POINT * sum(counts)
+def extract_points(frames: Tensor, counts: Sequence[int]) -> Points:
+    """From (N, H, W) grey frames with values up to 255, `counts[i]` points on level i. N is at least 1."""
+    if frames.is_cuda and not torch.compiler.is_compiling():
+        item_bytes = _BYTES_A_PIXEL * frames[0].numel() + _BYTES_A_POINT * sum(counts)
         work = partial(in_batches, partial(_extract, counts=counts), item_bytes=item_bytes)
         # Outside inference mode, a caller may be recording gradients.
         shared = torch.is_inference_mode_enabled()
-        return Points(*(together(tuple(counts), work, pictures) if shared else work(pictures)))
-    batches = (
-        pictures.split(max(8, _CPU_BATCH_PIXELS // pictures[0].numel() // 8 * 8)) if pictures.is_cpu else [pictures]
-    )
+        return Points(*(together(tuple(counts), work, frames) if shared else work(frames)))
+    batches = frames.split(max(8, _CPU_BATCH_PIXELS // frames[0].numel() // 8 * 8)) if frames.is_cpu else [frames]
     return Points(*map(torch.cat, zip(*(_extract(batch, counts) for batch in batches), strict=True)))
 
 
-def _extract(pictures: Tensor, counts: Sequence[int]) -> list[Tensor]:
+def _extract(frames: Tensor, counts: Sequence[int]) -> list[Tensor]:
     """Only what needs a level's pixels is done level by level: for a short clip, each operation costs the same."""
     levels, found = [], []
-    for number, (level, count) in enumerate(zip(pyramid(pictures, len(counts)), counts, strict=True)):
+    for number, (level, count) in enumerate(zip(pyramid(frames, len(counts)), counts, strict=True)):
         if count:
             place, real = detect(level, count)
             shares = place / pair(level.shape[2], level.shape[1], level.device)

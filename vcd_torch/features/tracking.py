@@ -31,25 +31,25 @@ _DAMPING = 0.01
 _MAX_RESIDUAL = 0.25
 
 
-def harris_response(pictures: Tensor) -> Tensor:
-    """Kornia's `harris_response` of (B, H, W) pictures without its padded rim, as (B, H - 8, W - 8).
+def harris_response(frames: Tensor) -> Tensor:
+    """Kornia's `harris_response` of (B, H, W) frames without its padded rim, as (B, H - 8, W - 8).
 
     Sums of shifted slices take a tenth of the time that its convolutions of one channel take on a CPU.
     """
-    across, down = pictures[:, :, 2:] - pictures[:, :, :-2], pictures[:, 2:] - pictures[:, :-2]
+    across, down = frames[:, :, 2:] - frames[:, :, :-2], frames[:, 2:] - frames[:, :-2]
     gx, gy = _filter(across, 1, (1 / 8, 2 / 8, 1 / 8)), _filter(down, 2, (1 / 8, 2 / 8, 1 / 8))
     xx, xy, yy = (_filter(_filter(a * b, 1, _GAUSSIAN), 2, _GAUSSIAN) for a, b in ((gx, gx), (gx, gy), (gy, gy)))
     trace = xx + yy
     return xx.mul_(yy).addcmul_(xy, xy, value=-1).addcmul_(trace, trace, value=-_SENSITIVITY)
 
 
-def harris_corners(pictures: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` strongest corners of each (B, H, W) float picture, at most one in a cell of 6x6 pixels.
+def harris_corners(frames: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` strongest corners of each (B, H, W) float frame, at most one in a cell of 6x6 pixels.
 
     Returns (B, count, 2) positions as x and y, where the centre of the first pixel is 0, and (B, count) whether a
-    slot holds a corner. A blank picture has none.
+    slot holds a corner. A blank frame has none.
     """
-    response = harris_response(pictures)
+    response = harris_response(frames)
     across = torch.maximum(response[:, :, :-2], response[:, :, 2:]).clamp_min_(response[:, :, 1:-1])
     highest = torch.maximum(across[:, :-2], across[:, 2:]).clamp_min_(across[:, 1:-1])
     centre = response[:, 1:-1, 1:-1]
@@ -62,17 +62,17 @@ def harris_corners(pictures: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return position.float(), strength > _FAINTEST
 
 
-def _filter(pictures: Tensor, dim: int, weights: Sequence[float]) -> Tensor:
-    length = pictures.shape[dim] - len(weights) + 1
-    total = pictures.narrow(dim, 0, length) * weights[0]
+def _filter(frames: Tensor, dim: int, weights: Sequence[float]) -> Tensor:
+    length = frames.shape[dim] - len(weights) + 1
+    total = frames.narrow(dim, 0, length) * weights[0]
     for shift, weight in enumerate(weights[1:], 1):
-        total.add_(pictures.narrow(dim, shift, length), alpha=weight)
+        total.add_(frames.narrow(dim, shift, length), alpha=weight)
     return total
 
 
-def build_pyramid(pictures: Tensor, levels: int = LEVELS) -> list[Tensor]:
-    """(B, H, W) pictures as float, and then halved again and again by averaging."""
-    pyramid = [pictures.float()]
+def build_pyramid(frames: Tensor, levels: int = LEVELS) -> list[Tensor]:
+    """(B, H, W) frames as float, and then halved again and again by averaging."""
+    pyramid = [frames.float()]
     for _ in range(levels - 1):
         size = [max(1, side // 2) for side in pyramid[-1].shape[1:]]
         pyramid.append(F.interpolate(pyramid[-1][:, None], size, mode="bilinear")[:, 0])
@@ -100,7 +100,7 @@ def _align(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Gauss-Newton steps on the squared difference between the windows at `origin` and at `moved`.
 
-    Both are (B, P, 2) and run from -1 to 1 across the picture, which is the same on every level. Returns the new
+    Both are (B, P, 2) and run from -1 to 1 across the frame, which is the same on every level. Returns the new
     `moved`, the windows at `origin`, and their differences before the last step, both (B, window ** 2, P).
     """
     surround = _windows(before, origin, window + 2).unflatten(1, (window + 2, window + 2))
@@ -118,10 +118,10 @@ def _align(
     return moved, template, error
 
 
-def _windows(pictures: Tensor, centres: Tensor, window: int) -> Tensor:
-    """(B, window ** 2, P) samples of (B, H, W) pictures around (B, P, 2) centres."""
-    grid = centres[:, None] + _offsets(*pictures.shape[1:], window, centres.shape[1], pictures.device)
-    return F.grid_sample(pictures[:, None], grid, padding_mode="border", align_corners=False)[:, 0]
+def _windows(frames: Tensor, centres: Tensor, window: int) -> Tensor:
+    """(B, window ** 2, P) samples of (B, H, W) frames around (B, P, 2) centres."""
+    grid = centres[:, None] + _offsets(*frames.shape[1:], window, centres.shape[1], frames.device)
+    return F.grid_sample(frames[:, None], grid, padding_mode="border", align_corners=False)[:, 0]
 
 
 def _variance(windows: Tensor) -> Tensor:
@@ -129,8 +129,8 @@ def _variance(windows: Tensor) -> Tensor:
     return (windows - windows.mean(1, keepdim=True)).square_().mean(1)
 
 
-def _pixel_size(pictures: Tensor) -> Tensor:
-    return pair(2 / pictures.shape[2], 2 / pictures.shape[1], pictures.device)
+def _pixel_size(frames: Tensor) -> Tensor:
+    return pair(2 / frames.shape[2], 2 / frames.shape[1], frames.device)
 
 
 @constant

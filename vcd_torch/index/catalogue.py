@@ -14,7 +14,7 @@ from vcd_torch.index.schema import checksum, create_tables
 from vcd_torch.results import Video
 
 
-class Recipe(NamedTuple):
+class IndexConfig(NamedTuple):
     """All that is needed to describe a video as the stored ones were."""
 
     method: str
@@ -52,9 +52,9 @@ class Catalogue:
         self._locations: list[tuple[bytes, bytes]] | None = None
         """Sorted, each with its id. The format has no index of them, and a scan for each lookup would be slow."""
 
-    def create(self, recipe: Recipe) -> None:
+    def create(self, index_config: IndexConfig) -> None:
         create_tables(self._connection)
-        row = recipe.method, json.dumps(recipe.settings), recipe.codebook
+        row = index_config.method, json.dumps(index_config.settings), index_config.codebook
         self._execute("INSERT INTO recipe VALUES (?, ?, ?, ?)", (*row, checksum(*row)))
 
     def format(self) -> int:
@@ -63,11 +63,11 @@ class Catalogue:
     def size_bytes(self) -> int:
         return self._number("PRAGMA page_count") * self._number("PRAGMA page_size")
 
-    def recipe(self) -> Recipe:
+    def index_config(self) -> IndexConfig:
         row = self._execute("SELECT * FROM recipe").fetchone()
         if not row or not _is_sound(row):
             raise sqlite3.DatabaseError("its settings or codebook have changed")
-        return Recipe(row[0], json.loads(row[1]), row[2])
+        return IndexConfig(row[0], json.loads(row[1]), row[2])
 
     def shards(self) -> list[ShardFile]:
         try:

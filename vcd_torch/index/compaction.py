@@ -16,24 +16,24 @@ _FULL_BYTES = 1 << 26
 _MOST_WASTE = 0.2
 
 
-def is_untidy(storage: Storage) -> bool:
+def needs_compaction(storage: Storage) -> bool:
     with storage.catalogue() as catalogue:
         files = catalogue.shards()
         return len(storage.saved()) > len(files) or bool(_due_for_rewriting(files, no_waste=False))
 
 
-def tidy(storage: Storage, thoroughly: bool = False) -> None:
+def compact(storage: Storage, thoroughly: bool = False) -> None:
     """Merge small shards, and rewrite those that hold removed videos: many, or if `thoroughly` any."""
     # The change itself is safe by now, and a full disk is no reason to say otherwise.
     with suppress(CannotWrite):
-        while _tidy_once(storage, thoroughly):
+        while _compact_once(storage, thoroughly):
             pass
         if thoroughly:
             with named_errors(str(storage)):
                 storage.shrink_catalogue()
 
 
-def _tidy_once(storage: Storage, thoroughly: bool) -> bool:
+def _compact_once(storage: Storage, thoroughly: bool) -> bool:
     with storage.catalogue(write=True) as catalogue:
         storage.sweep(catalogue)
         if due := _due_for_rewriting(catalogue.shards(), thoroughly):

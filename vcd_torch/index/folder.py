@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Catalogue, Recipe, ShardFile
+from vcd_torch.index.catalogue import Catalogue, IndexConfig, ShardFile
 from vcd_torch.index.database import CATALOGUE_NAME, is_blank, shrink, transaction
 from vcd_torch.index.faults import CannotWrite, DamagedIndex, damaged_shard, named_errors
 from vcd_torch.index.schema import APPLICATION_ID, FORMAT_VERSION, migrate_format_1, view_format_1
@@ -47,7 +47,7 @@ class FolderStore(Store):
             raise DamagedIndex(f"{self} is damaged: its {CATALOGUE_NAME} is lost; restore it, or index to a new folder")
         return False
 
-    def create(self, recipe: Recipe) -> None:
+    def create(self, index_config: IndexConfig) -> None:
         ours = (".", CATALOGUE_NAME, "lost+found")
         # Looked at first, since another writer may be filling the folder right now.
         vacant = not self.folder.exists() or (
@@ -61,7 +61,7 @@ class FolderStore(Store):
             self.folder.mkdir(parents=True, exist_ok=True)
         with named_errors(str(self)), transaction(self.folder, write=True) as connection:
             if is_blank(connection):
-                Catalogue(connection).create(recipe)
+                Catalogue(connection).create(index_config)
         _sync_folder(self.folder.absolute().parent)
 
     @contextmanager

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Catalogue, Recipe, ShardFile
+from vcd_torch.index.catalogue import Catalogue, IndexConfig, ShardFile
 from vcd_torch.index.store import Store
 
 if TYPE_CHECKING:
@@ -26,12 +26,12 @@ class MemoryStore(Store):
     def exists(self) -> bool:
         return self._connection is not None
 
-    def create(self, recipe: Recipe) -> None:
+    def create(self, index_config: IndexConfig) -> None:
         with self._lock:
             if self._connection is None:
                 connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
                 weakref.finalize(self, connection.close)
-                Catalogue(connection).create(recipe)
+                Catalogue(connection).create(index_config)
                 self._connection = connection
 
     @contextmanager

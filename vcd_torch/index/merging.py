@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Entry, Recipe
+from vcd_torch.index.catalogue import Entry, IndexConfig
 from vcd_torch.index.store import Store
 from vcd_torch.results import Additions
 
 
-def common_recipe(stores: Sequence[Store]) -> Recipe:
+def common_index_config(stores: Sequence[Store]) -> IndexConfig:
     """Refuses indexes whose fingerprints would not match each other."""
     first, *others = stores
-    recipe = first.recipe()
+    index_config = first.index_config()
     for other in others:
-        if difference := _difference(other.recipe(), recipe):
+        if difference := _difference(other.index_config(), index_config):
             raise VcdError(
                 f"cannot merge {other} with {first}: it was built with {difference}; "
                 "index its videos into the other instead"
             )
-    return recipe
+    return index_config
 
 
 def merge(target: Store, sources: Sequence[Store]) -> Additions:
@@ -40,7 +40,7 @@ def merge(target: Store, sources: Sequence[Store]) -> Additions:
         if new:
             target.add_shard(shard.keep(list(new)), list(new.values()))
             additions.added += [entry.video.id for entry in new.values()]
-    target.finish_tidying()
+    target.finish_compaction()
     additions.added.sort()
     additions.unchanged.sort()
     return additions
@@ -51,10 +51,10 @@ def _is_same(entry: Entry, held: Entry | None) -> bool:
     return held is not None and held.video == entry.video and bool(entry.video.size)
 
 
-def _difference(recipe: Recipe, wanted: Recipe) -> str | None:
-    if recipe.method != wanted.method:
-        return f"the method {recipe.method}, not {wanted.method}"
-    for key in recipe.settings | wanted.settings:
-        if recipe.settings.get(key) != wanted.settings.get(key):
-            return f"{key} = {recipe.settings.get(key)}, not {wanted.settings.get(key)}"
-    return "another codebook" if recipe.codebook != wanted.codebook else None
+def _difference(index_config: IndexConfig, wanted: IndexConfig) -> str | None:
+    if index_config.method != wanted.method:
+        return f"the method {index_config.method}, not {wanted.method}"
+    for key in index_config.settings | wanted.settings:
+        if index_config.settings.get(key) != wanted.settings.get(key):
+            return f"{key} = {index_config.settings.get(key)}, not {wanted.settings.get(key)}"
+    return "another codebook" if index_config.codebook != wanted.codebook else None

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from vcd_torch.index.catalogue import Catalogue, Entry, Recipe, ShardFile
+from vcd_torch.index.catalogue import Catalogue, Entry, IndexConfig, ShardFile
 from vcd_torch.index.faults import damaged_shard, named_errors
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Storage(ABC):
     def exists(self) -> bool: ...
 
     @abstractmethod
-    def create(self, recipe: Recipe) -> None:
+    def create(self, index_config: IndexConfig) -> None:
         """Does nothing if it exists."""
 
     @abstractmethod

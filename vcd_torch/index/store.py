@@ -5,15 +5,15 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vcd_torch.index.catalogue import Entry, Recipe, ShardFile
-from vcd_torch.index.compaction import is_untidy, tidy
+from vcd_torch.index.catalogue import Entry, IndexConfig, ShardFile
+from vcd_torch.index.compaction import compact, needs_compaction
 from vcd_torch.index.faults import DamagedIndex
 from vcd_torch.index.storage import Storage
 from vcd_torch.results import Video
 
 if TYPE_CHECKING:
-    from vcd_torch.index.library import Library
     from vcd_torch.index.shard import Shard, Tensors
+    from vcd_torch.index.snapshot import Snapshot
 
 # Up to this size an index is read and checked whole when it is opened.
 SMALL_BYTES = 1 << 26
@@ -28,11 +28,11 @@ class Store(Storage):
         self._lock = threading.RLock()
         self._shards: dict[str, tuple[Hashable, Shard]] = {}
         self._rows: dict[ShardFile, dict[int, Video]] = {}
-        self._library: tuple[object, Library] | None = None
+        self._snapshot: tuple[object, Snapshot] | None = None
 
-    def recipe(self) -> Recipe:
+    def index_config(self) -> IndexConfig:
         with self.catalogue() as catalogue:
-            return catalogue.recipe()
+            return catalogue.index_config()
 
     def videos(self) -> list[Video]:
         with self.catalogue() as catalogue:
@@ -42,34 +42,34 @@ class Store(Storage):
         with self.catalogue() as catalogue:
             return catalogue.size_bytes() + sum(file.size for file in catalogue.shards())
 
-    def library(self) -> "Library":
+    def snapshot(self) -> "Snapshot":
         """What the index holds now: the same object for as long as that stays the same."""
-        from vcd_torch.index.library import Library
+        from vcd_torch.index.snapshot import Snapshot
 
         with self._lock, self.catalogue() as catalogue:
             shards = self._open(files := catalogue.shards())
             state = [(file, self._shards[file.name][0]) for file in files]
-            if self._library is None or self._library[0] != state:
+            if self._snapshot is None or self._snapshot[0] != state:
                 catalogue.check_count(files)
                 self._rows = {file: self._rows.get(file) or _videos(catalogue.entries_in(file)) for file in files}
-                self._library = state, Library(list(zip(shards, self._rows.values(), strict=True)), self.folder)
-            return self._library[1]
+                self._snapshot = state, Snapshot(list(zip(shards, self._rows.values(), strict=True)), self.folder)
+            return self._snapshot[1]
 
     def add(self, entries: Sequence[tuple[Video, "Tensors"]]) -> None:
         """Entries replace earlier ones with their ids."""
-        self.add_entries([(Entry(video), form) for video, form in entries])
+        self.add_entries([(Entry(video), fingerprint) for video, fingerprint in entries])
 
     def add_entries(self, entries: Sequence[tuple[Entry, "Tensors"]]) -> None:
         from vcd_torch.index.shard import Shard
 
         if entries:
-            self.add_shard(Shard.of_videos(form for _, form in entries), [entry for entry, _ in entries])
+            self.add_shard(Shard.of_videos(fingerprint for _, fingerprint in entries), [entry for entry, _ in entries])
 
     def add_shard(self, shard: "Shard", entries: Sequence[Entry]) -> None:
         with self.catalogue(write=True) as catalogue:
             self.sweep(catalogue)  # what an interrupted run left may fill the disk
             self.enter(catalogue, shard, entries)
-        tidy(self)
+        compact(self)
 
     def contents(self) -> list[tuple["Shard", dict[int, Entry]]]:
         """Each shard, and its entries by slot."""
@@ -77,7 +77,7 @@ class Store(Storage):
             catalogue.check_count(files := catalogue.shards())
             return [(self.load(file), catalogue.entries_in(file)) for file in files]
 
-    def move_if_same(self, video_id: str, entry: Entry, form: "Tensors") -> bool:
+    def move_if_same(self, video_id: str, entry: Entry, fingerprint: "Tensors") -> bool:
         """If exactly this fingerprint is stored under the id, give it the entry."""
         from vcd_torch.index.shard import Shard
 
@@ -85,19 +85,19 @@ class Store(Storage):
             if not ((old := catalogue.entry(video_id)) and (place := catalogue.place_of(video_id))):
                 return False
             shards = [self.load(file).keep([place[1]]) for file in catalogue.shards() if file.name == place[0]]
-            return any(map(Shard.of_videos([form]).equals, shards)) and catalogue.amend(old, entry)
+            return any(map(Shard.of_videos([fingerprint]).equals, shards)) and catalogue.amend(old, entry)
 
     def remove(self, ids: Iterable[str]) -> None:
         """Their space is freed at once, if the disk has room for rewriting their shards."""
         with self.catalogue(write=True) as catalogue:
             for video_id in ids:
                 catalogue.drop_video(video_id)
-        self._tidy_thoroughly()
+        self._compact_thoroughly()
 
-    def finish_tidying(self) -> None:
+    def finish_compaction(self) -> None:
         """What an interrupted writer left undone. Writes nothing if there is none."""
-        if is_untidy(self):
-            tidy(self)
+        if needs_compaction(self):
+            compact(self)
 
     def check(self, fully: bool = True) -> None:
         """Raises `DamagedIndex`. Unless `fully`, it reads no more of the shards than opening the index does."""
@@ -106,7 +106,7 @@ class Store(Storage):
                 self._open(catalogue.shards())
             return
         with self.catalogue() as catalogue:
-            catalogue.recipe()
+            catalogue.index_config()
             catalogue.videos()
             catalogue.check_structure()
         contents = self.contents()
@@ -116,7 +116,7 @@ class Store(Storage):
     def repair(self) -> list[str]:
         """Drop what is damaged, and return the ids of the videos that were in it."""
         with self.catalogue(write=True) as catalogue:
-            catalogue.recipe()
+            catalogue.index_config()
             damaged = []
             for file in catalogue.shards():
                 try:
@@ -125,9 +125,9 @@ class Store(Storage):
                     damaged.append(file.name)
             lost = catalogue.mend(damaged)
         if lost:
-            self._tidy_thoroughly()
+            self._compact_thoroughly()
         else:
-            tidy(self)
+            compact(self)
         return lost
 
     def _open(self, files: Sequence[ShardFile]) -> list["Shard"]:
@@ -139,10 +139,10 @@ class Store(Storage):
         self._shards = opened
         return [shard for _, shard in opened.values()]
 
-    def _tidy_thoroughly(self) -> None:
-        tidy(self, thoroughly=True)
+    def _compact_thoroughly(self) -> None:
+        compact(self, thoroughly=True)
         with self._lock:  # a deleted file keeps its space for as long as it is mapped
-            self._shards, self._rows, self._library = {}, {}, None
+            self._shards, self._rows, self._snapshot = {}, {}, None
 
 
 def _videos(entries: Mapping[int, Entry]) -> dict[int, Video]:

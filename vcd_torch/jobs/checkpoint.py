@@ -15,7 +15,7 @@ from vcd_torch.config import Config
 from vcd_torch.engine.tasks import Result
 from vcd_torch.engine.wire import convert, decode, encode
 from vcd_torch.errors import VcdError
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.urls import Url
 
@@ -23,10 +23,10 @@ _MARK = "vcd-torch checkpoint "
 
 
 class Checkpoint:
-    def __init__(self, path: Path, library: Library, config: Config, ignore: Iterable[Input]) -> None:
-        shards = [shard.file and shard.file.name for shard, _ in library.shards]
+    def __init__(self, path: Path, snapshot: Snapshot, config: Config, ignore: Iterable[Input]) -> None:
+        shards = [shard.file and shard.file.name for shard, _ in snapshot.shards]
         ids, release = (
-            [video.id for video in library.videos],
+            [video.id for video in snapshot.videos],
             [found.version for found in distributions(name="vcd-torch")],
         )
         search = encode([release, config, shards, ids, list(map(_identity, ignore))])

@@ -12,8 +12,8 @@ from vcd_torch.index.catalogue import Entry
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import find_new
-from vcd_torch.jobs.forms import Describe
-from vcd_torch.methods.recipes import check_recipe, new_recipe
+from vcd_torch.jobs.fingerprints import Extract
+from vcd_torch.methods.factory import check_index_config, new_index_config
 from vcd_torch.options import Runtime
 from vcd_torch.results import Additions
 from vcd_torch.sources.inputs import Input
@@ -24,35 +24,35 @@ WRITE_EVERY_SECONDS = 1.0
 def engine_for(
     store: Store, config: Config, runtime: Runtime, progress: Progress | None = None, create: bool = False
 ) -> Engine:
-    """An engine under the index's own recipe."""
+    """An engine under the index's own index config."""
     if create and not store.exists():
-        recipe = new_recipe(config)
-        Engine(recipe, config, runtime)  # a mistake in the settings must not leave an index behind
-        store.create(recipe)
-    check_recipe(recipe := store.recipe(), config)
-    return Engine(recipe, config, runtime, progress)
+        index_config = new_index_config(config)
+        Engine(index_config, config, runtime)  # a mistake in the settings must not leave an index behind
+        store.create(index_config)
+    check_index_config(index_config := store.index_config(), config)
+    return Engine(index_config, config, runtime, progress)
 
 
-def index_files(engine: Engine, store: Store, inputs: Sequence[Input], describe: Describe | None = None) -> Additions:
+def index_files(engine: Engine, store: Store, inputs: Sequence[Input], extract: Extract | None = None) -> Additions:
     """Each video is stored under its `stored_id`."""
     store.check(fully=False)
     additions = Additions()
     new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
     sources = [source for source, _ in new.values()]
-    describing = engine.run("Indexing", describe or Describe(), sources, additions)
-    with closing(Batches(store)) as batches, closing(describing) as done:
-        for video, form in done:
+    extracting = engine.run("Indexing", extract or Extract(), sources, additions)
+    with closing(Batches(store)) as batches, closing(extracting) as done:
+        for video, fingerprint in done:
             source, stamp = new.pop(video.id)
             entry = stamp.entry(video, source)
-            if stamp.perhaps_was and store.move_if_same(stamp.perhaps_was, entry, form):
+            if stamp.perhaps_was and store.move_if_same(stamp.perhaps_was, entry, fingerprint):
                 additions.moved.append(video.id)
             else:
-                batches.add(entry, form)
+                batches.add(entry, fingerprint)
                 additions.added.append(video.id)
     # What is left could not be decoded. An entry must not go on naming a file that holds something else now.
     if outdated := [video_id for video_id, (_, stamp) in new.items() if stamp.replaces]:
         store.remove(outdated)
-    store.finish_tidying()
+    store.finish_compaction()
     if not (additions.added or additions.unchanged or additions.moved):
         raise nothing_readable(additions)
     additions.added.sort()
@@ -67,9 +67,9 @@ class Batches:
         self._timer: threading.Timer | None = None
         self._failure: Exception | None = None
 
-    def add(self, entry: Entry, form: Tensors) -> None:
+    def add(self, entry: Entry, fingerprint: Tensors) -> None:
         with self._lock:
-            self._waiting.append((entry, form))
+            self._waiting.append((entry, fingerprint))
             if (wait := self._due - time.monotonic()) <= 0 or self._failure:
                 self._write()
             elif self._timer is None:

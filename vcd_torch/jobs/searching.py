@@ -11,11 +11,11 @@ from typing import Any, ClassVar, NamedTuple
 from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.engine.tasks import Item, Result, Task, Tools
 from vcd_torch.errors import UnreadableVideo, VcdError
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.checkpoint import Checkpoint
-from vcd_torch.jobs.controls import Controls, outside_of
-from vcd_torch.jobs.forms import Describe, query_pieces
+from vcd_torch.jobs.filters import MatchFilter, outside_of
+from vcd_torch.jobs.fingerprints import Extract, query_pieces
 from vcd_torch.methods.base import Found
 from vcd_torch.results import Match, Matches, Outcome, Problem, Segment, Video
 from vcd_torch.sources.inputs import Input
@@ -29,16 +29,16 @@ class Answer(NamedTuple):
 class SearchTask(Task):
     """Any task that searches one snapshot of an index."""
 
-    library: Library
-    ignored: Library | None = None
+    snapshot: Snapshot
+    ignored: Snapshot | None = None
 
     @cached_property
-    def both(self) -> Library:
+    def both(self) -> Snapshot:
         """Ignored videos come last, so that one reading of the query serves for them too."""
-        return Library([*self.library.shards, *self.ignored.shards]) if self.ignored else self.library
+        return Snapshot([*self.snapshot.shards, *self.ignored.shards]) if self.ignored else self.snapshot
 
     def without_ignored(self, found: Found) -> Found:
-        count = len(self.library.videos)
+        count = len(self.snapshot.videos)
         ignored = [segment for number, segment in found if number >= count]
         return [(number, rest) for number, segment in found if number < count for rest in outside_of(segment, ignored)]
 
@@ -54,7 +54,7 @@ class Search(SearchTask):
         def pieces(item: Item) -> Generator[Tensors, None, None]:
             # What a method would leave to the batch is better done meanwhile, where a core has nothing else to do.
             is_early = tools.reader.has_spare_core and method.device.type == "cpu"
-            extract = method.describe_query if is_early else method.prepare_query
+            extract = method.extract_query if is_early else method.prepare_query
             try:
                 query = yield from query_pieces(item.source, tools, extract)
                 read.append((item, query))
@@ -74,21 +74,21 @@ class Search(SearchTask):
                     item.finish(Result(query, self._answer(self.without_ignored(found), query)))
 
     def _answer(self, found: Found, query: Video) -> Answer:
-        references = [self.library.videos[number] for number in {number for number, _ in found}]
-        return Answer(name_matches(found, query, self.library), references)
+        references = [self.snapshot.videos[number] for number in {number for number, _ in found}]
+        return Answer(name_matches(found, query, self.snapshot), references)
 
 
 def search_files(
     engine: Engine,
     queries: Sequence[Input],
-    library: Library,
+    snapshot: Snapshot,
     result: Matches,
-    controls: Controls | None = None,
+    match_filter: MatchFilter | None = None,
     checkpoint: Path | None = None,
 ) -> Matches:
     """Adds the matches of all queries to `result`, in the order of the queries."""
     by_query, noted = {}, {*result.skipped, *result.damaged}  # a query may have been read as a reference
-    with closing(search_each(engine, queries, library, controls or Controls(), checkpoint, noted)) as searches:
+    with closing(search_each(engine, queries, snapshot, match_filter or MatchFilter(), checkpoint, noted)) as searches:
         for source, own in searches:
             result.skipped += own.skipped
             result.damaged += own.damaged
@@ -105,13 +105,13 @@ def search_files(
 def search_each(
     engine: Engine,
     queries: Iterable[Input],
-    library: Library,
-    controls: Controls,
+    snapshot: Snapshot,
+    match_filter: MatchFilter,
     checkpoint: Path | None = None,
     noted: Container[Problem] = (),
 ) -> Generator[tuple[Input, Matches], None, None]:
     """Each query with its own matches, as it is finished."""
-    task = Search(library, describe_ignored(engine, controls))
+    task = Search(snapshot, extract_ignored(engine, match_filter))
 
     def as_matches(
         results: Generator[tuple[Input, Result], None, None],
@@ -122,7 +122,7 @@ def search_each(
                 if (problem := result.problem(source)) and problem not in noted:
                     engine.note(problem, result, own)
                 if result.video is not None:
-                    own.matches = controls.wanted(result.value.matches)
+                    own.matches = match_filter.wanted(result.value.matches)
                     own.references = {video.id: video for video in result.value.references}
                     own.videos = own.references | {source.id: result.video}
                 if problem or result.video:
@@ -130,7 +130,9 @@ def search_each(
 
     if checkpoint is None:
         return as_matches(engine.results("Searching", task, queries))
-    return as_matches(_resumed(engine, task, queries, Checkpoint(checkpoint, library, engine.config, controls.ignore)))
+    return as_matches(
+        _resumed(engine, task, queries, Checkpoint(checkpoint, snapshot, engine.config, match_filter.ignore))
+    )
 
 
 def _resumed(
@@ -148,26 +150,26 @@ def _resumed(
             yield source, result
 
 
-def describe_library(engine: Engine, videos: Sequence[Input], outcome: Outcome) -> Library:
+def extract_snapshot(engine: Engine, videos: Sequence[Input], outcome: Outcome) -> Snapshot:
     """In memory."""
-    entries = sorted(engine.run("Describing", Describe(), videos, outcome), key=lambda entry: entry[0].id)
+    entries = sorted(engine.run("Describing", Extract(), videos, outcome), key=lambda entry: entry[0].id)
     if not entries:
         raise nothing_readable(outcome)
-    return Library.in_memory(entries)
+    return Snapshot.in_memory(entries)
 
 
-def describe_ignored(engine: Engine, controls: Controls) -> Library | None:
-    if not controls.ignore:
+def extract_ignored(engine: Engine, match_filter: MatchFilter) -> Snapshot | None:
+    if not match_filter.ignore:
         return None
-    library = describe_library(engine, controls.ignore, outcome := Outcome())
+    snapshot = extract_snapshot(engine, match_filter.ignore, outcome := Outcome())
     for problem in outcome.skipped:
         raise VcdError(f"cannot read {problem.path}, which is to be ignored: {problem.reason}")
-    return library
+    return snapshot
 
 
-def name_matches(found: Found, query: Video, library: Library) -> list[Match]:
+def name_matches(found: Found, query: Video, snapshot: Snapshot) -> list[Match]:
     """One query's segments as matches, in order of time."""
-    matches = [_match(segment, query, library.videos[video]) for video, segment in found]
+    matches = [_match(segment, query, snapshot.videos[video]) for video, segment in found]
     return sorted(matches, key=lambda match: (match.query_start, match.ref_id, match.ref_start))
 
 

@@ -13,7 +13,7 @@ from vcd_torch.errors import VcdError
 from vcd_torch.files import whole_or_absent
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.base import concatenate
-from vcd_torch.methods.recipes import codebook_bytes, new_recipe
+from vcd_torch.methods.factory import codebook_bytes, new_index_config
 from vcd_torch.options import Runtime
 from vcd_torch.precision import full_precision
 from vcd_torch.results import Outcome
@@ -27,10 +27,10 @@ _LOT = "lot"
 def train_codebook(
     files: Sequence[Input], output: Path, config: Config, runtime: Runtime, progress: Progress | None
 ) -> Outcome:
-    recipe = new_recipe(config, untrained=True)
-    engine = Engine(recipe, config, runtime, progress)
+    index_config = new_index_config(config, untrained=True)
+    engine = Engine(index_config, config, runtime, progress)
     if engine.method.train_settings_type is None:
-        raise VcdError(f"the method {recipe.method} has no codebook to train")
+        raise VcdError(f"the method {index_config.method} has no codebook to train")
     settings = parse_settings(engine.method.train_settings_type, config.train, "train")
 
     def sample(chunks: Iterator[Chunk]) -> Tensors:
@@ -46,7 +46,7 @@ def train_codebook(
     with torch.no_grad(), full_precision():
         codebook = engine.method.train(samples, settings)
     with whole_or_absent(output) as partial:
-        partial.write_bytes(codebook_bytes(recipe.method, codebook))
+        partial.write_bytes(codebook_bytes(index_config.method, codebook))
     return outcome
 
 

@@ -9,8 +9,8 @@ import torch
 from vcd_torch.config import Settings
 from vcd_torch.devices import upload
 from vcd_torch.errors import VcdError
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.results import Segment
 from vcd_torch.video.frames import Chunk, Views
 
@@ -37,24 +37,24 @@ class Method(ABC, Generic[Describe, Search]):
     @property
     @abstractmethod
     def stored_views(self) -> Views:
-        """The pictures that `describe` needs."""
+        """The frames that `extract` needs."""
 
     @property
     def query_views(self) -> Views:
-        """The pictures that `describe_query` and `training_samples` need. A stored view's name means that view."""
+        """The frames that `extract_query` and `training_samples` need. A stored view's name means that view."""
         return self.stored_views
 
     @abstractmethod
-    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+    def extract(self, chunks: Iterable[Chunk]) -> Tensors:
         """The stored form of a video: small, and all that a search knows of it."""
 
-    def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+    def extract_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         """The query form of a video, in consecutive pieces so that a long one need not be held whole."""
-        yield self.describe(chunks)
+        yield self.extract(chunks)
 
-    def describe_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
+    def extract_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
         """Both forms, from chunks that hold the views of both. A method whose views differ must override this."""
-        pieces = list(self.describe_query(chunks))
+        pieces = list(self.extract_query(chunks))
         return self.store(pieces), pieces
 
     def store(self, pieces: Iterable[Tensors]) -> Tensors:
@@ -62,16 +62,16 @@ class Method(ABC, Generic[Describe, Search]):
         return concatenate(pieces)
 
     @abstractmethod
-    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
+    def search(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> Found:
         """Every copy that a query holds, from a library that is not empty."""
 
     def prepare_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
-        """As `describe_query`, but it may leave work to `search_many` that is cheaper for a whole batch."""
-        return self.describe_query(chunks)
+        """As `extract_query`, but it may leave work to `search_many` that is cheaper for a whole batch."""
+        return self.extract_query(chunks)
 
-    def search_many(self, queries: Iterable[Iterable[Tensors]], library: Library) -> Iterator[Found]:
+    def search_many(self, queries: Iterable[Iterable[Tensors]], snapshot: Snapshot) -> Iterator[Found]:
         """As `search` for each query, in order. It may read several to their ends before it answers the first."""
-        return (self.search(pieces, library) for pieces in queries)
+        return (self.search(pieces, snapshot) for pieces in queries)
 
     def training_samples(self, chunks: Iterable[Chunk], settings: Any) -> Iterator[Tensors]:
         """What `train` learns from. The tensors of one batch share their first dimension."""
@@ -81,9 +81,9 @@ class Method(ABC, Generic[Describe, Search]):
         """A codebook, from a random share of the samples of all training videos."""
         raise VcdError("this method has nothing to train")
 
-    def pictures(self, chunk: Chunk, view: str) -> torch.Tensor:
+    def frames(self, chunk: Chunk, view: str) -> torch.Tensor:
         """(N, H, W) or (N, 3, H, W) uint8 on the method's device."""
-        return upload(chunk.pictures[view], self.device)
+        return upload(chunk.frames[view], self.device)
 
 
 def concatenate(parts: Iterable[Tensors]) -> Tensors:

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from vcd_torch.config import Settings
 from vcd_torch.features.centroids import centroid_distances, centroids
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found, Method, concatenate
 from vcd_torch.results import Segment
 from vcd_torch.video.frames import Chunk, View, Views
@@ -35,10 +35,10 @@ class SearchSettings(Settings, frozen=True):
     """At 0, every reference yields its best alignment."""
 
 
-def colour_histograms(pictures: Tensor) -> Tensor:
-    """(N, 3, 16) the share of pixels in each bin of each plane of (N, 3, H, W) uint8 pictures."""
-    bins = (pictures.flatten(2) // (256 // BINS)).long()
-    counts = torch.zeros(*bins.shape[:2], BINS, device=pictures.device)
+def colour_histograms(frames: Tensor) -> Tensor:
+    """(N, 3, 16) the share of pixels in each bin of each plane of (N, 3, H, W) uint8 frames."""
+    bins = (frames.flatten(2) // (256 // BINS)).long()
+    counts = torch.zeros(*bins.shape[:2], BINS, device=frames.device)
     return counts.scatter_add_(2, bins, counts.new_ones(1).expand_as(bins)) / bins.shape[2]
 
 
@@ -83,27 +83,27 @@ class HoadZobel(Method[DescribeSettings, SearchSettings]):
     def stored_views(self) -> Views:
         return {"colour": View(RATE, _AREA, colour=True)}
 
-    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+    def extract(self, chunks: Iterable[Chunk]) -> Tensors:
         """`signature` (N, 2): each frame's colour shift and centroid distance."""
         histograms, places = [], []
         for chunk in chunks:
-            pictures = self.pictures(chunk, "colour")
-            histograms.append(colour_histograms(pictures))
-            places.append(centroids(pictures[:, 0]))
+            frames = self.frames(chunk, "colour")
+            histograms.append(colour_histograms(frames))
+            places.append(centroids(frames[:, 0]))
         shifts = colour_shifts(torch.cat(histograms)), centroid_distances(torch.cat(places))
         return {"signature": torch.stack(shifts, dim=1).cpu()}
 
-    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
+    def search(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> Found:
         """The best alignment in each reference, best first."""
         # The first frame has no frame before it, and so no signature to match.
         query = symbols_of(concatenate(pieces)["signature"][1:].to(self.device))
         if not query.shape[1]:
             return []
-        signature, offsets = library.joined("signature", self.device)
+        signature, offsets = snapshot.joined("signature", self.device)
         videos = torch.repeat_interleave(offsets.diff())
         costs, starts = edit_distances(query, symbols_of(signature), videos, self.searching.gap_cost)
 
-        least = costs.new_full((len(library.videos),), torch.inf).scatter_reduce_(0, videos, costs, "amin")
+        least = costs.new_full((len(snapshot.videos),), torch.inf).scatter_reduce_(0, videos, costs, "amin")
         tied = (costs == least[videos]).nonzero()[:, 0]
         ends = offsets[1:].scatter_reduce(0, videos[tied], tied, "amin")
         # The score is the share of the query's ups and downs that the alignment explains.

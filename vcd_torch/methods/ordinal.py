@@ -1,4 +1,4 @@
-"""The baseline of Wu et al.: the ordinal measure of each picture, aligned by time warping."""
+"""The baseline of Wu et al.: the ordinal measure of each frame, aligned by time warping."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated, NamedTuple
@@ -9,8 +9,8 @@ from msgspec import Meta
 from torch import Tensor
 
 from vcd_torch.config import Settings
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found, Method, concatenate
 from vcd_torch.methods.totals import least_total, score_of
 from vcd_torch.results import Segment
@@ -19,7 +19,7 @@ from vcd_torch.video.frames import Chunk, View, Views
 _AREA = 64 * 36
 # Grey levels. Blocks that lie closer together than this are ranked by noise alone.
 _FLAT = 2.0
-# What a step at half or double speed costs, where a perfect pair of pictures gains 1.
+# What a step at half or double speed costs, where a perfect pair of frames gains 1.
 _WARP_COST = 0.5
 # The total, in seconds of perfect pairs, that scores 0.5.
 _EVEN_SECONDS = 4.0
@@ -39,7 +39,7 @@ class SearchSettings(Settings, frozen=True):
 
 
 class WarpPath(NamedTuple):
-    """An alignment between pictures, both ends included. References are numbered through the whole library."""
+    """An alignment between frames, both ends included. References are numbered through the whole library."""
 
     total: float
     query_first: int
@@ -48,15 +48,15 @@ class WarpPath(NamedTuple):
     ref_last: int
 
 
-def ordinal_measure(pictures: Tensor, grid: int) -> Tensor:
-    """(N, grid ** 2) the rank of each block of (N, H, W) pictures, darkest first; all 0 for a flat picture."""
-    means = F.adaptive_avg_pool2d(pictures.float(), grid).flatten(1)
+def ordinal_measure(frames: Tensor, grid: int) -> Tensor:
+    """(N, grid ** 2) the rank of each block of (N, H, W) frames, darkest first; all 0 for a flat frame."""
+    means = F.adaptive_avg_pool2d(frames.float(), grid).flatten(1)
     ranks = means.argsort(dim=1, stable=True).argsort(dim=1)
     return (ranks * (means.amax(1) - means.amin(1) >= _FLAT)[:, None]).byte()
 
 
 def rank_distances(query: Tensor, references: Tensor) -> Tensor:
-    """(Q, R) L1 distances between (Q, B) and (R, B) ranks, where reversed ranks are at 1, and so is a flat picture."""
+    """(Q, R) L1 distances between (Q, B) and (R, B) ranks, where reversed ranks are at 1, and so is a flat frame."""
     distances = torch.cdist(query.float(), references.float(), p=1) / (query.shape[1] ** 2 // 2)
     return distances.where(query.bool().any(1)[:, None] & references.bool().any(1), 1)
 
@@ -64,7 +64,7 @@ def rank_distances(query: Tensor, references: Tensor) -> Tensor:
 def warp_paths(pieces: Iterable[Tensor], position: Tensor, least: float) -> list[WarpPath]:
     """Local time warping over (Q, R) pieces of a matrix of gains: the best path from each start that exceeds `least`.
 
-    A path steps by one picture in both videos, or by two in one of them. `position` (R,) numbers the pictures within
+    A path steps by one frame in both videos, or by two in one of them. `position` (R,) numbers the frames within
     each reference, so that no path runs on into the next one. All references advance together, a row at a time.
     """
     width = len(position)
@@ -116,16 +116,16 @@ class Ordinal(Method[DescribeSettings, SearchSettings]):
     def stored_views(self) -> Views:
         return {"grey": View(self.describing.rate, _AREA)}
 
-    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
-        return concatenate(self.describe_query(chunks))
+    def extract(self, chunks: Iterable[Chunk]) -> Tensors:
+        return concatenate(self.extract_query(chunks))
 
-    def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+    def extract_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         """`ranks` (N, grid ** 2) for each chunk."""
         for chunk in chunks:
-            yield {"ranks": ordinal_measure(self.pictures(chunk, "grey"), self.describing.grid)}
+            yield {"ranks": ordinal_measure(self.frames(chunk, "grey"), self.describing.grid)}
 
-    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
-        ranks, offsets = library.joined("ranks", self.device)
+    def search(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> Found:
+        ranks, offsets = snapshot.joined("ranks", self.device)
         videos = torch.repeat_interleave(offsets.diff())
         position = torch.arange(len(ranks), device=self.device) - offsets[videos]
         gains = (1 - rank_distances(piece["ranks"], ranks) / self.searching.max_distance for piece in pieces)
@@ -142,7 +142,7 @@ class Ordinal(Method[DescribeSettings, SearchSettings]):
 
 
 def _segment(path: WarpPath, ref_first: int, rate: int) -> Segment:
-    """`ref_first` is the path's first picture, counted within its own reference."""
+    """`ref_first` is the path's first frame, counted within its own reference."""
     query_length, ref_length = path.query_last + 1 - path.query_first, path.ref_last + 1 - path.ref_first
     return Segment(
         score=score_of(path.total, _EVEN_SECONDS * rate),

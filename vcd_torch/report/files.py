@@ -108,7 +108,7 @@ def _read(
     def blocks() -> Generator[tuple[int, Pixels], None, None]:
         for chunk in process.read(Path(video.location), views, "auto", threads, stretches):
             progress.advanced(chunk.end - chunk.start)
-            yield round(chunk.start * rate), chunk.pictures["frames"]
+            yield round(chunk.start * rate), chunk.frames["frames"]
 
     with closing(blocks()) as stream:
         return pick(stream, rate, needs)

@@ -23,7 +23,7 @@ def patches(pictures: Tensor, region: Region) -> Tensor:
     return (down @ (pictures.float() @ across.T)).round_().byte()
 
 
-def likeness(
+def similarity_matrix(
     match: Match, videos: tuple[Video, Video], axes: tuple[Axis, Axis], query: Tensor, reference: Tensor
 ) -> Tensor:
     """(R, Q) uint8, from (Q, PATCH, PATCH) and (R, PATCH, PATCH) patches of the copied regions at the axes' times."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.report.files import absence, decoding_work, read_files
-from vcd_torch.report.matrix import likeness
+from vcd_torch.report.matrix import similarity_matrix
 from vcd_torch.report.picking import Needs, Picked, pick
 from vcd_torch.report.plan import THUMBNAIL_SECONDS, Plan, Side, plan_pictures
 from vcd_torch.results import Match, Region, Video
@@ -53,7 +53,9 @@ def gather_pictures(
             if (number, 0) in waiting and (number, 1) in waiting:
                 match, (query, reference) = matches[number], plan.sides[number]
                 pair, axes = (videos[match.query_id], videos[match.ref_id]), (query.axis, reference.axis)
-                pictures.matrices[number] = likeness(match, pair, axes, *(waiting.pop((number, n)) for n in (0, 1)))
+                pictures.matrices[number] = similarity_matrix(
+                    match, pair, axes, *(waiting.pop((number, n)) for n in (0, 1))
+                )
 
     def fall_back(name: str, reason: str) -> None:
         pictures.not_decoded[name] = reason

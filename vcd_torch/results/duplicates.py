@@ -24,7 +24,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Relation:
-    """One video holds another's pictures, but neither can stand in for the other."""
+    """One video holds another's frames, but neither can stand in for the other."""
 
     video: str
     source: str

@@ -43,7 +43,7 @@ class Segment:
     query_region: Region = field(default_factory=Region)
     ref_region: Region = field(default_factory=Region)
     timing_determined: bool = True
-    """False where nothing moves: the pictures are the same, but other moments would fit as well."""
+    """False where nothing moves: the frames are the same, but other moments would fit as well."""
     transform: tuple[float, ...] = field(default=(1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0), repr=False)
     """The homography from the reference's frame to the query's, row by row. Both frames span -1 to 1."""
 

@@ -20,8 +20,8 @@ from vcd_torch.video.arrays import (
     is_tensor,
 )
 from vcd_torch.video.frames import Chunk, View, Views
-from vcd_torch.video.pictures import pictures_of
 from vcd_torch.video.sampling import sample
+from vcd_torch.video.shrinking import shrink_frames
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -119,15 +119,15 @@ def as_frames(video: Any) -> Frames | None:
 def read_frames(frames: Frames, views: Views, device: str) -> Iterator[Chunk]:
     """Only the frames that are shown at ticks are touched. Those on the CPU are shrunk on `device`."""
     for chunk in sample(_Numbers(frames), views):
-        pictures: dict[str, Any] = {}
-        for name, numbers in chunk.pictures.items():
-            shrunk = pictures_of(frames.data, numbers.tolist(), frames.value_range, views[name], device)
-            pictures[name] = shrunk.numpy() if shrunk.is_cpu else shrunk
-        yield replace(chunk, pictures=pictures)
+        small_frames: dict[str, Any] = {}
+        for name, numbers in chunk.frames.items():
+            shrunk = shrink_frames(frames.data, numbers.tolist(), frames.value_range, views[name], device)
+            small_frames[name] = shrunk.numpy() if shrunk.is_cpu else shrunk
+        yield replace(chunk, frames=small_frames)
 
 
 class _Numbers:
-    """A source whose pictures are the numbers of frames, so that a whole chunk can then be converted at once."""
+    """A source that gives the numbers of its frames, so that a whole chunk can then be converted at once."""
 
     damage: str | None = None
 
@@ -138,7 +138,7 @@ class _Numbers:
     def spans(self) -> Iterator[tuple[int, float]]:
         return enumerate(self._ends.tolist())
 
-    def picture(self, frame: int, view: View) -> Any:
+    def shrink(self, frame: int, view: View) -> Any:
         return frame
 
 

@@ -17,7 +17,7 @@ FINGERPRINT = "vcd_fingerprint"
 """The entry that marks a dict as a fingerprint. It holds the number of its format."""
 Bytes = bytes | bytearray | memoryview
 
-# One file object may be given to several lanes, but has only one position.
+# One file object may be given to several threads, but has only one position.
 _LOCKS = [threading.Lock() for _ in range(61)]
 
 

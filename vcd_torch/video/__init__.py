@@ -1,1 +1,1 @@
-"""Videos become chunks of timed pictures."""
+"""Videos become chunks of timed frames."""

@@ -18,11 +18,11 @@ _WIDEST_ASPECT = 8.0
 
 
 class View(msgspec.Struct, frozen=True):
-    """A stream of small upright pictures: picture k is the frame on screen at `k / rate + delay` seconds."""
+    """A stream of small upright frames: frame k shows what is on screen at `k / rate + delay` seconds."""
 
     rate: float
     area: int
-    """Pixels in a picture. The video's aspect is kept, so that a turned or cropped copy is not distorted."""
+    """Pixels in a frame. The video's aspect is kept, so that a turned or cropped copy is not distorted."""
     colour: bool = False
     """Y, Cb and Cr planes in place of grey."""
     delay: float = 0.0
@@ -32,12 +32,12 @@ class View(msgspec.Struct, frozen=True):
     If no view is exact, chunks also pass over the middle of a frame that is held for long."""
 
     def size(self, aspect: float) -> tuple[int, int]:
-        """Height and width of the pictures of a video that is `aspect` times as wide as high."""
+        """Height and width of the frames of a video that is `aspect` times as wide as high."""
         aspect = min(max(aspect, 1 / _WIDEST_ASPECT), _WIDEST_ASPECT)
         return max(1, round(math.sqrt(self.area / aspect))), max(1, round(math.sqrt(self.area * aspect)))
 
     def ticks_before(self, seconds: float) -> int:
-        """How many pictures come from frames that start before `seconds`."""
+        """How many of its frames show one of the video's that starts before `seconds`."""
         return max(0, math.ceil((seconds - self.delay - TIME_TOLERANCE) * self.rate))
 
 
@@ -48,9 +48,9 @@ Stretch = tuple[int, int]
 
 @dataclass(frozen=True)
 class Chunk:
-    """The pictures of every view from `start` to `end`, in seconds from the first frame shown."""
+    """The frames of every view from `start` to `end`, in seconds from the first frame shown."""
 
-    pictures: dict[str, Any]
+    frames: dict[str, Any]
     """By view: (N, H, W) grey or (N, 3, H, W) colour, as `Pixels` or as a uint8 tensor on a GPU. N is at least 1."""
     start: float
     end: float
@@ -69,8 +69,8 @@ def joined_chunks(chunks: Iterable[Chunk], count: int) -> Iterator[Chunk]:
     """Longer chunks, each made of `count` consecutive ones."""
     remaining = iter(chunks)
     while group := list(islice(remaining, count)):
-        pictures = {name: _joined([chunk.pictures[name] for chunk in group]) for name in group[0].pictures}
-        yield replace(group[-1], pictures=pictures, start=group[0].start)
+        frames = {name: _joined([chunk.frames[name] for chunk in group]) for name in group[0].frames}
+        yield replace(group[-1], frames=frames, start=group[0].start)
 
 
 def _joined(parts: list[Any]) -> Any:

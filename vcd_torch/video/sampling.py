@@ -28,7 +28,7 @@ class Source(Protocol):
     def spans(self) -> Iterator[tuple[Any, float]]:
         """Each frame and the time until which it stays on screen. Frames shown at no tick may be left out."""
 
-    def picture(self, frame: Any, view: View) -> Pixels:
+    def shrink(self, frame: Any, view: View) -> Pixels:
         """The frame, upright and at the view's size."""
 
 
@@ -51,10 +51,10 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
     start = end = 0.0
 
     def chunk() -> Chunk:
-        pictures = {name: np.array(pending[name]) for name in views}
+        small_frames = {name: np.array(pending[name]) for name in views}
         for held in pending.values():
             held.clear()
-        return Chunk(pictures, start, end, source.width, source.height, source.damage)
+        return Chunk(small_frames, start, end, source.width, source.height, source.damage)
 
     def show(frame: Any, until: float) -> Iterator[Chunk]:
         nonlocal start, end
@@ -67,7 +67,7 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
             end = min(until, start + CHUNK_SECONDS)
             for name, view in views.items():
                 if (due := view.ticks_before(end) - taken[name]) > 0:
-                    pending[name] += [source.picture(frame, view)] * due
+                    pending[name] += [source.shrink(frame, view)] * due
                     taken[name] += due
 
     may_skip = not any(view.exact for view in views.values())
@@ -82,5 +82,5 @@ def sample(source: Source, views: Views) -> Iterator[Chunk]:
         yield from show(frame, until)
     if end <= TIME_TOLERANCE:
         raise UnreadableVideo("no frame could be decoded")
-    pending |= {name: [source.picture(frame, view)] for name, view in views.items() if not pending[name]}
+    pending |= {name: [source.shrink(frame, view)] for name, view in views.items() if not pending[name]}
     yield chunk()

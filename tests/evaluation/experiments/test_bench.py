@@ -30,9 +30,9 @@ def test_cached_forms_give_what_a_search_gives_and_notice_changes(videos, tmp_pa
     query = write_video(tmp_path / "query.mp4", clip("bikes")[25:100])
 
     def search():
-        forms = bench.forms()
-        library = forms.library(bench.footage(needs_unrelated=False).references)
-        return search_all(forms.method(), [None], forms.queries([query]), library)[0].predictions
+        fingerprints = bench.fingerprints()
+        library = fingerprints.snapshot(bench.footage(needs_unrelated=False).references)
+        return search_all(fingerprints.method(), [None], fingerprints.queries([query]), library)[0].predictions
 
     expected = list(map(Copy.of, compare(query, (videos / "bikes.mp4").resolve(), device="cpu", workers=0)))
     assert len(expected) == 1

@@ -3,7 +3,7 @@ from vcd_torch.config import Config
 from vcd_torch.engine.engine import Engine
 from vcd_torch.evaluation.experiments import wu
 from vcd_torch.evaluation.experiments.bench import Bench
-from vcd_torch.evaluation.experiments.forms import Form
+from vcd_torch.evaluation.experiments.fingerprints import Fingerprint
 from vcd_torch.options import Runtime
 from vcd_torch.results import Video
 from vcd_torch.sources.discovery import find_videos
@@ -45,5 +45,5 @@ def test_the_timing_decodes_a_sample_in_this_process_whatever_the_workers(tmp_pa
 
     monkeypatch.setattr(Engine, "map", note)
     bench = Bench([], [], tmp_path / "results", Config(method="trajectory"), Runtime("cpu", workers=2))
-    wu.cpu_minutes_an_hour(bench.forms().engine, [Form(Video(name, 5, 320, 180), []) for name in "abc"])
+    wu.cpu_minutes_an_hour(bench.fingerprints().engine, [Fingerprint(Video(name, 5, 320, 180), []) for name in "abc"])
     assert passes == [(0, 1)]

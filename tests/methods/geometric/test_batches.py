@@ -11,8 +11,8 @@ from tests.footage import RATE, clip
 from tests.pretend_gpu import GPU, PretendGpu
 from vcd_torch.config import Config
 from vcd_torch.devices import CPU
-from vcd_torch.index.library import Library
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.index.snapshot import Snapshot
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.results import Video
 from vcd_torch.sources.decoded import read_frames
 
@@ -20,7 +20,7 @@ FOOTAGE = ("bikes", "bigbuckbunny", "carphone_pristine")
 
 
 def method_on(device):
-    return build_method(new_recipe(Config()), Config(), device)
+    return build_method(new_index_config(Config()), Config(), device)
 
 
 def chunks_of(frames, views):
@@ -33,8 +33,8 @@ def library():
     method, shards = method_on(CPU), []
     for name in FOOTAGE[:2]:
         chunks = chunks_of(vcd_torch.Frames(clip(name), RATE), method.stored_views)
-        shards += Library.in_memory([(Video(name, chunks[-1].end, 320, 180), method.describe(chunks))]).shards
-    return Library(shards)
+        shards += Snapshot.in_memory([(Video(name, chunks[-1].end, 320, 180), method.extract(chunks))]).shards
+    return Snapshot(shards)
 
 
 @cache

@@ -5,7 +5,7 @@ from collections import Counter
 
 import torch
 
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.results import Video
 
 
@@ -16,8 +16,8 @@ def features(frames, distances=None, vocabulary=1024, points=12):
     return {"words": torch.tensor(words, dtype=torch.int16), "distances": torch.tensor(distances, dtype=torch.float32)}
 
 
-def library_of(*videos):
-    return Library.in_memory((Video(str(n), len(video["words"]) / 2, 16, 9), video) for n, video in enumerate(videos))
+def snapshot_of(*videos):
+    return Snapshot.in_memory((Video(str(n), len(video["words"]) / 2, 16, 9), video) for n, video in enumerate(videos))
 
 
 def random_frames(random, count, vocabulary=1024, points=12):

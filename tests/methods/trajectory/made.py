@@ -1,9 +1,9 @@
-"""Made-up videos as sub-shots, and the grey pictures of a real one."""
+"""Made-up videos as sub-shots, and the grey frames of a real one."""
 
 import torch
 
 from tests.footage import clip
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.trajectory.dictionary import stored_form
 from vcd_torch.results import Video
 
@@ -35,6 +35,6 @@ def subshots(video, dictionary, first=0):
     }
 
 
-def library_of(videos, dictionary):
+def snapshot_of(videos, dictionary):
     forms = [stored_form(subshots(video, dictionary), dictionary, 0) for video in videos]
-    return Library.in_memory((Video(str(number), 0, 0, 0), form) for number, form in enumerate(forms))
+    return Snapshot.in_memory((Video(str(number), 0, 0, 0), form) for number, form in enumerate(forms))

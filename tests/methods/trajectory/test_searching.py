@@ -1,16 +1,16 @@
 import pytest
 import torch
 
-from tests.methods.trajectory.made import library_of, random_video, subshots
+from tests.methods.trajectory.made import random_video, snapshot_of, subshots
 from vcd_torch.methods.trajectory import similarity
 from vcd_torch.methods.trajectory.search import search_query
 from vcd_torch.methods.trajectory.settings import SearchSettings
 
 
 def search(query, references, dictionary):
-    """The query is handed over in pieces. Times come back in pictures."""
+    """The query is handed over in pieces. Times come back in frames."""
     pieces = [subshots(query[at : at + 50], dictionary, int(query[:at, 0].sum())) for at in range(0, len(query), 50)]
-    found = search_query(pieces, library_of(references, dictionary), dictionary, SearchSettings(), rate=1)
+    found = search_query(pieces, snapshot_of(references, dictionary), dictionary, SearchSettings(), rate=1)
     return sorted((video, s.query_start, s.query_end, s.ref_start, s.ref_end) for video, s in found)
 
 

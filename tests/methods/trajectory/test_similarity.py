@@ -3,10 +3,10 @@ import math
 import pytest
 import torch
 
-from tests.methods.trajectory.made import TRACKS, WORDS, library_of, random_video, subshots
+from tests.methods.trajectory.made import TRACKS, WORDS, random_video, snapshot_of, subshots
 from vcd_torch.methods.trajectory import similarity
 from vcd_torch.methods.trajectory.dictionary import count_words
-from vcd_torch.methods.trajectory.similarity import inverse_frequencies, unit_vectors, weigh_library
+from vcd_torch.methods.trajectory.similarity import inverse_frequencies, unit_vectors, weigh_snapshot
 
 
 def test_tf_idf_and_cosine_by_hand(device):
@@ -21,7 +21,7 @@ def test_tf_idf_and_cosine_by_hand(device):
 def test_the_inverted_index_gives_the_cosines_of_a_plain_loop(dictionary, monkeypatch):
     monkeypatch.setattr(similarity, "SHELF_SUBSHOTS", 10)
     videos, query = [random_video(count, count) for count in (7, 0, 25, 3, 4)], random_video(5, 99)
-    idf, shelves = weigh_library(library_of(videos, dictionary), dictionary)
+    idf, shelves = weigh_snapshot(snapshot_of(videos, dictionary), dictionary)
     vectors = unit_vectors(count_words(subshots(query, dictionary), dictionary), idf)
 
     kept = [word for word in range(WORDS) if not dictionary["stopped"][word]]
@@ -42,5 +42,5 @@ def test_the_inverted_index_gives_the_cosines_of_a_plain_loop(dictionary, monkey
 
 def test_a_library_of_one_word_still_gives_it_weight(dictionary):
     word = int((~dictionary["stopped"]).nonzero()[0])
-    idf, (shelf,) = weigh_library(library_of([torch.tensor([[10, *[word] * TRACKS]] * 3)], dictionary), dictionary)
+    idf, (shelf,) = weigh_snapshot(snapshot_of([torch.tensor([[10, *[word] * TRACKS]] * 3)], dictionary), dictionary)
     assert idf[word] > 1 and shelf.has_words.all()

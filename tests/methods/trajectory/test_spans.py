@@ -34,8 +34,8 @@ def test_spans_do_not_depend_on_the_batches_and_hold_few_pictures(device, size):
     spans = list(cut_spans(pictures.split(size), 2, 20))
     assert all_cuts(pictures.split(size), longest=20) == all_cuts([pictures], longest=20)
     assert torch.equal(torch.cat([part.repeated for part in spans]), repeats(changes(pictures)))
-    assert torch.equal(torch.cat([part.pictures[:-1] for part in spans]), pictures[:-1])
-    assert max(len(part.pictures) for part in spans) <= size + 20 + 8
+    assert torch.equal(torch.cat([part.frames[:-1] for part in spans]), pictures[:-1])
+    assert max(len(part.frames) for part in spans) <= size + 20 + 8
 
 
 def test_an_excerpt_is_cut_where_its_source_is(device):

@@ -143,7 +143,7 @@ def test_decord_reads_in_a_program_that_has_it_give_tensors(tmp_path):
     (expected,) = read_video(path, VIEWS, "decord")
     with bridge.use_torch():
         (chunk,) = read_video(path, VIEWS, "decord")
-    assert np.array_equal(chunk.pictures["only"], expected.pictures["only"])
+    assert np.array_equal(chunk.frames["only"], expected.frames["only"])
 
 
 def test_a_leap_beyond_the_stated_end_is_not_believed():

@@ -11,7 +11,7 @@ OPEN_GROUPS = {"x264-params": "keyint=60:open-gop=1"}
 
 def by_tick(path, **options):
     chunks = read_video(path, VIEWS, **options)
-    return {round(4 * chunk.start) + at: one for chunk in chunks for at, one in enumerate(chunk.pictures["only"])}
+    return {round(4 * chunk.start) + at: one for chunk in chunks for at, one in enumerate(chunk.frames["only"])}
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -28,11 +28,11 @@ def frames(count=75):
 def pictures(path, **options):
     chunks = list(read_video(path, {"only": VIEW}, **options))
     assert not chunks[-1].damage
-    return np.concatenate([chunk.pictures["only"] for chunk in chunks])
+    return np.concatenate([chunk.frames["only"] for chunk in chunks])
 
 
 def write_hevc(path, layers, more, mark):
-    """The pictures of the second layer get this mark, which says that none in their own layer refers to them."""
+    """The frames of the second layer get this mark, which says that none in their own layer refers to them."""
     settings = f"log-level=none:pools=1:frame-threads=1:keyint=60:bframes=3:b-adapt=0:temporal-layers={layers}{more}"
     with av.open(path, "w") as video:
         stream = video.add_stream("libx265", 25, {"preset": "superfast", "x265-params": settings}, width=160, height=90)

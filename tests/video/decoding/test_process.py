@@ -30,7 +30,7 @@ def decoder():
 def assert_reads_whole(decoder, path):
     for chunk, expected in zip(decoder.read(path, VIEWS, "auto", 2), read_video(path, VIEWS), strict=True):
         assert (chunk.start, chunk.end, chunk.width) == (expected.start, expected.end, expected.width)
-        assert all(np.array_equal(chunk.pictures[name], expected.pictures[name]) for name in VIEWS)
+        assert all(np.array_equal(chunk.frames[name], expected.frames[name]) for name in VIEWS)
 
 
 def test_a_failure_or_an_abandoned_file_does_not_affect_the_next(decoder, long_video, tmp_path):

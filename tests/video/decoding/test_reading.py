@@ -22,7 +22,7 @@ VIEW = View(5, 64 * 36)
 
 def read(path, view=VIEW, **options):
     chunks = list(read_video(path, {"only": view}, **options))
-    return np.concatenate([chunk.pictures["only"] for chunk in chunks]).astype(float), chunks[-1]
+    return np.concatenate([chunk.frames["only"] for chunk in chunks]).astype(float), chunks[-1]
 
 
 def frames():
@@ -140,7 +140,7 @@ def test_a_frame_is_held_until_the_next_one(tmp_path, threads):
 
 def test_chunks_are_short_and_join_up(tmp_path):
     chunks = list(read_video(write_video(tmp_path / "a.mp4", numbered(160), 4), {"a": View(2, 24)}))
-    assert [(chunk.start, chunk.end, len(chunk.pictures["a"])) for chunk in chunks] == [
+    assert [(chunk.start, chunk.end, len(chunk.frames["a"])) for chunk in chunks] == [
         (0, 16, 32),
         (16, 32, 32),
         (32, 40, 16),

@@ -29,7 +29,7 @@ def from_host(capsule):
 
 def read(path):
     (chunk,) = read_on_gpu(Path(path), {"only": View(5, 96 * 54)}, ["nvdec"], DEVICE, lambda: None)
-    pictures = chunk.pictures["only"]
+    pictures = chunk.frames["only"]
     return {"size": [chunk.width, chunk.height], "pictures": len(pictures), "greys": pictures.unique().tolist()}
 
 

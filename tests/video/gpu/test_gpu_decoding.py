@@ -14,11 +14,11 @@ from tests.pretend_gpu import GPU, PretendGpu, mark
 from vcd_torch.config import Config
 from vcd_torch.engine import pool
 from vcd_torch.engine.engine import Engine
-from vcd_torch.methods.recipes import new_recipe
+from vcd_torch.methods.factory import new_index_config
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome
+from vcd_torch.self_test import Unfit
 from vcd_torch.sources.inputs import Input
-from vcd_torch.trials import Unfit
 from vcd_torch.video import sampling
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.reading import read_video
@@ -79,7 +79,7 @@ def video(tmp_path_factory):
 
 
 def decoded(path, device=CPU):
-    engine = Engine(new_recipe(Config()), Config(), Runtime(str(device), "nvdec", workers=0))
+    engine = Engine(new_index_config(Config()), Config(), Runtime(str(device), "nvdec", workers=0))
     ((_, value),) = engine.map("", list, [Input.of_file(path)], VIEWS, Outcome())
     return value
 
@@ -89,13 +89,13 @@ def assert_like_the_cpu(chunks, path):
     assert [(chunk.start, chunk.end, chunk.damage) for chunk in chunks] == [(c.start, c.end, c.damage) for c in plain]
     (found,), (expected,) = joined_chunks(chunks, 99), joined_chunks(plain, 99)
     assert (found.width, found.height) == (expected.width, expected.height)
-    for name, pictures in expected.pictures.items():
-        difference = torch.as_tensor(found.pictures[name]).cpu().numpy() - pictures.astype(float)
+    for name, pictures in expected.frames.items():
+        difference = torch.as_tensor(found.frames[name]).cpu().numpy() - pictures.astype(float)
         assert np.abs(difference).mean((1, 2)).max() < 2.5
 
 
 def decoded_by_hardware(chunks):
-    return all(isinstance(pixels, torch.Tensor) for chunk in chunks for pixels in chunk.pictures.values())
+    return all(isinstance(pixels, torch.Tensor) for chunk in chunks for pixels in chunk.frames.values())
 
 
 def full_range(stream):
@@ -140,7 +140,7 @@ def test_decoding_does_not_wait_for_the_device_at_each_frame(stand_in, video, mo
     monkeypatch.setattr(nvdec, "from_dlpack", lambda capsule: mark(torch.from_dlpack(capsule)))
     with PretendGpu() as pretend:
         chunks = list(gpu.read_on_gpu(video, VIEWS, ["nvdec"], GPU, lambda: None))
-        assert {pixels.device for chunk in chunks for pixels in chunk.pictures.values()} == {GPU}
+        assert {pixels.device for chunk in chunks for pixels in chunk.frames.values()} == {GPU}
     assert pretend.waits.total() <= len(VIEWS)
 
 

@@ -11,7 +11,7 @@ from vcd_torch.config import Config
 from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
-from vcd_torch.evaluation.experiments.forms import Forms
+from vcd_torch.evaluation.experiments.fingerprints import Fingerprints
 from vcd_torch.evaluation.queries.planning import Footage, Plan
 from vcd_torch.evaluation.queries.rendering import Query, render_queries
 from vcd_torch.evaluation.workspace import CACHE, QUERIES, claim_workspace, digest, file_facts
@@ -46,7 +46,7 @@ class Bench:
         self.outcome = Outcome()
         """The user's files that could not be read in full."""
         self._videos, self._unrelated = videos, unrelated
-        self._engine = self.forms().engine  # a mistake in the settings must show before anything is written
+        self._engine = self.fingerprints().engine  # a mistake in the settings must show before anything is written
         claim_workspace(folder)
 
     def footage(self, *, needs_unrelated: bool = True) -> Footage:
@@ -66,9 +66,9 @@ class Bench:
         """A query for each plan, in the same order. Only those that no earlier run made are rendered."""
         return render_queries(plans, self.folder / QUERIES, self.runtime, self.progress)
 
-    def forms(self, config: Config | None = None) -> Forms:
+    def fingerprints(self, config: Config | None = None) -> Fingerprints:
         """The cached forms of the method under test, or of another such as `Config(method="ordinal")`."""
-        return Forms(self.folder / CACHE, config or self.config, self.runtime, self.progress)
+        return Fingerprints(self.folder / CACHE, config or self.config, self.runtime, self.progress)
 
     def _survey(self, files: Sequence[Input]) -> list[Video]:
         return survey(files, self.folder / CACHE / "videos.json", self._engine, self.outcome)

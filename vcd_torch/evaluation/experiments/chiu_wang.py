@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from vcd_torch.config import Config
 from vcd_torch.evaluation.experiments.bench import Bench
-from vcd_torch.evaluation.experiments.forms import Form
+from vcd_torch.evaluation.experiments.fingerprints import Fingerprint
 from vcd_torch.evaluation.experiments.plots import SHARE, Panel, save_plot
 from vcd_torch.evaluation.experiments.trials import Trial, detections_in, under_edit
 from vcd_torch.evaluation.queries.edits import CHIU_WANG_EDITS
@@ -57,36 +57,38 @@ class Searches:
     """The references and the edited queries, described once and searched under any settings."""
 
     def __init__(self, bench: Bench) -> None:
-        self._bench, self._forms = bench, bench.forms()
+        self._bench, self._fingerprints = bench, bench.fingerprints()
         footage = bench.footage(needs_unrelated=False)
         edits = (*CHIU_WANG_EDITS, COST_EDIT)
         queries = bench.render(plan_whole_copies(footage, edits, bench.queries or QUERIES, SECONDS, bench.seed))
-        self._references, self._library = footage.references, self._forms.library(footage.references)
-        self._by_edit: dict[str, list[tuple[Query, Form]]] = {edit: [] for edit in edits}
-        for query, form in zip(queries, self._forms.queries([query.path for query in queries]), strict=True):
-            self._by_edit[query.edit].append((query, form))
+        self._references, self._snapshot = footage.references, self._fingerprints.snapshot(footage.references)
+        self._by_edit: dict[str, list[tuple[Query, Fingerprint]]] = {edit: [] for edit in edits}
+        for query, fingerprint in zip(
+            queries, self._fingerprints.queries([query.path for query in queries]), strict=True
+        ):
+            self._by_edit[query.edit].append((query, fingerprint))
 
     def minhash(self, edit: str, **search: Any) -> Result:
-        method = cast(MinHash, self._forms.method(**search))
-        method.target(self._library)  # as in the paper, the times leave out loading the references
+        method = cast(MinHash, self._fingerprints.method(**search))
+        method.target(self._snapshot)  # as in the paper, the times leave out loading the references
         trials, ratios, seconds = [], [], []
-        for query, form in self._by_edit[edit]:
+        for query, fingerprint in self._by_edit[edit]:
             began = time.perf_counter()
-            found, ratio = method.search_in_stages(form.pieces, self._library)
+            found, ratio = method.search_in_stages(fingerprint.pieces, self._snapshot)
             seconds.append(time.perf_counter() - began)
             ratios.append(ratio)
-            trials.append(Trial.of(query, form, found, self._library))
+            trials.append(Trial.of(query, fingerprint, found, self._snapshot))
         counts = detections_in(trials)
         return Result(counts.precision, counts.recall, fmean(ratios), 1000 * median(seconds))
 
     def hoad_zobel(self) -> dict[str, Result]:
         """By edit. As in the paper it has no threshold: a query keeps as many results as it has true copies."""
-        forms = self._bench.forms(Config(method="hoad-zobel"))
-        library, method = forms.library(self._references), forms.method(min_score=0)
+        fingerprints = self._bench.fingerprints(Config(method="hoad-zobel"))
+        snapshot, method = fingerprints.snapshot(self._references), fingerprints.method(min_score=0)
         queries = [query for edit in CHIU_WANG_EDITS for query, _ in self._by_edit[edit]]
         trials = [
-            Trial.of(query, form, method.search(form.pieces, library)[: len(query.truth)], library)
-            for query, form in zip(queries, forms.queries([query.path for query in queries]), strict=True)
+            Trial.of(query, fingerprint, method.search(fingerprint.pieces, snapshot)[: len(query.truth)], snapshot)
+            for query, fingerprint in zip(queries, fingerprints.queries([query.path for query in queries]), strict=True)
         ]
         counts = {edit: detections_in(under_edit(trials, edit)) for edit in CHIU_WANG_EDITS}
         return {edit: Result(count.precision, count.recall) for edit, count in counts.items()}

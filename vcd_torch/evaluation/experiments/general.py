@@ -7,7 +7,7 @@ from pathlib import Path
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.copies import Copy
 from vcd_torch.evaluation.experiments.bench import Bench
-from vcd_torch.evaluation.experiments.forms import library_of
+from vcd_torch.evaluation.experiments.fingerprints import snapshot_of
 from vcd_torch.evaluation.experiments.plots import SHARE, Panel, save_plot
 from vcd_torch.evaluation.experiments.trials import Trial, detections_in, truth_and_predictions, under_edit
 from vcd_torch.evaluation.metrics import segment_curve
@@ -74,11 +74,11 @@ def _search(bench: Bench, footage: Footage, queries: Sequence[Query]) -> tuple[d
 
     Queries are read from their files, as `vcd search` would, so that the time is what a user would see.
     """
-    forms = bench.forms()
-    stored = forms.stored(footage.references)
-    library = library_of(stored)
+    fingerprints = bench.fingerprints()
+    stored = fingerprints.stored(footage.references)
+    snapshot = snapshot_of(stored)
     began = time.perf_counter()
-    matches = search_files(forms.engine, [Input.of_file(query.path) for query in queries], library, Matches())
+    matches = search_files(fingerprints.engine, [Input.of_file(query.path) for query in queries], snapshot, Matches())
     elapsed = time.perf_counter() - began
     if problems := matches.skipped + matches.damaged:
         raise VcdError(f"the query {problems[0].path} is damaged ({problems[0].reason}); delete it and run again")
@@ -93,10 +93,10 @@ def _search(bench: Bench, footage: Footage, queries: Sequence[Query]) -> tuple[d
         ("reference_minutes", minutes),
         ("unrelated_videos", len(footage.unrelated)),
         ("query_minutes", query_seconds / 60),
-        ("stored_mb_per_hour", sum(form.size_bytes for form in stored) / 1e6 / (minutes / 60)),
+        ("stored_mb_per_hour", sum(fingerprint.size_bytes for fingerprint in stored) / 1e6 / (minutes / 60)),
         ("search_times_real_time", query_seconds / elapsed),
     ]
-    title = f"Size and speed of {forms.recipe.method} on {forms.engine.method.device}"
+    title = f"Size and speed of {fingerprints.index_config.method} on {fingerprints.engine.method.device}"
     return trials, Table("cost", title, ("measure", "value"), rows)
 
 

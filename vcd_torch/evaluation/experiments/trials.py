@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from vcd_torch.evaluation.copies import Copy
-from vcd_torch.evaluation.experiments.forms import Form
+from vcd_torch.evaluation.experiments.fingerprints import Fingerprint
 from vcd_torch.evaluation.metrics import Detections, count_detections
 from vcd_torch.evaluation.queries.rendering import Query
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.searching import name_matches
 from vcd_torch.methods.base import Found, Method
 
@@ -17,15 +17,17 @@ class Trial(NamedTuple):
     predictions: list[Copy]
 
     @classmethod
-    def of(cls, query: Query, form: Form, found: Found, library: Library) -> "Trial":
+    def of(cls, query: Query, fingerprint: Fingerprint, found: Found, snapshot: Snapshot) -> "Trial":
         """With the predictions as `vcd search` would report them."""
-        return cls(query, [Copy.of(match) for match in name_matches(found, form.video, library)])
+        return cls(query, [Copy.of(match) for match in name_matches(found, fingerprint.video, snapshot)])
 
 
-def search_all(method: Method, queries: Iterable[Query], forms: Iterable[Form], library: Library) -> list[Trial]:
+def search_all(
+    method: Method, queries: Iterable[Query], fingerprints: Iterable[Fingerprint], snapshot: Snapshot
+) -> list[Trial]:
     return [
-        Trial.of(query, form, method.search(form.pieces, library), library)
-        for query, form in zip(queries, forms, strict=True)
+        Trial.of(query, fingerprint, method.search(fingerprint.pieces, snapshot), snapshot)
+        for query, fingerprint in zip(queries, fingerprints, strict=True)
     ]
 
 

@@ -15,13 +15,13 @@ from vcd_torch.config import Config, parse_settings
 from vcd_torch.engine.engine import Engine
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.experiments.bench import Bench
-from vcd_torch.evaluation.experiments.forms import Form
+from vcd_torch.evaluation.experiments.fingerprints import Fingerprint
 from vcd_torch.evaluation.experiments.plots import SHARE, Panel, save_plot
 from vcd_torch.evaluation.experiments.trials import Trial, detections_in, search_all, under_edit
 from vcd_torch.evaluation.queries.edits import TRECVID_EDITS
 from vcd_torch.evaluation.queries.planning import plan_embedded_copies, plan_negatives
 from vcd_torch.evaluation.tables import Cell, Table
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.trajectory.dictionary import learn_dictionary
 from vcd_torch.methods.trajectory.method import Trajectory
 from vcd_torch.methods.trajectory.settings import TrainSettings
@@ -46,20 +46,22 @@ def run(bench: Bench) -> list[Table]:
     paths = [query.path for query in queries]
 
     # Query forms are free of any dictionary, so the references too are tracked once for every K.
-    forms = bench.forms()
-    method = cast(Trajectory, forms.method())
-    references = list(forms.queries([Path(video.id) for video in footage.references]))
-    described = list(forms.queries(paths))
+    fingerprints = bench.fingerprints()
+    method = cast(Trajectory, fingerprints.method())
+    references = list(fingerprints.queries([Path(video.id) for video in footage.references]))
+    described = list(fingerprints.queries(paths))
 
     def search(method: Trajectory) -> list[Trial]:
-        library = Library.in_memory((form.video, method.store(form.pieces)) for form in references)
-        return search_all(method, queries, described, library)
+        snapshot = Snapshot.in_memory(
+            (fingerprint.video, method.store(fingerprint.pieces)) for fingerprint in references
+        )
+        return search_all(method, queries, described, snapshot)
 
-    baseline = bench.forms(Config(method="ordinal"))
+    baseline = bench.fingerprints(Config(method="ordinal"))
     trials = {
         "trajectory": search(method),
         "ordinal": search_all(
-            baseline.method(), queries, baseline.queries(paths), baseline.library(footage.references)
+            baseline.method(), queries, baseline.queries(paths), baseline.snapshot(footage.references)
         ),
     }
     by_size = {len(other.codebook["words"]): search(other) for other in _retrained(method, references, bench.config)}
@@ -67,13 +69,13 @@ def run(bench: Bench) -> list[Table]:
         _by_dictionary_size(by_size, bench.folder),
         _by_edit(trials, bench.folder),
         _by_length(trials),
-        _costs(method, forms.engine, {"references": references, "queries": described}),
+        _costs(method, fingerprints.engine, {"references": references, "queries": described}),
     ]
 
 
-def _retrained(method: Trajectory, references: Sequence[Form], config: Config) -> Iterator[Trajectory]:
+def _retrained(method: Trajectory, references: Sequence[Fingerprint], config: Config) -> Iterator[Trajectory]:
     """The method under each K that the footage can fill, with words from the references as in the paper."""
-    if not (parts := [piece["histograms"] for form in references for piece in form.pieces]):
+    if not (parts := [piece["histograms"] for fingerprint in references for piece in fingerprint.pieces]):
         return
     histograms = torch.cat(parts)
     histograms = histograms[:: 1 + len(histograms) // _TRAINING_HISTOGRAMS].contiguous()
@@ -131,24 +133,26 @@ def _by_length(trials: Mapping[str, list[Trial]]) -> Table:
     return Table("wu-lengths", "Accuracy by the length of the copy", ["seconds", "method", *_MEASURES], rows)
 
 
-def _costs(method: Trajectory, engine: Engine, groups: Mapping[str, Sequence[Form]]) -> Table:
+def _costs(method: Trajectory, engine: Engine, groups: Mapping[str, Sequence[Fingerprint]]) -> Table:
     rows: list[list[Cell]] = []
-    for name, forms in groups.items():
-        hours = sum(form.video.duration for form in forms) / 3600
-        stored = [method.store(form.pieces) for form in forms]
+    for name, fingerprints in groups.items():
+        hours = sum(fingerprint.video.duration for fingerprint in fingerprints) / 3600
+        stored = [method.store(fingerprint.pieces) for fingerprint in fingerprints]
         subshots = sum(len(tensors["frames"]) for tensors in stored)
         megabytes = sum(tensor.nbytes for tensors in stored for tensor in tensors.values()) / 1e6
-        rows.append([name, len(forms), hours, subshots, cpu_minutes_an_hour(engine, forms), megabytes / hours])
+        rows.append(
+            [name, len(fingerprints), hours, subshots, cpu_minutes_an_hour(engine, fingerprints), megabytes / hours]
+        )
     columns = ["set", "videos", "hours", "sub-shots", "CPU minutes an hour", "MB an hour"]
     return Table("wu-costs", "Speed, with decoding, and storage (Table 1)", columns, rows)
 
 
-def cpu_minutes_an_hour(engine: Engine, forms: Sequence[Form]) -> float:
+def cpu_minutes_an_hour(engine: Engine, fingerprints: Sequence[Fingerprint]) -> float:
     """Describes a few minutes' worth of the videos anew, within this process, so that its clock counts the decoding."""
-    step = math.ceil(sum(form.video.duration for form in forms) / TIMED_SECONDS)
-    files = [Input.of_file(form.video.id) for form in forms[::step]]
-    here = Engine(engine.recipe, engine.config, replace(engine.runtime, workers=0), engine.progress)
+    step = math.ceil(sum(fingerprint.video.duration for fingerprint in fingerprints) / TIMED_SECONDS)
+    files = [Input.of_file(fingerprint.video.id) for fingerprint in fingerprints[::step]]
+    here = Engine(engine.index_config, engine.config, replace(engine.runtime, workers=0), engine.progress)
     began = time.process_time()
-    described = here.map("Timing", here.method.describe, files, here.method.stored_views, Outcome())
+    described = here.map("Timing", here.method.extract, files, here.method.stored_views, Outcome())
     seconds = sum(video.duration for video, _ in described)
     return 60 * (time.process_time() - began) / seconds

@@ -111,6 +111,6 @@ def _regrade(frames: Tensor, adjust: Callable[[Tensor], Tensor]) -> Tensor:
     )
 
 
-def _paste(pictures: Tensor, frames: Tensor, top: int, left: int) -> Tensor:
-    frames[:, :, top : top + pictures.shape[-2], left : left + pictures.shape[-1]] = pictures
+def _paste(insets: Tensor, frames: Tensor, top: int, left: int) -> Tensor:
+    frames[:, :, top : top + insets.shape[-2], left : left + insets.shape[-1]] = insets
     return frames

@@ -36,7 +36,7 @@ class Plan:
     """A key of `EDITS`."""
     stretches: tuple[Stretch, ...]
     backdrop: tuple[Stretch, ...]
-    """What plays behind a picture in picture."""
+    """What plays behind a frame in frame."""
     seed: int
 
     @property

@@ -135,7 +135,7 @@ def read_excerpt(path: Path, start: float, rate: float, count: int, shape: tuple
             source = _RgbSource(stream, {"": view}, 1, lambda: None)
             for frame, until in source.spans():
                 if (due := min(count, view.ticks_before(until)) - taken) > 0:
-                    yield from [source.picture(frame, view).transpose(1, 2, 0)] * due
+                    yield from [source.shrink(frame, view).transpose(1, 2, 0)] * due
                     taken += due
                 if taken == count:
                     return

@@ -28,17 +28,17 @@ _RESHAPED_EVERY = 3
 POINT_COLUMNS = ("time", "position", "shape", "reshaped", "keys")
 
 
-def keyed_points(pictures: Tensor, points: int, codebook: Tensors) -> tuple[Points, Tensor]:
-    """K points in each of (N, H, W) pictures of `STORED_VIEW`, and their (N, K) keys. Every shape is static."""
-    found = extract_points(pictures, _share_out(points, _STORED_SHARES))
+def keyed_points(frames: Tensor, points: int, codebook: Tensors) -> tuple[Points, Tensor]:
+    """K points in each of (N, H, W) frames of `STORED_VIEW`, and their (N, K) keys. Every shape is static."""
+    found = extract_points(frames, _share_out(points, _STORED_SHARES))
     descriptors, angle = as_bright(found)
     keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle)
     return found, keys | pack_shape(found.dark, found.level, angle)
 
 
-def stored_points(pictures: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
-    """The postings of (N, H, W) pictures of `STORED_VIEW`, from `start` seconds on."""
-    found, keys = keyed_points(pictures, points, codebook)
+def stored_points(frames: Tensor, start: float, points: int, codebook: Tensors) -> Tensors:
+    """The postings of (N, H, W) frames of `STORED_VIEW`, from `start` seconds on."""
+    found, keys = keyed_points(frames, points, codebook)
     position = (found.position * 255).round()
 
     # A point that stays put is stored only every few seconds.
@@ -46,11 +46,11 @@ def stored_points(pictures: Tensor, start: float, points: int, codebook: Tensors
     stays = (cells[1:, :, None] == cells[:-1, None]) & (torch.cdist(position[1:], position[:-1], p=1) <= 2)
     repeated = F.pad((stays & found.valid[:-1, None]).any(2), (0, 0, 1, 0))
     repeated[:: REFRESH_SECONDS * POINT_RATE] = False
-    picture, place = (found.valid & ~repeated).nonzero(as_tuple=True)
+    frame, place = (found.valid & ~repeated).nonzero(as_tuple=True)
     return {
-        KEY: keys[picture, place],
-        ROW: (picture + round(start * POINT_RATE)).int(),
-        "postings.position": position[picture, place].byte(),
+        KEY: keys[frame, place],
+        ROW: (frame + round(start * POINT_RATE)).int(),
+        "postings.position": position[frame, place].byte(),
     }
 
 

@@ -8,8 +8,8 @@ import torch
 from msgspec import structs
 
 from vcd_torch.features.batching import chunks_at_once
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found, Method, concatenate
 from vcd_torch.methods.geometric import extraction, training
 from vcd_torch.methods.geometric.planning import Scope
@@ -40,18 +40,18 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
     def query_views(self) -> Views:
         return {"large": extraction.QUERY_VIEW, "motion": View(QUERY_RATE, 128 * 72, exact=False)}
 
-    def describe(self, chunks: Iterable[Chunk]) -> Tensors:
+    def extract(self, chunks: Iterable[Chunk]) -> Tensors:
         parts, stills = [], StillKeeper()
-        # One chunk has too few pictures to outweigh the fixed cost of each tensor operation.
+        # One chunk has too few frames to outweigh the fixed cost of each tensor operation.
         for chunk in joined_chunks(chunks, chunks_at_once(self.device, on_cpu=4)):
-            detail, small = self.pictures(chunk, "detail"), self.pictures(chunk, "small").float()
+            detail, small = self.frames(chunk, "detail"), self.frames(chunk, "small").float()
             thumbnails = shrink(small, thumbnail_shape(chunk.aspect)).flatten(1).round().byte()
             points = extraction.stored_points(detail, chunk.start, self.describing.points, self.codebook)
             parts.append({name: tensor.cpu() for name, tensor in (points | {"thumbnails": thumbnails}).items()})
-            stills.add(shrink(small, still_shape(chunk.aspect)).cpu())  # it decides picture by picture
+            stills.add(shrink(small, still_shape(chunk.aspect)).cpu())  # it decides frame by frame
         return concatenate(parts) | stills.finish()
 
-    def describe_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+    def extract_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         for chunk in chunks:
             (piece,) = self.prepare_query([chunk])
             clip = piece.pop("large"), chunk.start
@@ -61,27 +61,27 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
         """Points are extracted later, for a whole batch at once."""
         for chunk in chunks:
             extent = torch.tensor([[chunk.end, chunk.aspect]], dtype=torch.float64)
-            yield {"large": self.pictures(chunk, "large"), "pictures": self.pictures(chunk, "motion"), "extent": extent}
+            yield {"large": self.frames(chunk, "large"), "pictures": self.frames(chunk, "motion"), "extent": extent}
 
-    def describe_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
+    def extract_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
         pieces: list[Tensors] = []
 
         def passing() -> Iterator[Chunk]:
             for chunk in chunks:
-                pieces.extend(self.describe_query([chunk]))
-                yield replace(chunk, pictures={name: chunk.pictures[name] for name in self.stored_views})
+                pieces.extend(self.extract_query([chunk]))
+                yield replace(chunk, frames={name: chunk.frames[name] for name in self.stored_views})
 
-        return self.describe(passing()), pieces
+        return self.extract(passing()), pieces
 
-    def search(self, pieces: Iterable[Tensors], library: Library) -> Found:
-        return next(self.search_many([pieces], library))
+    def search(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> Found:
+        return next(self.search_many([pieces], snapshot))
 
-    def search_many(self, queries: Iterable[Iterable[Tensors]], library: Library) -> Iterator[Found]:
-        return self.searcher(library, self.searching.min_score)((pieces, Scope()) for pieces in queries)
+    def search_many(self, queries: Iterable[Iterable[Tensors]], snapshot: Snapshot) -> Iterator[Found]:
+        return self.searcher(snapshot, self.searching.min_score)((pieces, Scope()) for pieces in queries)
 
-    def searcher(self, library: Library, min_score: float) -> Search:
+    def searcher(self, snapshot: Snapshot, min_score: float) -> Search:
         settings = structs.replace(self.searching, min_score=min_score)
-        return Search(library, settings, self.codebook, self.scorer, self.device)
+        return Search(snapshot, settings, self.codebook, self.scorer, self.device)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -90,7 +90,7 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
     def training_samples(self, chunks: Iterable[Chunk], settings: TrainSettings) -> Iterator[Tensors]:
         generator = torch.Generator().manual_seed(0)
         for chunk in chunks:
-            yield training.descriptor_pairs(self.pictures(chunk, "large"), generator)
+            yield training.descriptor_pairs(self.frames(chunk, "large"), generator)
 
     def train(self, samples: Tensors, settings: TrainSettings) -> Tensors:
         return training.learn_codebook(samples, settings)

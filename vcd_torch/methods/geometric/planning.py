@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS
 from vcd_torch.methods.geometric.retrieval import Candidate
 from vcd_torch.methods.geometric.scoring import Scorer
@@ -75,9 +75,11 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, window: Window, library: Library, scorer: Scorer, scope: Scope, unfinished: list[Track]) -> None:
+    def __init__(
+        self, window: Window, snapshot: Snapshot, scorer: Scorer, scope: Scope, unfinished: list[Track]
+    ) -> None:
         """`unfinished` are the tracks that reached the end of the window before."""
-        self.window, self.scope, self._library, self._scorer = window, scope, library, scorer
+        self.window, self.scope, self._snapshot, self._scorer = window, scope, snapshot, scorer
         self.tracks: dict[Reference, list[Track]] = defaultdict(list)
         self.stills: list[Still] = []
         self._references = {(one.reference.number, one.reference.negative): one.reference for one in unfinished}
@@ -93,7 +95,7 @@ class Planner:
         seeds = []
         for candidate in filter(self.scope.admits, candidates):
             if (key := (candidate.video, candidate.negative)) not in self._references:
-                self._references[key] = Reference(self._library, *key)
+                self._references[key] = Reference(self._snapshot, *key)
             reference, warp = self._references[key], candidate.warp
             warp = TRANSPOSE @ warp if self.window.is_upright else warp
             warp = warp @ TRANSPOSE if reference.is_upright else warp

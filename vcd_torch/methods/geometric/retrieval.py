@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcd_torch.devices import download, upload
-from vcd_torch.index.library import Library
 from vcd_torch.index.postings import Nearby
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.geometric import keys
 from vcd_torch.methods.geometric.extraction import QUERY_VIEW, REFRESH_SECONDS, STORED_VIEW, reshaped_aspect
 from vcd_torch.methods.geometric.settings import POINT_RATE
@@ -53,17 +53,17 @@ class Candidate(NamedTuple):
 
 
 def find_candidates(
-    points: Tensors, aspects: Sequence[float], library: Library, postings: int, breadth: int, prefer: Preference
+    points: Tensors, aspects: Sequence[float], snapshot: Snapshot, postings: int, breadth: int, prefer: Preference
 ) -> list[list[Candidate]]:
     """For each window. `points` is as `query_points` gives it, with a column `window`; `breadth` scales all bounds."""
     found: list[list[Candidate]] = [[] for _ in aspects]
-    votes = _cast_votes(points, library, postings * breadth, _VOTES_A_PROBE * breadth)
+    votes = _cast_votes(points, snapshot, postings * breadth, _VOTES_A_PROBE * breadth)
     if not len(votes["weight"]):
         return found
     groups = _Groups(votes, points)
     chosen, window, video = groups.choose(_GROUPS_A_STRETCH * breadth, prefer)
     shapes = [
-        (aspects[at], reshaped_aspect(aspects[at]), library.videos[ref].aspect)
+        (aspects[at], reshaped_aspect(aspects[at]), snapshot.videos[ref].aspect)
         for at, ref in zip(window, video, strict=True)
     ]
     if not shapes:
@@ -78,16 +78,16 @@ def find_candidates(
     return found
 
 
-def _cast_votes(points: Tensors, library: Library, postings: int, most: int) -> Tensors:
+def _cast_votes(points: Tensors, snapshot: Snapshot, postings: int, most: int) -> Tensors:
     """One vote (M, ...) for each pair of like points. Those for one reference are in order of their cells."""
     # Chance likenesses multiply with the library, so each tenfold beyond an hour must match one more sign.
-    furthest = _MOST_DIFFERING_SIGNS - min(4, round(math.log10(max(1, library.postings / _POSTINGS_IN_AN_HOUR))))
+    furthest = _MOST_DIFFERING_SIGNS - min(4, round(math.log10(max(1, snapshot.postings / _POSTINGS_IN_AN_HOUR))))
     # In order of key, neighbouring lookups touch the same pages.
     wanted, probes = points["keys"].flatten().sort(stable=True)
-    limit = round(postings * min(1, _SMALL_LIBRARY / max(library.postings, 1)))
-    if wanted.is_cuda and library.postings <= _SMALL_LIBRARY:
-        library = library.compacted()  # each shard would make the host wait twice
-    hits = library.nearby(Nearby(wanted, keys.CELL_SHIFT, limit, lambda a, b: keys.code_distance(a, b) <= furthest))
+    limit = round(postings * min(1, _SMALL_LIBRARY / max(snapshot.postings, 1)))
+    if wanted.is_cuda and snapshot.postings <= _SMALL_LIBRARY:
+        snapshot = snapshot.compacted()  # each shard would make the host wait twice
+    hits = snapshot.nearby(Nearby(wanted, keys.CELL_SHIFT, limit, lambda a, b: keys.code_distance(a, b) <= furthest))
     sought, key = wanted[hits.probe], hits.columns["key"]
     distance = keys.code_distance(sought, key).long()
 

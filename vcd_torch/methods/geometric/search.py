@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from vcd_torch.devices import upload
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.extraction import POINT_COLUMNS, PROBES, query_points
 from vcd_torch.methods.geometric.planning import ROUNDS, Planner, Scope
@@ -29,7 +29,7 @@ _CROWD, _BROADER = 4, 8
 
 @dataclass(frozen=True)
 class Search:
-    library: Library
+    snapshot: Snapshot
     settings: SearchSettings
     codebook: Tensors
     scorer: Scorer
@@ -43,7 +43,7 @@ class Search:
         for pieces, scope in queries:
             stitcher = Stitcher(self.settings.min_score)
             for window in windows(pieces):
-                batch[self.planner_type(window, self.library, self.scorer, scope, stitcher.unfinished)] = stitcher
+                batch[self.planner_type(window, self.snapshot, self.scorer, scope, stitcher.unfinished)] = stitcher
                 if not window.is_last:  # the next window goes on from this one's tracks
                     yield from self._answer(batch, whole)
             whole.append(stitcher)
@@ -74,7 +74,7 @@ class Search:
 
         batch = [planner.window for planner in planners]
         points, aspects = self._points(batch), [window.aspect for window in batch]
-        found = find_candidates(points, aspects, self.library, self.settings.postings, breadth, prefer)
+        found = find_candidates(points, aspects, self.snapshot, self.settings.postings, breadth, prefer)
         buffer = FrameBuffer(batch, self.scorer)
         for planner, candidates in zip(planners, found, strict=True):
             planner.propose(candidates)

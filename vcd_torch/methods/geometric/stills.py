@@ -54,13 +54,13 @@ def still_shape(aspect: float) -> tuple[int, int]:
     return SHARPER * height, SHARPER * width
 
 
-def largest_difference(pictures: Tensor, others: Tensor) -> Tensor:
-    """(N,) by how much the most changed spot of (N, H, W) pictures differs."""
-    return F.avg_pool2d((pictures.float() - others).abs_(), 2, ceil_mode=True).amax((1, 2))
+def largest_difference(frames: Tensor, others: Tensor) -> Tensor:
+    """(N,) by how much the most changed spot of (N, H, W) frames differs."""
+    return F.avg_pool2d((frames.float() - others).abs_(), 2, ceil_mode=True).amax((1, 2))
 
 
 class StillKeeper:
-    """Is shown the pictures of a video in order, at the rate of its thumbnails.
+    """Is shown the frames of a video in order, at the rate of its thumbnails.
 
     A stretch is kept if it is a shot of its own or a long one; a mere lull in a slow scene is not worth the space.
     """
@@ -72,16 +72,16 @@ class StillKeeper:
         self._since = self._seen = 0
         self._began_abruptly = True
 
-    def add(self, pictures: Tensor) -> None:
+    def add(self, frames: Tensor) -> None:
         """(N, H, W) at `still_shape`."""
         if self._anchor is None:
-            self._anchor = pictures[0]
-        steps = largest_difference(pictures, torch.cat([self._anchor[None], pictures[:-1]])).tolist()
-        for picture, step in zip(pictures, steps, strict=True):
-            # Small steps can add up, so a picture must also stay close to the first of its stretch.
-            if step > STILL_TOLERANCE or largest_difference(picture[None], self._anchor) > STILL_TOLERANCE:
+            self._anchor = frames[0]
+        steps = largest_difference(frames, torch.cat([self._anchor[None], frames[:-1]])).tolist()
+        for frame, step in zip(frames, steps, strict=True):
+            # Small steps can add up, so a frame must also stay close to the first of its stretch.
+            if step > STILL_TOLERANCE or largest_difference(frame[None], self._anchor) > STILL_TOLERANCE:
                 self._close(step > ABRUPT, _SHORTEST)
-                self._anchor, self._since, self._began_abruptly = picture, self._seen, step > ABRUPT
+                self._anchor, self._since, self._began_abruptly = frame, self._seen, step > ABRUPT
             self._seen += 1
 
     def finish(self) -> Tensors:

@@ -1,4 +1,4 @@
-"""The tiny pictures that an index keeps of a reference, and how they are made comparable."""
+"""The tiny frames that an index keeps of a reference, and how they are made comparable."""
 
 from functools import cache, cached_property, lru_cache
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcd_torch.devices import CPU
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.geometric.settings import THUMBNAIL_RATE
 
 THUMBNAIL_AREA = 576
@@ -28,20 +28,20 @@ def thumbnail_shape(aspect: float) -> tuple[int, int]:
     return (18, 32) if aspect > 4 / 3 - 0.01 else (32, 18) if aspect < 3 / 4 + 0.01 else (24, 24)
 
 
-def stored_thumbnails(library: Library, video: int) -> Tensor:
+def stored_thumbnails(snapshot: Snapshot, video: int) -> Tensor:
     """(T, h, w) uint8, mapped from disk."""
-    return library.tensor(video, "thumbnails").view(-1, *thumbnail_shape(library.videos[video].aspect))
+    return snapshot.tensor(video, "thumbnails").view(-1, *thumbnail_shape(snapshot.videos[video].aspect))
 
 
 class Reference:
     """One video of a library, with its frames on the host and turned as a batch has them."""
 
-    def __init__(self, library: Library, number: int, negative: bool) -> None:
+    def __init__(self, snapshot: Snapshot, number: int, negative: bool) -> None:
         """`negative` is for a query that shows its negative."""
-        self._library, self.number, self.negative = library, number, negative
-        self.duration, self.aspect = library.videos[number].duration, library.videos[number].aspect
+        self._snapshot, self.number, self.negative = snapshot, number, negative
+        self.duration, self.aspect = snapshot.videos[number].duration, snapshot.videos[number].aspect
         self._shape = thumbnail_shape(self.aspect)
-        self._thumbnails = library.tensor(number, "thumbnails").numpy()
+        self._thumbnails = snapshot.tensor(number, "thumbnails").numpy()
         self.length, self.is_upright = len(self._thumbnails), self._shape[0] > self._shape[1]
 
     def thumbnails(self, first: int, count: int) -> tuple[NDArray, NDArray]:
@@ -55,11 +55,11 @@ class Reference:
     @cached_property
     def still_spans(self) -> NDArray:
         """(S, 2) in seconds."""
-        return self._library.tensor(self.number, "still_spans").numpy() / THUMBNAIL_RATE
+        return self._snapshot.tensor(self.number, "still_spans").numpy() / THUMBNAIL_RATE
 
     @cached_property
     def _stills(self) -> NDArray:
-        return self._library.tensor(self.number, "stills").numpy()
+        return self._snapshot.tensor(self.number, "stills").numpy()
 
     def _turned(self, rows: NDArray, scale: int) -> NDArray:
         frames = rows.reshape(len(rows), scale * self._shape[0], -1)
@@ -71,37 +71,37 @@ class Reference:
         return 255 - frames if self.negative else frames
 
 
-def shrink(pictures: Tensor, shape: tuple[int, int]) -> Tensor:
-    """(..., H, W) pictures at a smaller size, through a triangle filter."""
-    if pictures.shape[-2:] == shape:
-        return pictures.float()
-    down, across = (_shrinking(*sizes, pictures.device) for sizes in zip(pictures.shape[-2:], shape, strict=True))
-    return down.T @ pictures.float() @ across
+def shrink(frames: Tensor, shape: tuple[int, int]) -> Tensor:
+    """(..., H, W) frames at a smaller size, through a triangle filter."""
+    if frames.shape[-2:] == shape:
+        return frames.float()
+    down, across = (_shrinking(*sizes, frames.device) for sizes in zip(frames.shape[-2:], shape, strict=True))
+    return down.T @ frames.float() @ across
 
 
 class Texture:
-    """Removes brightness and evens out contrast, so that each part of a picture counts alike whatever its tone."""
+    """Removes brightness and evens out contrast, so that each part of a frame counts alike whatever its tone."""
 
     def __init__(self, mask: Tensor) -> None:
-        """`mask` (H, W), or (N, H, W) for N pictures, weighs the pixels; those at 0 have no effect on any other."""
+        """`mask` (H, W), or (N, H, W) for N frames, weighs the pixels; those at 0 have no effect on any other."""
         self._mask = mask
         self._totals = {width: blur(mask, width) + 1e-4 for width in (1.5, 3.0)}
 
-    def detail(self, pictures: Tensor) -> Tensor:
-        return pictures - self._mean(pictures, 1.5)
+    def detail(self, frames: Tensor) -> Tensor:
+        return frames - self._mean(frames, 1.5)
 
     def gain(self, detail: Tensor) -> Tensor:
         power = self._mean(detail.square(), 3.0)
         overall = (power * self._mask).sum((-2, -1), keepdim=True) / (self._mask.sum((-2, -1), keepdim=True) + 1e-4)
         return (power + 0.25 * overall + _NOISE**2).rsqrt_() * self._mask.sqrt()
 
-    def __call__(self, pictures: Tensor) -> Tensor:
-        """(N, H, W) pictures become (N, H, W) textures, whose mean square is below 1."""
-        detail = self.detail(pictures)
+    def __call__(self, frames: Tensor) -> Tensor:
+        """(N, H, W) frames become (N, H, W) textures, whose mean square is below 1."""
+        detail = self.detail(frames)
         return detail * self.gain(detail)
 
-    def _mean(self, pictures: Tensor, width: float) -> Tensor:
-        return blur(pictures * self._mask, width) / self._totals[width]
+    def _mean(self, frames: Tensor, width: float) -> Tensor:
+        return blur(frames * self._mask, width) / self._totals[width]
 
 
 def correlation(product: Tensor, energy: Tensor, other_energy: Tensor) -> Tensor:
@@ -123,9 +123,9 @@ def uncovered(query: Tensor, reference: Tensor) -> Tensor:
     return 1 - F.max_pool2d(covered, 3, 1, 1)
 
 
-def blur(pictures: Tensor, width: float) -> Tensor:
-    down, across = (_gaussian(size, width, pictures.device) for size in pictures.shape[-2:])
-    return down @ (pictures @ across)
+def blur(frames: Tensor, width: float) -> Tensor:
+    down, across = (_gaussian(size, width, frames.device) for size in frames.shape[-2:])
+    return down @ (frames @ across)
 
 
 @cache

@@ -14,20 +14,20 @@ from vcd_torch.methods.geometric.settings import TrainSettings
 _COUNTS = (56, 48, 32, 20, 10)
 
 
-def descriptor_pairs(pictures: Tensor, generator: torch.Generator) -> Tensors:
-    """`descriptor` and `edited` (M, 128) for the points of (N, H, W) pictures that an edit leaves in place."""
-    count, height, width = pictures.shape
+def descriptor_pairs(frames: Tensor, generator: torch.Generator) -> Tensors:
+    """`descriptor` and `edited` (M, 128) for the points of (N, H, W) frames that an edit leaves in place."""
+    count, height, width = frames.shape
 
     def noise(*shape: int) -> Tensor:
-        return torch.randn(count, *shape, generator=generator).to(pictures.device)
+        return torch.randn(count, *shape, generator=generator).to(frames.device)
 
-    warp = torch.eye(2, 3, device=pictures.device) * (0.12 * noise(1, 1)).exp() + 0.06 * noise(2, 3)
+    warp = torch.eye(2, 3, device=frames.device) * (0.12 * noise(1, 1)).exp() + 0.06 * noise(2, 3)
     grid = F.affine_grid(warp, [count, 1, height, width], align_corners=False)
-    edited = F.grid_sample(pictures[:, None] / 255, grid, align_corners=False) ** (0.35 * noise(1, 1, 1)).exp()
+    edited = F.grid_sample(frames[:, None] / 255, grid, align_corners=False) ** (0.35 * noise(1, 1, 1)).exp()
     edited = edited.lerp(F.avg_pool2d(edited, 5, 1, 2), noise(1, 1, 1).sigmoid())
     edited = 255 * edited[:, 0] + 4 * noise(1, 1) * noise(height, width)
 
-    before, after = extract_points(pictures, _COUNTS), extract_points(edited, _COUNTS)
+    before, after = extract_points(frames, _COUNTS), extract_points(edited, _COUNTS)
     origin = (F.pad(2 * after.position - 1, (0, 1), value=1) @ warp.mT + 1) / 2
     size = origin.new_tensor([width, height])
     apart = torch.cdist(before.position * size, origin * size) / 2 ** (before.level[..., None] / 2)

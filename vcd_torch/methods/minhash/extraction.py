@@ -16,29 +16,29 @@ _BLACK = 24
 _OVERSAMPLING = 4
 
 
-def without_bars(pictures: Tensor) -> Tensor:
-    """(N, H, W) pictures with any black bars at their sides painted over by the nearest line of the picture.
+def without_bars(frames: Tensor) -> Tensor:
+    """(N, H, W) frames with any black bars at their sides painted over by the nearest line inside them.
 
     The edge of a bar is the strongest contrast in most frames, and would take many of their few points.
     """
     for axis in (1, 2):
-        is_lit = (pictures.amax(3 - axis) > _BLACK).byte()
-        size = pictures.shape[axis]
+        is_lit = (frames.amax(3 - axis) > _BLACK).byte()
+        size = frames.shape[axis]
         # One line further in, since scaling blends a bar with its neighbour.
         before, after = (bar + bar.sign() for bar in (is_lit.argmax(1), is_lit.flip(1).argmax(1)))
-        lines = torch.arange(size, device=pictures.device).clamp(before[:, None], size - 1 - after[:, None])
-        pictures = pictures.gather(axis, lines.clamp_min_(0).unsqueeze(3 - axis).expand_as(pictures))
-    return pictures
+        lines = torch.arange(size, device=frames.device).clamp(before[:, None], size - 1 - after[:, None])
+        frames = frames.gather(axis, lines.clamp_min_(0).unsqueeze(3 - axis).expand_as(frames))
+    return frames
 
 
-def sift_descriptors(pictures: Tensor, settings: DescribeSettings, points: int) -> tuple[Tensor, Tensor]:
-    """(N, K, 128) descriptors of (N, H, W) pictures, K <= `points`, and (N, K) which of them are real."""
-    pictures = without_bars(pictures)
+def sift_descriptors(frames: Tensor, settings: DescribeSettings, points: int) -> tuple[Tensor, Tensor]:
+    """(N, K, 128) descriptors of (N, H, W) frames, K <= `points`, and (N, K) which of them are real."""
+    frames = without_bars(frames)
     if settings.extractor == "kornia":
         from vcd_torch.features.stock_sift import stock_sift
 
-        return stock_sift(pictures, points)
-    found = extract_points(pictures, [len(range(level, points, _LEVELS)) for level in range(_LEVELS)])
+        return stock_sift(frames, points)
+    found = extract_points(frames, [len(range(level, points, _LEVELS)) for level in range(_LEVELS)])
     return found.descriptor, found.valid
 
 
@@ -49,11 +49,11 @@ def bags_of_words(descriptors: Tensor, valid: Tensor, codewords: Tensor, points:
     return words.sort(1).values
 
 
-def descriptor_samples(pictures: Tensor, settings: DescribeSettings) -> Tensors:
-    """`descriptor` (M, 128) from one chunk of (N, H, W) pictures, and `chunk` (M,), a checksum that names it."""
-    descriptors, valid = sift_descriptors(pictures, settings, _OVERSAMPLING * settings.points)
+def descriptor_samples(frames: Tensor, settings: DescribeSettings) -> Tensors:
+    """`descriptor` (M, 128) from one chunk of (N, H, W) frames, and `chunk` (M,), a checksum that names it."""
+    descriptors, valid = sift_descriptors(frames, settings, _OVERSAMPLING * settings.points)
     descriptors = descriptors[valid]
-    return {"descriptor": descriptors, "chunk": pictures.sum().repeat(len(descriptors))}
+    return {"descriptor": descriptors, "chunk": frames.sum().repeat(len(descriptors))}
 
 
 def learn_words(samples: Tensors, settings: TrainSettings) -> Tensor:

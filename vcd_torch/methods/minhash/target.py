@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.index.library import Library
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.minhash import bitsets
 from vcd_torch.methods.minhash.pairwise import number_repeats
 from vcd_torch.methods.minhash.signatures import frame_signatures
@@ -91,18 +91,18 @@ class Target:
         return len(self.remaining)
 
 
-def target_of(library: Library, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
+def target_of(snapshot: Snapshot, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
     """On the device if it has room, and otherwise on the CPU."""
 
     def size() -> int:
-        return _BYTES_A_WORD * sum(library.tensor(video, "words").numel() for video in range(len(library.videos)))
+        return _BYTES_A_WORD * sum(snapshot.tensor(video, "words").numel() for video in range(len(snapshot.videos)))
 
     key = "minhash", "target", frame_hashes
-    return library.placed(key, device, size, lambda place: _build(library, vocabulary, frame_hashes, place))
+    return snapshot.placed(key, device, size, lambda place: _build(snapshot, vocabulary, frame_hashes, place))
 
 
-def _build(library: Library, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
-    words, starts = library.joined("words", device)
+def _build(snapshot: Snapshot, vocabulary: int, frame_hashes: int, device: torch.device) -> Target:
+    words, starts = snapshot.joined("words", device)
 
     def by_block(convert: Callable[[Tensor], Tensor]) -> Tensor:
         return torch.cat([convert(block) for block in words.split(_BLOCK)])
@@ -110,7 +110,7 @@ def _build(library: Library, vocabulary: int, frame_hashes: int, device: torch.d
     def frames() -> dict[str, Any]:
         return {
             "remaining": starts[1:].repeat_interleave(starts.diff()) - torch.arange(len(words), device=device),
-            "distance_before": F.pad(library.joined("distances", device)[0].double().cumsum(0), (1, 0)),
+            "distance_before": F.pad(snapshot.joined("distances", device)[0].double().cumsum(0), (1, 0)),
             "tokens": by_block(lambda block: number_repeats(block, vocabulary)),
             "sizes": (words < vocabulary).sum(1, dtype=torch.float32),
             "cardinalities": Cardinalities(words, vocabulary, int(starts.diff().max())),
@@ -121,5 +121,7 @@ def _build(library: Library, vocabulary: int, frame_hashes: int, device: torch.d
         sets = torch.cat([bitsets.pack(block, vocabulary) for block in smallest.split(_BLOCK)])
         return {"signature_words": smallest.T.int().contiguous(), "signature_sets": sets}
 
-    parts = library.cached(("minhash", device), frames) | library.cached(("minhash", frame_hashes, device), signatures)
+    parts = snapshot.cached(("minhash", device), frames) | snapshot.cached(
+        ("minhash", frame_hashes, device), signatures
+    )
     return Target(vocabulary, starts, **parts)

@@ -16,30 +16,30 @@ from vcd_torch.devices import upload
 from vcd_torch.features.tracking import build_pyramid, harris_corners, track
 from vcd_torch.index.shard import Tensors
 
-# Pictures are compared at a quarter of their size, where noise has averaged out.
+# Frames are compared at a quarter of their size, where noise has averaged out.
 _SHRINK = 4
 # Two moving sums over this many steps. They cancel the beat that 15, 20, 24 or 25 frames a second leave at 30.
 _SMOOTHING = 6
-# A picture that was repeated before encoding still changes a little.
+# A frame that was repeated before encoding still changes a little.
 _REPEAT = 0.25
 CODES = 5
 
 
 @dataclass(frozen=True)
 class Spans:
-    pictures: Tensor
+    frames: Tensor
     """(T + 1, H, W): the last one is also the first of the next batch."""
     repeated: Tensor
     """(T,) the steps that show nothing new."""
     first: int
-    """The number of the first picture in its video."""
+    """The number of the first frame in its video."""
     cuts: list[int]
     """From 0 to T: span i holds the steps from `cuts[i]` up to `cuts[i + 1]`."""
 
 
-def changes(pictures: Tensor) -> Tensor:
-    """(N - 1,) the mean absolute difference between consecutive (N, H, W) uint8 pictures."""
-    sums = pictures
+def changes(frames: Tensor) -> Tensor:
+    """(N - 1,) the mean absolute difference between consecutive (N, H, W) uint8 frames."""
+    sums = frames
     for dim in (1, 2):
         # Adding slices of integers takes a fraction of the time and memory that pooling a float copy would.
         first, *others = sums.unfold(dim, _SHRINK, _SHRINK).unbind(-1)
@@ -48,7 +48,7 @@ def changes(pictures: Tensor) -> Tensor:
 
 
 def repeats(change: Tensor) -> Tensor:
-    """(T,) whether a step only shows a picture again, as when a video has fewer frames than are sampled."""
+    """(T,) whether a step only shows a frame again, as when a video has fewer than are sampled."""
     padded = F.pad(change, (1, 1))
     return change <= _REPEAT * torch.minimum(padded[:-2], padded[2:])
 
@@ -80,7 +80,7 @@ def cut_spans(batches: Iterable[Tensor], radius: int, longest: int) -> Iterator[
             held = torch.cat([held, batch])
             change = torch.cat([change, changes(held[-len(batch) - 1 :])])
         steps = len(held) - 1
-        # Whether one of the last steps is a peak depends on pictures yet to come.
+        # Whether one of the last steps is a peak depends on frames yet to come.
         certain = steps if batch is None else max(0, steps - reach)
         cuts = [0]
         for step, is_peak in enumerate(peaks(change, radius)[past : past + certain].tolist(), 1):
@@ -99,7 +99,7 @@ class Trajectories:
     moves: Tensor
     """(T, P, 2) in pixels, to the right and down."""
     observed: Tensor
-    """(T, P) whether the slot's point was followed through this step, to a new picture."""
+    """(T, P) whether the slot's point was followed through this step, to a new frame."""
     begins: Tensor
     """(T,) whether a sub-shot begins with this step."""
 
@@ -109,15 +109,15 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
 
     All spans take their k-th step together, so the loop is as long as the longest span, not as the batch.
     """
-    pictures, device = spans.pictures, spans.pictures.device
+    frames, device = spans.frames, spans.frames.device
     # Longest first, so that the spans still running are always the leading ones.
     by_length = sorted(((end - start, start) for start, end in pairwise(spans.cuts)), reverse=True)
     starts = upload([start for _, start in by_length], device)
-    moves = torch.zeros(len(pictures) - 1, count, 2, device=device)
+    moves = torch.zeros(len(frames) - 1, count, 2, device=device)
     followed = torch.zeros(len(moves), count, dtype=torch.bool, device=device)
     begins = torch.zeros(len(moves), dtype=torch.bool, device=device)
 
-    before = build_pyramid(pictures.index_select(0, starts))
+    before = build_pyramid(frames.index_select(0, starts))
     points, alive = moves[starts], followed[starts]
     too_few = torch.zeros(len(starts), device=device)
     for k in range(by_length[0][0]):
@@ -125,7 +125,7 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
         steps, points, alive, too_few = starts[:running] + k, points[:running], alive[:running], too_few[:running]
         before = [level[:running] for level in before]
         over = alive.sum(1) <= too_few
-        if not pictures.is_cpu:
+        if not frames.is_cpu:
             # Corners for every span cost a GPU less than stopping to learn which spans need them.
             corners, real = harris_corners(before[0], count)
             points, alive = corners.where(over[:, None, None], points), real.where(over[:, None], alive)
@@ -134,7 +134,7 @@ def follow_corners(spans: Spans, count: int, survival: float) -> Trajectories:
             points[ended], alive[ended] = harris_corners(before[0].index_select(0, ended), count)
             too_few[ended] = survival * alive[ended].sum(1)
             begins[steps[ended]] = True
-        after = build_pyramid(pictures.index_select(0, steps + 1))
+        after = build_pyramid(frames.index_select(0, steps + 1))
         moved, found = track(before, after, points)
         alive &= found
         moved = moved.where(alive[..., None], points)
@@ -152,7 +152,7 @@ def behaviour_codes(moves: Tensor, still_radius: float) -> Tensor:
 def code_histograms(trajectories: Trajectories, still_radius: float, first: int = 0) -> Tensors:
     """Eq. 1, for S sub-shots whose steps count from `first`. A corner that was lost at once has no histogram.
 
-    Returns `frames` (S, 2), the first picture of each sub-shot and of the next; `histograms` (M, 5); and `owner` (M,),
+    Returns `frames` (S, 2), the first frame of each sub-shot and of the next; `histograms` (M, 5); and `owner` (M,),
     the sub-shot of each histogram.
     """
     begins = trajectories.begins

@@ -23,7 +23,7 @@ _STILL_WEIGHT, _STILL_FLOOR = 0.02, 0.7
 _FULL_STEPS = 12
 # More than a whole window can gain. Infinity would spoil the running sums.
 _BARRIER = -1e3
-# In pictures: a change of frame rate moves cuts by this much.
+# In sampled frames: a change of frame rate moves cuts by this much.
 _SLACK = 2
 
 
@@ -76,7 +76,7 @@ def crest_offsets(similarity: Tensor, query_frames: Tensor, ref_frames: Tensor, 
 
 
 class Ridge(NamedTuple):
-    """The query's pictures from `start` up to `end` show those of the reference `offset` pictures later."""
+    """The query's frames from `start` up to `end` show those of the reference `offset` frames later."""
 
     total: float
     video: int

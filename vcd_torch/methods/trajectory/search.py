@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.totals import least_total, score_of
 from vcd_torch.methods.trajectory.dictionary import count_words
 from vcd_torch.methods.trajectory.ridges import Ridge, crest_offsets, follow_crests, strongest_ridges
 from vcd_torch.methods.trajectory.settings import SearchSettings
-from vcd_torch.methods.trajectory.similarity import Shelf, unit_vectors, weigh_library
+from vcd_torch.methods.trajectory.similarity import Shelf, unit_vectors, weigh_snapshot
 from vcd_torch.results import Segment
 
 # In sub-shots: about 36 s, of which the last 18 s are searched again with the next window.
@@ -24,13 +24,13 @@ _EVEN_TOTAL, _LEAST_PART = 2.5, 0.5
 
 
 def search_query(
-    pieces: Iterable[Tensors], library: Library, dictionary: Tensors, settings: SearchSettings, rate: float
+    pieces: Iterable[Tensors], snapshot: Snapshot, dictionary: Tensors, settings: SearchSettings, rate: float
 ) -> Found:
     def weigh(place: torch.device) -> tuple[Tensor, list[Shelf]]:
-        return weigh_library(library, {name: tensor.to(place) for name, tensor in dictionary.items()})
+        return weigh_snapshot(snapshot, {name: tensor.to(place) for name, tensor in dictionary.items()})
 
     device = dictionary["words"].device
-    idf, shelves = library.placed("trajectory", device, lambda: _BYTES_A_POSTING * library.postings, weigh)
+    idf, shelves = snapshot.placed("trajectory", device, lambda: _BYTES_A_POSTING * snapshot.postings, weigh)
     ridges: list[Ridge] = []
     bags = (
         (piece["frames"].to(idf.device), unit_vectors(count_words(piece, dictionary).to(idf.device), idf))

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 
-# All references share one timeline, on which video v begins at picture v * VIDEO_STRIDE.
+# All references share one timeline, on which video v begins at frame v * VIDEO_STRIDE.
 VIDEO_STRIDE = 1 << 32
 SHELF_SUBSHOTS = 1 << 15
 # A few seconds' worth of the training footage joins every library. Without it, a library of one steady pan would
@@ -43,15 +43,15 @@ def unit_vectors(counts: Tensor, idf: Tensor) -> Tensor:
     return F.normalize(counts * idf, dim=1)
 
 
-def weigh_library(library: Library, dictionary: Tensors) -> tuple[Tensor, list[Shelf]]:
+def weigh_snapshot(snapshot: Snapshot, dictionary: Tensors) -> tuple[Tensor, list[Shelf]]:
     """The (K,) inverse frequencies of the words in a library, and its posting lists weighted by them."""
     device, words = dictionary["words"].device, len(dictionary["words"])
-    frames, offsets = library.joined("frames", device)
+    frames, offsets = snapshot.joined("frames", device)
     video = torch.repeat_interleave(offsets.diff())
     frames = frames + (video * VIDEO_STRIDE)[:, None]
 
     keys = torch.arange(words, device=device)
-    hits = library.lookup(keys, keys + 1)
+    hits = snapshot.lookup(keys, keys + 1)
     word, subshot, count = hits.probe, offsets[hits.video] + hits.row, hits.columns["count"].double()
     prior = _PRIOR_WORDS * dictionary["frequency"].double() * ~dictionary["stopped"]
     idf = inverse_frequencies(prior.index_add(0, word, count))

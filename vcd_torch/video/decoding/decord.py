@@ -91,5 +91,5 @@ class DecordSource:
         except (decord.DECORDError, RuntimeError, UnicodeError):
             raise UnreadableVideo("Decord cannot decode it; try --decoder pyav") from None
 
-    def picture(self, frame: Pixels, view: View) -> Pixels:
+    def shrink(self, frame: Pixels, view: View) -> Pixels:
         return self._scalers[view](av.VideoFrame.from_ndarray(frame, "rgb24"), *view.size(self.width / self.height))

@@ -91,12 +91,12 @@ class DecodingProcess:
             reply = receive(pipe)
         if isinstance(reply, Finished):
             return reply
-        pictures = {name: np.empty(shape, np.uint8) for name, shape in reply.shapes.items()}
-        for pixels in pictures.values():
+        frames = {name: np.empty(shape, np.uint8) for name, shape in reply.shapes.items()}
+        for pixels in frames.values():
             if pipe.readinto(pixels.ravel().data) < pixels.size:  # type: ignore[attr-defined]
                 raise EOFError
         self._silent_seconds = None
-        return Chunk(pictures, *astuple(reply)[1:])
+        return Chunk(frames, *astuple(reply)[1:])
 
     def _watch(self) -> None:
         # Counting wake-ups, not elapsed time, keeps a suspended run from looking stuck when it resumes.

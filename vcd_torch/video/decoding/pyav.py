@@ -75,7 +75,7 @@ class PyAVSource:
         """In seconds. This uses up the stream."""
         return next(self._frames(), (None, None))[1]
 
-    def picture(self, frame: av.VideoFrame, view: View) -> Pixels:
+    def shrink(self, frame: av.VideoFrame, view: View) -> Pixels:
         height, width = view.size(self.width / self.height)
         if self._transposed:
             pixels = self._scalers[view](frame, width, height).swapaxes(-2, -1)

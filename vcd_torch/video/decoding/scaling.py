@@ -1,4 +1,4 @@
-"""Shrinks decoded frames of any pixel format to 8-bit pictures."""
+"""Shrinks decoded frames of any pixel format to small ones of 8 bits."""
 
 import av
 import numpy as np

@@ -38,9 +38,9 @@ def serve(request: Request | ContentsRequest, output: IO[bytes]) -> None:
             send(output, Finished(contents=read_contents(path, Path(os.fsdecode(request.scratch)), alive)))
             return
         for chunk in read_video(path, request.views, request.decoder, request.threads, alive, request.stretches):
-            shapes = {name: pixels.shape for name, pixels in chunk.pictures.items()}
+            shapes = {name: pixels.shape for name, pixels in chunk.frames.items()}
             header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
-            send(output, header, *(pixels.ravel().data for pixels in chunk.pictures.values()))
+            send(output, header, *(pixels.ravel().data for pixels in chunk.frames.values()))
     except UnreadableVideo as error:
         send(output, Finished(str(error), is_video=not isinstance(error, NotAVideo)))
     except MemoryError:

@@ -14,7 +14,7 @@ import torch
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.options import DecoderName
-from vcd_torch.trials import Trial, Unfit
+from vcd_torch.self_test import SelfTest, Unfit
 from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.decord import plain_frame_times
 from vcd_torch.video.decoding.reading import read_video
@@ -85,7 +85,7 @@ def read_on_gpu(
         yield from sample_surfaces(nvdec.NvdecSource(stream, views, 1, alive), views)
 
 
-@Trial
+@SelfTest
 def decoding(subject: tuple[str, torch.device]) -> None:
     decoder, device = subject
     if decoder == "decord":
@@ -102,7 +102,7 @@ def decoding(subject: tuple[str, torch.device]) -> None:
                 (chunk,) = read_on_gpu(path, views, [decoder], device, lambda: None)
             except UnreadableVideo as error:  # which blames the file
                 raise Unfit(f"it did not start ({error.__context__ or error})") from None
-        found, expected = chunk.pictures["sparse"].cpu().numpy(), plain.pictures["sparse"]
+        found, expected = chunk.frames["sparse"].cpu().numpy(), plain.frames["sparse"]
         if abs(chunk.end - plain.end) > 1e-3 or found.shape != expected.shape or chunk.aspect != plain.aspect:
             raise Unfit("its frames differ from the CPU's in timing or size")
         if (difference := np.abs(found.astype(np.int16) - expected).mean((1, 2)).max()) > _TOLERANCE:

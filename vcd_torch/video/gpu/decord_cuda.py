@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from vcd_torch.trials import Unfit, rehearse
+from vcd_torch.self_test import Unfit, rehearse
 from vcd_torch.video.arrays import ValueRange
 from vcd_torch.video.decoding.decord import DecordSource
 

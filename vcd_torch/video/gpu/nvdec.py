@@ -16,7 +16,7 @@ from av.video.reformatter import ColorRange
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from vcd_torch.trials import Unfit
+from vcd_torch.self_test import Unfit
 from vcd_torch.video.arrays import ValueRange
 from vcd_torch.video.decoding.groups import Packets
 from vcd_torch.video.decoding.pyav import PyAVSource

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from vcd_torch.devices import upload
-from vcd_torch.trials import Unfit
+from vcd_torch.self_test import Unfit
 from vcd_torch.video.arrays import ValueRange
 from vcd_torch.video.frames import Chunk, View, Views
-from vcd_torch.video.pictures import Shrinker
 from vcd_torch.video.sampling import Source, sample
+from vcd_torch.video.shrinking import Shrinker
 
 BATCH_VALUES = 1 << 24
 
@@ -23,18 +23,16 @@ class SurfaceSource(Source, Protocol):
 
 
 def sample_surfaces(source: SurfaceSource, views: Views) -> Iterator[Chunk]:
-    """As `sample`, with tensors for pictures."""
+    """As `sample`, with tensors for frames."""
     batches = _Batches(source)
     for chunk in sample(batches, views):
         shrunk = {view: batches.take(view) for view in set(views.values())}
-        pictures = {
-            name: shrunk[view][upload(chunk.pictures[name], shrunk[view].device)] for name, view in views.items()
-        }
-        yield replace(chunk, pictures=pictures)
+        frames = {name: shrunk[view][upload(chunk.frames[name], shrunk[view].device)] for name, view in views.items()}
+        yield replace(chunk, frames=frames)
 
 
 class _Batches:
-    """A source whose pictures are places in what `take` gives next."""
+    """A source whose frames are places in what `take` gives next."""
 
     def __init__(self, source: SurfaceSource) -> None:
         self.width = self.height = 0
@@ -49,7 +47,7 @@ class _Batches:
             self.width, self.height = self._source.width, self._source.height
             yield span
 
-    def picture(self, frame: Any, view: View) -> Any:
+    def shrink(self, frame: Any, view: View) -> Any:
         pixels, value_range = self._source.pixels(frame)
         self._kind = self._kind or (pixels.shape, value_range)
         if self._kind != (pixels.shape, value_range):
@@ -64,9 +62,9 @@ class _Batches:
 
     def take(self, view: View) -> Tensor:
         """(N, h, w) uint8"""
-        pictures = torch.cat(shrunk := self._shrink(view))
+        frames = torch.cat(shrunk := self._shrink(view))
         shrunk.clear()
-        return pictures
+        return frames
 
     def _shrink(self, view: View) -> list[Tensor]:
         shrinker, waiting, shrunk = self._views[view]

@@ -3,9 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcd_torch.index.library import Library
 from vcd_torch.index.postings import Nearby
 from vcd_torch.index.shard import KEY, ROW, Shard
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.results import Video
 
 postings = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 5)), max_size=12)
@@ -26,7 +26,7 @@ def test_lookups_equal_a_scan_whatever_was_merged_or_removed(entries, compact):
     for numbers in (range(len(entries) // 2), range(len(entries) // 2, len(entries))):
         shard = Shard.merge([Shard.of_video(fingerprint(entries[number][0])) for number in numbers])
         shards.append((shard, {slot: video(number) for slot, number in enumerate(numbers) if entries[number][1]}))
-    library, ranges = Library(shards).compacted() if compact else Library(shards), [(0, 7), (5, 6), (9, 9), (3, 30)]
+    library, ranges = Snapshot(shards).compacted() if compact else Snapshot(shards), [(0, 7), (5, 6), (9, 9), (3, 30)]
 
     hits = library.lookup(*torch.tensor(ranges).T.contiguous())
     ids = [library.videos[number].id for number in hits.video]
@@ -44,7 +44,7 @@ def test_lookups_equal_a_scan_whatever_was_merged_or_removed(entries, compact):
 
 
 def look_near(keys, near, limit, accept, device):
-    library = Library.in_memory([(video(0), fingerprint([(key, 0) for key in keys]))])
+    library = Snapshot.in_memory([(video(0), fingerprint([(key, 0) for key in keys]))])
     return library.nearby(Nearby(torch.tensor([near], device=device), 6, limit, accept)).columns["key"].tolist()
 
 
@@ -58,6 +58,6 @@ def test_a_crowded_cell_is_read_around_the_key(device, near, limit, read):
 
 
 def test_joined_tensors_say_where_each_video_begins(device):
-    library = Library.in_memory([(video(count), fingerprint([(count, 0)] * count)) for count in (2, 0, 1)])
+    library = Snapshot.in_memory([(video(count), fingerprint([(count, 0)] * count)) for count in (2, 0, 1)])
     joined, offsets = library.joined("plain", device)
     assert (joined[:, 0].tolist(), offsets.tolist()) == ([2, 2, 1], [0, 2, 2, 3])

@@ -1,4 +1,4 @@
-"""Turns a user's config and an index's recipe into a method that is ready to run."""
+"""Turns a user's config and an index's index config into a method that is ready to run."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -10,7 +10,7 @@ import torch
 
 from vcd_torch.config import Config, parse_settings
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Recipe
+from vcd_torch.index.catalogue import IndexConfig
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods import DEFAULT_METHOD, method_class
 from vcd_torch.methods.base import Method
@@ -18,8 +18,8 @@ from vcd_torch.methods.base import Method
 CODEBOOK_FORMAT = 1
 
 
-def new_recipe(config: Config, untrained: bool = False) -> Recipe:
-    """The recipe for a fresh library: the config, completed by the defaults and the shipped codebook."""
+def new_index_config(config: Config, untrained: bool = False) -> IndexConfig:
+    """The index config for a fresh library: the config, completed by the defaults and the shipped codebook."""
     name = config.method or DEFAULT_METHOD
     kind = method_class(name)
     settings = msgspec.to_builtins(parse_settings(kind.describe_settings_type, config.describe, "describe"))
@@ -29,32 +29,32 @@ def new_recipe(config: Config, untrained: bool = False) -> Recipe:
         codebook = (files("vcd_torch") / "codebooks" / f"{name}.safetensors").read_bytes()
     else:
         codebook = codebook_bytes(name, {})
-    return Recipe(name, settings, codebook)
+    return IndexConfig(name, settings, codebook)
 
 
-def check_recipe(recipe: Recipe, config: Config) -> None:
+def check_index_config(index_config: IndexConfig, config: Config) -> None:
     """Refuse a config under which new fingerprints would not match the stored ones."""
     advice = "leave the setting out, or use another index"
-    if config.method not in (None, recipe.method):
-        raise VcdError(f"the index was built with the method {recipe.method}, not {config.method}; {advice}")
-    kind = method_class(recipe.method).describe_settings_type
-    stored = parse_settings(kind, recipe.settings)
-    asked = parse_settings(kind, recipe.settings | config.describe, "describe")
+    if config.method not in (None, index_config.method):
+        raise VcdError(f"the index was built with the method {index_config.method}, not {config.method}; {advice}")
+    kind = method_class(index_config.method).describe_settings_type
+    stored = parse_settings(kind, index_config.settings)
+    asked = parse_settings(kind, index_config.settings | config.describe, "describe")
     for key in config.describe:
         if getattr(asked, key) != getattr(stored, key):
             raise VcdError(
                 f"the index was built with {key} = {getattr(stored, key)}, not {getattr(asked, key)}; {advice}"
             )
-    if config.codebook and _read_codebook(Path(config.codebook), recipe.method) != recipe.codebook:
+    if config.codebook and _read_codebook(Path(config.codebook), index_config.method) != index_config.codebook:
         raise VcdError(f"the index was built with another codebook than {config.codebook}; {advice}")
 
 
-def build_method(recipe: Recipe, config: Config, device: torch.device) -> Method:
-    kind = method_class(recipe.method)
+def build_method(index_config: IndexConfig, config: Config, device: torch.device) -> Method:
+    kind = method_class(index_config.method)
     return kind(
-        parse_settings(kind.describe_settings_type, recipe.settings, "describe"),
+        parse_settings(kind.describe_settings_type, index_config.settings, "describe"),
         parse_settings(kind.search_settings_type, config.search, "search"),
-        safetensors.torch.load(recipe.codebook),
+        safetensors.torch.load(index_config.codebook),
         device,
     )
 

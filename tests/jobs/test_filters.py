@@ -6,7 +6,7 @@ import pytest
 import vcd_torch
 from tests.footage import clip, write_video
 from vcd_torch import VcdError
-from vcd_torch.jobs.controls import Controls, outside_of
+from vcd_torch.jobs.filters import MatchFilter, outside_of
 from vcd_torch.results import Match, Region, Segment, Video, summarise
 
 
@@ -42,10 +42,10 @@ def test_a_summary_counts_repeated_seconds_once():
 
 def test_coverage_is_of_the_whole_pair_and_duration_of_each_match():
     matches = [match(0, 4, 10), match(10, 16, 30), match(4, 9, 0, "other")]
-    assert Controls(min_coverage=0.5).wanted(matches) == matches[:2]
-    assert Controls(min_duration=5).wanted(matches) == matches[1:]
+    assert MatchFilter(min_coverage=0.5).wanted(matches) == matches[:2]
+    assert MatchFilter(min_duration=5).wanted(matches) == matches[1:]
     with pytest.raises(VcdError, match=r"give 0\.5"):
-        Controls(min_coverage=50)
+        MatchFilter(min_coverage=50)
 
 
 def test_swapping_a_match_inverts_it():

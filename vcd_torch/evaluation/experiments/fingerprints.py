@@ -15,22 +15,22 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.evaluation.workspace import digest, file_facts
 from vcd_torch.files import whole_or_absent
-from vcd_torch.index.library import Library
 from vcd_torch.index.shard import Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Method
-from vcd_torch.methods.recipes import build_method, new_recipe
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk, Views
 
 
-class Form(msgspec.Struct):
+class Fingerprint(msgspec.Struct):
     """One video as a method describes it."""
 
     video: Video
     pieces: list[Tensors]
-    """What `Method.describe_query` yields; a stored form has one piece. All are on the CPU, except a query's."""
+    """What `Method.extract_query` yields; a stored form has one piece. All are on the CPU, except a query's."""
 
     @property
     def size_bytes(self) -> int:
@@ -42,38 +42,38 @@ class _Header(msgspec.Struct, array_like=True):
     pieces: int
 
 
-class Forms:
-    """A method under one config, with its cache: a folder for each recipe, and in it a file for each video.
+class Fingerprints:
+    """A method under one config, with its cache: a folder for each index config, and in it a file for each video.
 
     Query forms are made under the config's own search settings. The key knows the package's version but not its
     code: after changing what a method describes, delete that method's folders.
     """
 
     def __init__(self, cache: Path, config: Config, runtime: Runtime, progress: Progress | None = None) -> None:
-        self.config, self.recipe = config, new_recipe(config)
-        self.engine = Engine(self.recipe, config, runtime, progress)
-        self._folder = cache / f"{self.recipe.method}-{digest(version('vcd-torch'), self.recipe)}"
+        self.config, self.index_config = config, new_index_config(config)
+        self.engine = Engine(self.index_config, config, runtime, progress)
+        self._folder = cache / f"{self.index_config.method}-{digest(version('vcd-torch'), self.index_config)}"
 
     def method(self, **search: Any) -> Method:
         """The method with some search settings changed. They must not be ones that shape the query form."""
         config = msgspec.structs.replace(self.config, search=self.config.search | search)
-        return build_method(self.recipe, config, self.engine.method.device)
+        return build_method(self.index_config, config, self.engine.method.device)
 
-    def stored(self, videos: Sequence[Video]) -> list[Form]:
+    def stored(self, videos: Sequence[Video]) -> list[Fingerprint]:
         """The stored forms, in the same order."""
         method, paths = self.engine.method, [Path(video.id) for video in videos]
-        files = self._fill("Describing", lambda chunks: [method.describe(chunks)], paths, method.stored_views, ())
+        files = self._fill("Describing", lambda chunks: [method.extract(chunks)], paths, method.stored_views, ())
         return [_load(file, path, "cpu") for file, path in zip(files, paths, strict=True)]
 
-    def library(self, videos: Sequence[Video]) -> Library:
-        return library_of(self.stored(videos))
+    def snapshot(self, videos: Sequence[Video]) -> Snapshot:
+        return snapshot_of(self.stored(videos))
 
-    def queries(self, paths: Sequence[Path]) -> Iterator[Form]:
+    def queries(self, paths: Sequence[Path]) -> Iterator[Fingerprint]:
         """The query forms in the same order, on the method's device. Each is loaded only when its turn comes."""
         method = self.engine.method
         variant = ("query", sorted(self.config.search.items()))
         files = self._fill(
-            "Describing queries", lambda chunks: list(method.describe_query(chunks)), paths, method.query_views, variant
+            "Describing queries", lambda chunks: list(method.extract_query(chunks)), paths, method.query_views, variant
         )
         return (_load(file, path, str(method.device)) for file, path in zip(files, paths, strict=True))
 
@@ -90,30 +90,30 @@ class Forms:
         if missing := [Input.of_file(path) for path, file in files.items() if not file.exists()]:
             outcome = Outcome()
             for video, pieces in self.engine.map(stage, describe, missing, views, outcome):
-                _save(Form(video, pieces), files[Path(video.id)])
+                _save(Fingerprint(video, pieces), files[Path(video.id)])
             if outcome.skipped:
                 problem = outcome.skipped[0]
                 raise VcdError(f"cannot describe {problem.path}: {problem.reason}; remove it and run again")
         return [files[path] for path in paths]
 
 
-def library_of(stored: Iterable[Form]) -> Library:
+def snapshot_of(stored: Iterable[Fingerprint]) -> Snapshot:
     """Videos are numbered in the order given."""
-    return Library.in_memory((form.video, form.pieces[0]) for form in stored)
+    return Snapshot.in_memory((fingerprint.video, fingerprint.pieces[0]) for fingerprint in stored)
 
 
-def _save(form: Form, file: Path) -> None:
+def _save(fingerprint: Fingerprint, file: Path) -> None:
     tensors = {
         f"{number}/{name}": tensor.cpu().contiguous().clone()  # safetensors refuses tensors that share memory
-        for number, piece in enumerate(form.pieces)
+        for number, piece in enumerate(fingerprint.pieces)
         for name, tensor in piece.items()
     }
-    header = msgspec.json.encode(_Header(form.video._replace(id=""), len(form.pieces)))
+    header = msgspec.json.encode(_Header(fingerprint.video._replace(id=""), len(fingerprint.pieces)))
     with whole_or_absent(file) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, {"facts": header.decode()}))
 
 
-def _load(file: Path, path: Path, device: str) -> Form:
+def _load(file: Path, path: Path, device: str) -> Fingerprint:
     try:
         with safetensors.safe_open(file, "pt", device) as content:
             header = msgspec.json.decode(content.metadata()["facts"], type=_Header)
@@ -123,4 +123,4 @@ def _load(file: Path, path: Path, device: str) -> Form:
                 pieces[int(number)][name] = content.get_tensor(key)
     except (safetensors.SafetensorError, msgspec.DecodeError) as error:
         raise VcdError(f"the cached file {file} is damaged ({error}); delete it and run again") from None
-    return Form(header.video._replace(id=str(path)), pieces)
+    return Fingerprint(header.video._replace(id=str(path)), pieces)

@@ -31,7 +31,7 @@ class Hits:
     """The key and any other columns, without the prefix `postings.`."""
 
 
-class Library:
+class Snapshot:
     """Videos are numbered by their position in `videos`. Safe to search from several threads."""
 
     def __init__(self, shards: Sequence[tuple[Shard, Mapping[int, Video]]], folder: Path | None = None) -> None:
@@ -51,7 +51,7 @@ class Library:
         self._lock = threading.RLock()
 
     @classmethod
-    def in_memory(cls, entries: Iterable[tuple[Video, Tensors]]) -> "Library":
+    def in_memory(cls, entries: Iterable[tuple[Video, Tensors]]) -> "Snapshot":
         entries = list(entries)
         if not entries:
             return cls([])
@@ -63,17 +63,17 @@ class Library:
         """Each video's number, by its id."""
         return {video.id: number for number, video in enumerate(self.videos)}
 
-    def only(self, number: int, video: Video) -> "Library":
+    def only(self, number: int, video: Video) -> "Snapshot":
         """A library of one fingerprint, which it calls `video`."""
         shard, slot = self._places[number]
-        return Library([(shard.keep([slot]), {0: video})])
+        return Snapshot([(shard.keep([slot]), {0: video})])
 
-    def compacted(self) -> "Library":
+    def compacted(self) -> "Snapshot":
         """The same videos under the same numbers, copied into one shard in memory."""
 
-        def compact() -> Library:
+        def compact() -> Snapshot:
             shard = Shard.merge([shard.keep(list(videos)) for shard, videos in self.shards])
-            return Library([(shard, dict(enumerate(self.videos)))])
+            return Snapshot([(shard, dict(enumerate(self.videos)))])
 
         return (
             self

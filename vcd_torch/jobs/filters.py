@@ -12,7 +12,7 @@ _SLIVER = 0.75
 
 
 @dataclass(frozen=True)
-class Controls:
+class MatchFilter:
     min_duration: float = 0.0
     """Seconds of the query, for each match."""
     min_coverage: float = 0.0

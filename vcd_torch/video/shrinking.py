@@ -1,4 +1,4 @@
-"""Shrinks frames that are tensors to the pictures that the decoder would have given. torch is loaded on first use."""
+"""Shrinks frames that are tensors to what the decoder would have given. torch is loaded on first use."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 1 << 19, 1 << 24
 _YCBCR = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 
 
-def pictures_of(data: Any, numbers: list[int], value_range: ValueRange, view: View, device: str) -> "Tensor":
+def shrink_frames(data: Any, numbers: list[int], value_range: ValueRange, view: View, device: str) -> "Tensor":
     """(N, h, w) or (N, 3, h, w) uint8 from these frames of (T, C, H, W) data. Those on the CPU go to `device` first."""
     import torch
 
@@ -64,8 +64,8 @@ class Shrinker:
         planes[:, 0] -= black
         planes *= 255 / (white - black)
         planes[:, 1:] += 128
-        pictures = planes.round_().clamp_(0, 255).byte().contiguous()
-        return pictures if self._colour else pictures[:, 0]
+        small_frames = planes.round_().clamp_(0, 255).byte().contiguous()
+        return small_frames if self._colour else small_frames[:, 0]
 
     def _with_rows(self, planes: "Tensor", rows: int) -> "Tensor":
         """(..., H, W) becomes (..., rows, W). A matrix product would spend nearly all of its time on zeros."""

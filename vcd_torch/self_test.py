@@ -15,7 +15,7 @@ class Unfit(Exception):
     """Why a path cannot be used, in words for `vcd info`."""
 
 
-class Trial(Generic[Subject]):
+class SelfTest(Generic[Subject]):
     """Decorates a function that raises unless the path works on its subject, such as a device."""
 
     def __init__(self, attempt: Callable[[Subject], None]) -> None:
