@@ -152,7 +152,7 @@ def differing_entries(*pair: Index) -> list[str]:
 
 
 def agree(*pair: Matches) -> bool:
-    """Closely, since a lookup depends a little on how an index is split into shards, as it does after any two runs."""
+    """Closely, since results depend a little on how an index is split into shards, and queries into batches."""
     ours, theirs = (sorted(each, key=lambda m: (m.query_id, m.ref_id, m.query_start, m.ref_start)) for each in pair)
     ends = ("query_start", "query_end", "ref_start", "ref_end")
     return len(ours) == len(theirs) and all(
@@ -173,7 +173,7 @@ def survive(references: Path, queries: Path, scratch: Path) -> bool:
         here = (index := Index(folder, device="cpu")).search(queries)
         faults = [f"the entry of {name}" for name in differing_entries(index, local)]
         faults += ["the matches"] * (not agree(here, expected))
-        faults += ["Ray's search"] * (on_ray is not None and on_ray != here)
+        faults += ["Ray's search"] * (on_ray is not None and not agree(on_ray, here))
         verdicts.append(not faults)
         print(f"{trial}: {'DIFFERENT in ' + ', '.join(faults) if faults else 'the same'}", flush=True)
 

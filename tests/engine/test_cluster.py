@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scripts.survive.cluster import ENVIRONMENT, Halfway, differing_entries, index_until_killed, loopback_cluster
+from scripts.survive.cluster import ENVIRONMENT, Halfway, agree, differing_entries, index_until_killed, loopback_cluster
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
 from vcd_torch.engine import cluster as connecting
@@ -97,7 +98,8 @@ def test_a_search_on_a_ray_of_its_own_is_silent_and_equals_a_local_one(videos, c
     expected = Index(videos / "local", device="cpu").search(queries, ignore=ignore)
     assert {Path(match.ref_id).name for match in expected} == {"0.mp4", "3.mp4"} and expected.skipped
     environment = dict(os.environ)
-    assert Index(videos / "local", device="cpu", ray=True, workers=1).search(queries, ignore=ignore) == expected
+    found = Index(videos / "local", device="cpu", ray=True, workers=1).search(queries, ignore=ignore)
+    assert agree(found, expected) and replace(found, matches=[]) == replace(expected, matches=[])
     assert capfd.readouterr() == ("", "") and os.environ == environment
 
 
