@@ -82,8 +82,7 @@ def _cast_votes(points: Tensors, snapshot: Snapshot, postings: int, most: int) -
     """One vote (M, ...) for each pair of like points. Those for one reference are in order of their cells."""
     # Chance likenesses multiply with the library, so each tenfold beyond an hour must match one more sign.
     furthest = _MOST_DIFFERING_SIGNS - min(4, round(math.log10(max(1, snapshot.postings / _POSTINGS_IN_AN_HOUR))))
-    # In order of key, neighbouring lookups touch the same pages.
-    wanted, probes = points["keys"].flatten().sort(stable=True)
+    wanted, probes = _distinct_probes(points)
     limit = round(postings * min(1, _SMALL_LIBRARY / max(snapshot.postings, 1)))
     if wanted.is_cuda and snapshot.postings <= _SMALL_LIBRARY:
         snapshot = snapshot.compacted()  # each shard would make the host wait twice
@@ -110,6 +109,18 @@ def _cast_votes(points: Tensors, snapshot: Snapshot, postings: int, most: int) -
         "position": hits.columns["position"][kept],
         "weight": torch.exp(-(distance[kept] / _MOST_DIFFERING_SIGNS).square()) * rarity,
     }
+
+
+def _distinct_probes(points: Tensors) -> tuple[Tensor, Tensor]:
+    """The keys in rising order, in which lookups touch the same pages, and their places among all.
+
+    A point of a still frame has the same key again and again. It asks once in a stretch, and else has a negative key.
+    """
+    x, y = (points["position"] * 31).long().unbind(1)
+    wanted, probes = (points["keys"] | (x << 5 | y)[:, None, None]).flatten().sort(stable=True)
+    stretch = points["window"] << 7 | (points["time"] / _STRETCHES[-1][0]).long()
+    stretch = stretch[probes // points["keys"][0].numel()]
+    return wanted.where(F.pad((wanted.diff() != 0) | (stretch.diff() != 0), (1, 0), value=True), -1), probes
 
 
 class _Groups:
