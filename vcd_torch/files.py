@@ -1,12 +1,32 @@
-"""Rules for the files that are written for users."""
+"""Rules for the files that are written for users, and digests of those that are read."""
 
 import errno
+import hashlib
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_SAMPLES, _SAMPLE_BYTES = 8, 1 << 14
+SAMPLED_BYTES = _SAMPLES * _SAMPLE_BYTES
+
+
+def sampled_digest(path: Path, size: int) -> bytes:
+    """Of the size and of samples spread over the file: reading all of it would take as long as decoding it."""
+    digest = hashlib.blake2b(size.to_bytes(8), digest_size=16)
+    with path.open("rb") as file:
+        for sample in range(_SAMPLES):
+            file.seek(max(0, size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.digest()
+
+
+def checksum(path: Path) -> str:
+    """The SHA-256 of every byte."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def reads_as_formula(text: str) -> bool:
