@@ -34,6 +34,7 @@ from vcd_torch.config import Config
 from vcd_torch.devices import CPU
 from vcd_torch.engine.device import choose_device
 from vcd_torch.engine.engine import Engine
+from vcd_torch.engine.threads import computing_threads
 from vcd_torch.features.faiss_gpu import faiss_gpu
 from vcd_torch.features.stock_sift import stock_sift
 from vcd_torch.features.tracking import build_pyramid, track
@@ -197,31 +198,34 @@ class Checks:
             show(f"Indexing on {gpus} GPUs", speed(16 * threads, lambda videos: index(videos, "auto")), "x real time")
 
     def search(self) -> None:
-        method, library = self._method("geometric"), FolderStore(self.make_library()).snapshot()
-        chunks = [
-            replace(chunk, frames={name: method.frames(chunk, name) for name in chunk.frames})
-            for chunk in read_video(self.make_clip(), method.query_views)
-        ]
+        method, (snapshot, chunks) = self._method("geometric"), self.library_and_query()
 
-        @torch.inference_mode()
-        def search(_: object = None) -> int:
-            return len(method.search(method.extract_query(chunks), library))
+        def search(queries: int) -> int:
+            return min(map(len, method.search_many((method.prepare_query(chunks) for _ in range(queries)), snapshot)))
 
-        if not (matches := search()):
+        if not (matches := search(1)):
             raise SystemExit("the copy was not found")
-        hours, queries = sum(video.duration for video in library.videos) / 3600, 2 if self.tiny else 16
+        hours, queries = sum(video.duration for video in snapshot.videos) / 3600, 2 if self.tiny else 64
         print(f"A decoded query of {chunks[-1].end:.0f} s with {matches} copies, against {hours:,.1f} hours:")
-        show("  alone", 1000 * best_seconds(search), "ms")
-        with ThreadPoolExecutor(8) as pool:
-            spent = best_seconds(lambda: list(pool.map(search, range(queries))), repeats=1)
-        show(f"  in a batch of {queries}", 1000 * spent / queries, "ms", at_most=50)
+        show("  alone", 1000 * best_seconds(lambda: search(1)), "ms")
+        show(f"  in a batch of {queries}", 1000 * best_seconds(lambda: search(queries), 2) / queries, "ms", at_most=20)
+
+    def library_and_query(self) -> tuple[Snapshot, list[Chunk]]:
+        method, real = self._method("geometric"), FolderStore(self.make_library()).snapshot()
+        with computing_threads(core_count(), CPU) as threads:
+            parts = threads.map(Snapshot.in_memory, large_library.simulated(real, 0.3 if self.tiny else 1000))
+            snapshot = Snapshot([shard for part in (real, *parts) for shard in part.shards])
+        return snapshot, [
+            replace(chunk, frames={name: method.frames(chunk, name) for name in chunk.frames})
+            for chunk in read_video(self.make_clip(), method.query_views, threads=core_count())
+        ]
 
     def make_clip(self) -> Path:
         """Of 30 s in 1080p H.264."""
         return make_input("10-seconds" if self.tiny else "1080p", self.folder) / "0.mp4"
 
     def make_library(self) -> Path:
-        """The two clips that the query shows, distractors from other footage, and simulated hours like those."""
+        """The two clips that the query shows, and distractors from other footage."""
         if (index := self.folder / f"library{'-tiny' * self.tiny}").exists():
             return index
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
@@ -230,7 +234,6 @@ class Checks:
                 shutil.copy(sample_clip("carphone_pristine"), other / f"{number}.mp4")
             Index(unfinished := Path(scratch, "index"), device="cpu").add(map(sample_clip, ("bikes", "bigbuckbunny")))
             large_library.distract(self.footage or other, unfinished, 0.07 if self.tiny else 2)
-            large_library.simulate(unfinished, 0.3 if self.tiny else 1000)
             return unfinished.rename(index)
 
     def _method(self, name: str, device: torch.device | None = None) -> Method:

@@ -15,6 +15,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from vcd_torch import Index
 from vcd_torch.config import Config
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.shard import KEY, ROW, Tensors
+from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.factory import build_method
 from vcd_torch.methods.geometric.keys import CELL_SHIFT
@@ -75,29 +77,33 @@ def distract(footage: Path, index: Path, hours: float) -> None:
 
 
 def simulate(index: Path, hours: float) -> None:
-    library = FolderStore(index).snapshot()
-    real = library.lookup(torch.tensor([0]), torch.tensor([2**62])).columns
-    thumbnails, _ = library.joined("thumbnails", torch.device("cpu"))
-    seconds = sum(video.duration for video in library.videos)
+    for batch in simulated(FolderStore(index).snapshot(), hours):
+        FolderStore(index).add(list(batch))
+
+
+def simulated(snapshot: Snapshot, hours: float) -> list[Iterator[tuple[Video, Tensors]]]:
+    """The entries that fill it up to so many hours, in batches as large as the shards that merging ends up with."""
+    real = snapshot.lookup(torch.tensor([0]), torch.tensor([2**62])).columns
+    thumbnails, _ = snapshot.joined("thumbnails", torch.device("cpu"))
+    seconds = sum(video.duration for video in snapshot.videos)
     count = round(len(real["key"]) / seconds * SECONDS)
     signs = (1 << CELL_SHIFT) - (1 << CELL_SHIFT - 32)
 
     def entry(number: int) -> tuple[Video, Tensors]:
-        cell, code, place = torch.randint(len(real["key"]), (3, count))
-        first = int(torch.randint(len(thumbnails) - SECONDS * THUMBNAIL_RATE, ()))
+        draw = partial(torch.randint, generator=torch.Generator().manual_seed(number))
+        cell, code, place = draw(len(real["key"]), (3, count))
+        first = int(draw(len(thumbnails) - SECONDS * THUMBNAIL_RATE, ()))
         return Video(f"/simulated/{number}", SECONDS, 480, 270), {
             KEY: real["key"][cell] & ~signs | real["key"][code] & signs,
-            ROW: torch.randint(SECONDS * POINT_RATE, (count,), dtype=torch.int32),
+            ROW: draw(SECONDS * POINT_RATE, (count,), dtype=torch.int32),
             "postings.position": real["position"][place],
             "thumbnails": thumbnails[first : first + SECONDS * THUMBNAIL_RATE],
-            "stills": library.tensor(0, "stills")[:0],
-            "still_spans": library.tensor(0, "still_spans")[:0],
+            "stills": snapshot.tensor(0, "stills")[:0],
+            "still_spans": snapshot.tensor(0, "still_spans")[:0],
         }
 
     numbers = range(round((hours * 3600 - seconds) / SECONDS))
-    # In batches as large as the shards that merging ends up with.
-    for first in range(0, len(numbers), 300):
-        FolderStore(index).add([entry(number) for number in numbers[first : first + 300]])
+    return [map(entry, numbers[first : first + 300]) for first in range(0, len(numbers), 300)]
 
 
 def measure(index: Path, query: Path) -> None:
