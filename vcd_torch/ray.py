@@ -75,7 +75,8 @@ class FindCopies:
     def _rows(self, video_id: str, result: Result) -> list[dict[str, Any]]:
         if result.video is None:
             return [{"query_id": video_id, "error": result.error}]
-        columns, matches = as_rows(Matches(matches=self._match_filter.wanted(result.value.matches)), summary=False)
+        wanted = self._match_filter.wanted_of(result.video, *result.value)
+        columns, matches = as_rows(Matches(matches=wanted), summary=False)
         own = {"query_id": video_id, "damage": result.video.damage}
         return [dict(zip(columns, row, strict=True)) | own for row in matches] or ([own] if own["damage"] else [])
 

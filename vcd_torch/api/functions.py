@@ -22,12 +22,13 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
     videos. A video that cannot be read is left out, and listed in the result's `skipped`.
 
     Filters: `min_duration` in seconds, `min_coverage` from 0 to 1, and `ignore`, which takes videos such as intros.
+    `exclude` takes patterns of paths, and `decisions` the file that a report saved.
     Options: `method`, `config`, `codebook`, `device`, `decoder`, `workers`, `ray` and `progress`.
     """
     if isinstance(references, Index):
         raise VcdError("compare takes videos, not an Index; call index.search(queries)")
     match_filter, setup = resolve_both(options)
-    query_inputs, reference_inputs = find_videos(queries), find_videos(references)
+    query_inputs, reference_inputs = find_videos(queries), match_filter.excluded.leave(find_videos(references))
     if any(source.is_numbered for source in query_inputs):
         reference_inputs = [
             replace(one, id=f"reference {one.id}") if one.is_numbered else one for one in reference_inputs

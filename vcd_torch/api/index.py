@@ -5,6 +5,7 @@ from __future__ import annotations  # or help() spells out every type that a vid
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Unpack
 
 from vcd_torch.api.modes import plain_modes
@@ -18,7 +19,7 @@ from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
 from vcd_torch.sources.discovery import find_videos, stream_videos
-from vcd_torch.sources.inputs import PathLike, Videos, user_path
+from vcd_torch.sources.inputs import Input, PathLike, Videos, user_path
 from vcd_torch.sources.urls import Url, is_url
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ class Index:
         """Find the stretches of these videos that were copied from stored ones.
 
         Filters: `min_duration` in seconds, `min_coverage` from 0 to 1, and `ignore`, which takes videos such as intros.
+        `exclude` takes patterns of paths, and `decisions` the file that a report saved.
         `checkpoint` is a file that keeps each answer as it comes, so that an interrupted call can be resumed.
         """
         check_keywords(filters, Filters)
@@ -98,8 +100,12 @@ class Index:
         Given an iterator, it draws a few dozen videos ahead and keeps none, so the memory does not grow.
         """
         check_keywords(filters, Filters)
-        inputs = stream_videos(videos) if isinstance(videos, Iterator) else find_videos(videos)
         match_filter, engine = resolve_filters(**filters), self._engine()
+        inputs: Iterable[Input]
+        if isinstance(videos, Iterator):
+            inputs = filterfalse(match_filter.excluded.fit, stream_videos(videos))
+        else:
+            inputs = match_filter.excluded.leave(find_videos(videos))
         from vcd_torch.jobs.searching import search_each
 
         return (own for _, own in search_each(engine, inputs, self._snapshot(), match_filter))

@@ -10,8 +10,10 @@ from vcd_torch.errors import VcdError
 from vcd_torch.jobs.filters import MatchFilter
 from vcd_torch.methods import check_method_name
 from vcd_torch.options import DecoderName, Runtime
+from vcd_torch.results.review import Review
 from vcd_torch.sources.discovery import find_videos
-from vcd_torch.sources.inputs import PathLike, Videos
+from vcd_torch.sources.inputs import PathLike, Videos, user_path
+from vcd_torch.sources.patterns import Exclusions
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +38,10 @@ class Filters(TypedDict, total=False):
     """The share of either video that the matches of a pair must span together."""
     ignore: Videos | None
     """Intros, licensed material and the like: stretches that show these are not reported."""
+    exclude: PathLike | Iterable[PathLike] | None
+    """Patterns of the paths to leave out, such as `*.gif` or `drafts`."""
+    decisions: PathLike | None
+    """The file that a report saved. What was marked wrong there is left out."""
 
 
 class FiltersAndOptions(Filters, Options, total=False):
@@ -85,10 +91,16 @@ def resolve_options(
     return Setup(chosen, Runtime(device, decoder, workers, "local" if ray is True else ray or None), progress)
 
 
-def resolve_filters(min_duration: float = 0.0, min_coverage: float = 0.0, ignore: Videos | None = None) -> MatchFilter:
-    if ignore is None or (isinstance(ignore, list | tuple) and not ignore):
-        return MatchFilter(min_duration, min_coverage)
-    return MatchFilter(min_duration, min_coverage, find_videos(ignore))
+def resolve_filters(
+    min_duration: float = 0.0,
+    min_coverage: float = 0.0,
+    ignore: Videos | None = None,
+    exclude: PathLike | Iterable[PathLike] | None = None,
+    decisions: PathLike | None = None,
+) -> MatchFilter:
+    ignored = [] if ignore is None or (isinstance(ignore, list | tuple) and not ignore) else find_videos(ignore)
+    review = Review() if decisions is None else Review.read(user_path(decisions))
+    return MatchFilter(min_duration, min_coverage, ignored, Exclusions(exclude or ()), review)
 
 
 def resolve_both(given: FiltersAndOptions) -> tuple[MatchFilter, Setup]:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import wraps
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Unpack, cast
 
 import typer
 
@@ -29,7 +29,7 @@ def option(names: str, metavar: str | None, text: str, panel: str | None = None)
 
 
 _METHOD, _HARDWARE, _FILTERS = "Method", "Hardware", "What counts as a copy"
-_SEVERAL_PATHS = ("--against", "--ignore")
+_SEVERAL_PATHS = ("--against", "--ignore", "--exclude", "--prefer")
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/]+:\d+")
 
 Videos = Annotated[list[str], typer.Argument(metavar="PATH", help="Video files, folders, URLs or manifests.")]
@@ -81,9 +81,15 @@ class Filtering:
     ignore: Annotated[
         list[str] | None, option("--ignore", "PATH...", "Intros or licensed material to pass over.", _FILTERS)
     ] = None
+    exclude: Annotated[
+        list[str] | None, option("--exclude", "GLOB...", "Leave out such paths, as in '*.gif' or drafts.", _FILTERS)
+    ] = None
+    decisions: Annotated[
+        Path | None, option("--decisions", "FILE", "Follow the decisions that a report saved.", _FILTERS)
+    ] = None
 
     def filters(self) -> Filters:
-        return Filters(min_duration=self.min_duration, min_coverage=self.min_coverage, ignore=self.ignore)
+        return cast(Filters, dict(vars(self)))
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vcd_torch.errors import VcdError
+from vcd_torch.files import SAMPLED_BYTES, sampled_digest
 from vcd_torch.index.catalogue import Entry
 from vcd_torch.index.disks import Disks, is_same_file
 from vcd_torch.index.faults import CannotWrite
@@ -22,8 +23,6 @@ from vcd_torch.sources import remote
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.decoding import process
 
-_SAMPLES, _SAMPLE_BYTES = 8, 1 << 14
-SAMPLED_BYTES = _SAMPLES * _SAMPLE_BYTES
 _URLS_AT_ONCE = 16
 
 
@@ -94,17 +93,7 @@ def _file_stamp(path: Path, entry: Entry | None, disks: Disks) -> Stamp:
     stamp = Stamp(status.st_size, status.st_mtime_ns, entry.video.digest if entry else b"", disks.origin(path, status))
     if entry and stamp.fits(entry.video) and entry.origin == stamp.origin:
         return stamp
-    return stamp._replace(digest=_digest(path, status.st_size))
-
-
-def _digest(path: Path, size: int) -> bytes:
-    """Of the size and of samples spread over the file: reading all of it would take as long as decoding it."""
-    digest = hashlib.blake2b(size.to_bytes(8), digest_size=16)
-    with path.open("rb") as file:
-        for sample in range(_SAMPLES):
-            file.seek(max(0, size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
-            digest.update(file.read(_SAMPLE_BYTES))
-    return digest.digest()
+    return stamp._replace(digest=sampled_digest(path, status.st_size))
 
 
 def check_ids(inputs: Sequence[Input]) -> None:

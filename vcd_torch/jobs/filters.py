@@ -1,11 +1,13 @@
 """Which matches a user wants to hear of."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from vcd_torch.errors import VcdError
-from vcd_torch.results import Match, Segment, summarise
+from vcd_torch.results import Match, Segment, Video, summarise
+from vcd_torch.results.review import Review
 from vcd_torch.sources.inputs import Input
+from vcd_torch.sources.patterns import Exclusions
 
 # Ends are not exact, so the rest of a match that is shorter than this belongs to the ignored material too.
 _SLIVER = 0.75
@@ -18,12 +20,20 @@ class MatchFilter:
     min_coverage: float = 0.0
     """The share of either video that all matches of a pair must span together."""
     ignore: Sequence[Input] = ()
+    excluded: Exclusions = field(default_factory=Exclusions)
+    review: Review = field(default_factory=Review)
 
     def __post_init__(self) -> None:
         if not self.min_duration >= 0:
             raise VcdError(f"the least duration is in seconds, from 0 up, not {self.min_duration}")
         if not 0 <= self.min_coverage <= 1:
             raise VcdError(f"the least coverage is a share from 0 to 1, not {self.min_coverage}; for a half give 0.5")
+
+    def wanted_of(self, query: Video, matches: Iterable[Match], references: Iterable[Video]) -> list[Match]:
+        """As `wanted`, less what was excluded or marked as wrong."""
+        left = {video.id: video for video in references if not (self.excluded.fit(video) or self.excluded.fit(query))}
+        rejected = self.review.rejected
+        return self.wanted(m for m in matches if m.ref_id in left and not rejected.on(m, query, left[m.ref_id]))
 
     def wanted(self, matches: Iterable[Match]) -> list[Match]:
         long_enough = [match for match in matches if match.query_end - match.query_start >= self.min_duration]

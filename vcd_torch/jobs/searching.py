@@ -88,7 +88,9 @@ def search_files(
 ) -> Matches:
     """Adds the matches of all queries to `result`, in the order of the queries."""
     by_query, noted = {}, {*result.skipped, *result.damaged}  # a query may have been read as a reference
-    with closing(search_each(engine, queries, snapshot, match_filter or MatchFilter(), checkpoint, noted)) as searches:
+    match_filter = match_filter or MatchFilter()
+    queries, result.review = match_filter.excluded.leave([*queries]), match_filter.review
+    with closing(search_each(engine, queries, snapshot, match_filter, checkpoint, noted)) as searches:
         for source, own in searches:
             result.skipped += own.skipped
             result.damaged += own.damaged
@@ -118,11 +120,11 @@ def search_each(
     ) -> Generator[tuple[Input, Matches], None, None]:
         with closing(results):
             for source, result in results:
-                own = Matches()
+                own = Matches(review=match_filter.review)
                 if (problem := result.problem(source)) and problem not in noted:
                     engine.note(problem, result, own)
                 if result.video is not None:
-                    own.matches = match_filter.wanted(result.value.matches)
+                    own.matches = match_filter.wanted_of(result.video, *result.value)
                     own.references = {video.id: video for video in result.value.references}
                     own.videos = own.references | {source.id: result.video}
                 if problem or result.video:

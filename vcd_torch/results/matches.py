@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, overload
 
 from vcd_torch.results.outcomes import Outcome, Video
+from vcd_torch.results.review import Review
 
 
 class Region(NamedTuple):
@@ -155,6 +156,8 @@ class Matches(Outcome, Sequence[Match]):
     """By id: every query that was read, and every reference that a match names. Of two with one id, the query."""
     references: dict[str, Video] = field(default_factory=dict, repr=False)
     """By id: the references alone."""
+    review: Review = field(default_factory=Review, repr=False)
+    """The decisions that were followed, which a report hands on."""
 
     @overload
     def __getitem__(self, position: int) -> Match: ...
