@@ -27,13 +27,17 @@ class Config(Settings, frozen=True):
     """Settings that shape the stored fingerprints, and so are fixed for the life of an index."""
     search: dict[str, Any] = msgspec.field(default_factory=dict)
     train: dict[str, Any] = msgspec.field(default_factory=dict)
+    sound: bool | None = None
+    """Whether to go by sound too. The default is to do so where the index holds sound."""
 
 
 ConfigLike = PathLike | Mapping[str, Any] | None
 
 
-def load_config(config: ConfigLike = None, method: str | None = None, codebook: PathLike | None = None) -> Config:
-    """`method` and `codebook` override the file's. A codebook named in a file is found relative to that file."""
+def load_config(
+    config: ConfigLike = None, method: str | None = None, codebook: PathLike | None = None, sound: bool | None = None
+) -> Config:
+    """The arguments override the file's. A codebook named in a file is found relative to that file."""
     folder = Path()
     if config is not None and not isinstance(config, Mapping):
         path = user_path(config)
@@ -43,6 +47,8 @@ def load_config(config: ConfigLike = None, method: str | None = None, codebook: 
         except (OSError, ValueError) as error:
             raise VcdError(f"cannot read the config {path}: {getattr(error, 'strerror', None) or error}") from None
     chosen = parse_settings(Config, config or {})
+    if sound is not None:
+        chosen = msgspec.structs.replace(chosen, sound=bool(sound))
     codebook = user_path(codebook) if codebook else chosen.codebook and folder / user_path(chosen.codebook)
     return msgspec.structs.replace(chosen, method=method or chosen.method, codebook=str(codebook) if codebook else None)
 

@@ -14,7 +14,7 @@ from vcd_torch.engine.tasks import Result
 from vcd_torch.engine.wire import shared_store
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.indexing import engine_for
-from vcd_torch.jobs.searching import Search, extract_ignored
+from vcd_torch.jobs.searching import Search
 from vcd_torch.results import Matches
 from vcd_torch.sources.discovery import one_video
 from vcd_torch.sources.inputs import PathLike
@@ -51,7 +51,7 @@ class FindCopies:
         if not (snapshot := store.snapshot()).videos:
             raise VcdError(f"{store} is empty; add videos to it first")
         engine = engine_for(store, *setup)
-        self._pool = engine.pool(Search(snapshot, extract_ignored(engine, self._match_filter)))
+        self._pool = engine.pool(Search.of(engine, snapshot, self._match_filter))
         weakref.finalize(self, self._pool.close)
 
     def __call__(self, batch: Any) -> pa.Table:

@@ -23,10 +23,10 @@ def videos():
     ],
 )
 def test_an_unexpected_error_costs_one_video(videos, monkeypatch, error, reason):
-    def open_or_fail(self, source, views):
+    def open_or_fail(self, source, *how):
         if source.id == "a":
             raise error
-        return usual(self, source, views)
+        return usual(self, source, *how)
 
     usual, index = Reader.open, vcd_torch.Index(workers=0)
     monkeypatch.setattr(Reader, "open", open_or_fail)

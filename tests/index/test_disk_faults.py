@@ -93,7 +93,7 @@ def test_a_finished_video_is_written_while_the_next_takes_long(store, monkeypatc
     monkeypatch.setattr(indexing, "WRITE_EVERY_SECONDS", 0.2)
     written, add_entries = threading.Semaphore(0), store.add_entries
     monkeypatch.setattr(store, "add_entries", lambda entries: (add_entries(entries), written.release()))
-    with closing(indexing.Batches(store)) as writer:
+    with closing(indexing.Batches(store.add_entries)) as writer:
         for name in "ab":
             writer.add(Entry(Video(name, 1.0, 16, 9)), {"data": torch.ones(1, 2, dtype=torch.long)})
         assert written.acquire(timeout=30) and written.acquire(timeout=30)

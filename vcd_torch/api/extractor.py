@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import torch
+from msgspec import structs
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
@@ -20,7 +21,7 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.engine.reader import Decoders
 from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.jobs.fingerprints import ExtractWhole, pack
-from vcd_torch.methods.factory import build_method, check_index_config, new_index_config
+from vcd_torch.methods.factory import build_method, check_index_config, new_index_config, shipped_codebook
 from vcd_torch.methods.geometric.extraction import STORED_VIEW, keyed_points
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.options import DecoderName
@@ -61,20 +62,23 @@ class Extractor(torch.nn.Module):
         codebook: PathLike | None = None,
         decoder: DecoderName = "auto",
         workers: int | None = None,
+        sound: bool | None = None,
     ) -> None:
-        """With an `index`, it takes that one's method, settings and codebook."""
+        """With an `index`, it takes that one's method, settings and codebook, and sound if it holds any."""
         super().__init__()
         if not isinstance(index, Index | None):
             raise VcdError(f"an Extractor takes an Index, not {index!r}; name a method as Extractor(method=...)")
-        self._config, self._runtime, _ = resolve_options(method, config, codebook, "cpu", decoder, workers)
+        self._config, self._runtime, _ = resolve_options(method, config, codebook, "cpu", decoder, workers, sound=sound)
         if index is not None:
             if method or config or codebook:
                 raise VcdError("an index brings its own method, config and codebook; give either it or those")
-            self._config = index._setup.config
+            self._config = index._setup.config if sound is None else structs.replace(index._setup.config, sound=sound)
         self._index_config = (
             index.store.index_config() if index is not None and index.store.exists() else new_index_config(self._config)
         )
         check_index_config(self._index_config, self._config)
+        if self._config.sound and not self._index_config.sound:
+            self._index_config = self._index_config._replace(sound=shipped_codebook("sound"))
         self._decoders = Decoders()
         self._move_to(torch.device("cpu"))
 
@@ -123,11 +127,12 @@ class Extractor(torch.nn.Module):
         """CPU tensors that stand in for the video: its `stored` form as a reference, its `query` form as a query."""
         if form not in ("stored", "query", "both"):
             raise VcdError(f"unknown form {form!r}; choose from stored, query, both")
-        source, *others = find_videos(video)
+        sound = self._index_config.uses_sound(self._config.sound)
+        source, *others = find_videos(video, sound)
         if others:
             raise VcdError(f"a fingerprint is of one video, but {len(others) + 1} were given")
         # The pool's thread is free of the caller's autocast and grad mode, and of OpenMP after a fork.
-        task, runtime = ExtractWhole(None if form == "both" else form), self._runtime
+        task, runtime = ExtractWhole(None if form == "both" else form, sound), self._runtime
         if runtime.workers is None and get_worker_info() is not None:
             runtime = replace(runtime, workers=1)  # the loader's other workers fill the other cores
         with closing(Pool(task, self._index_config, self._method, runtime, self._decoders, Progress())) as pool:

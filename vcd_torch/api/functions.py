@@ -23,12 +23,13 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
 
     Filters: `min_duration` in seconds, `min_coverage` from 0 to 1, and `ignore`, which takes videos such as intros.
     `exclude` takes patterns of paths, and `decisions` the file that a report saved.
-    Options: `method`, `config`, `codebook`, `device`, `decoder`, `workers`, `ray` and `progress`.
+    Options: `method`, `config`, `codebook`, `sound`, `device`, `decoder`, `workers`, `ray` and `progress`.
     """
     if isinstance(references, Index):
         raise VcdError("compare takes videos, not an Index; call index.search(queries)")
     match_filter, setup = resolve_both(options)
-    query_inputs, reference_inputs = find_videos(queries), match_filter.excluded.leave(find_videos(references))
+    query_inputs, reference_inputs = (find_videos(side, bool(setup.config.sound)) for side in (queries, references))
+    reference_inputs = match_filter.excluded.leave(reference_inputs)
     if any(source.is_numbered for source in query_inputs):
         reference_inputs = [
             replace(one, id=f"reference {one.id}") if one.is_numbered else one for one in reference_inputs
@@ -45,6 +46,8 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
 def train(videos: Videos, output: PathLike, **options: Unpack[Options]) -> Outcome:
     """Learn a codebook from videos and write it to `output`, a safetensors file."""
     check_keywords(options, Options)
+    if options.get("sound"):
+        raise VcdError("only the methods for pictures are trained; leave out sound")
     setup = resolve_options(**options)
     inputs, output = find_videos(videos), user_path(output)
     if output.suffix != ".safetensors" or not output.parent.is_dir():

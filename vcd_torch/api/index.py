@@ -34,6 +34,8 @@ class IndexInfo:
     settings: dict[str, Any]
     size_bytes: int
     videos: list[Video]
+    sound: bool = False
+    """Whether it holds sound."""
 
     @property
     def seconds(self) -> float:
@@ -47,7 +49,7 @@ class IndexInfo:
 class Index:
     """A library of reference videos, kept in a folder or, without one, in memory. Several threads may use it.
 
-    Options: `method`, `config`, `codebook`, `device`, `decoder`, `workers`, `ray` and `progress`.
+    Options: `method`, `config`, `codebook`, `sound`, `device`, `decoder`, `workers`, `ray` and `progress`.
 
     >>> library = Index("library")
     >>> library.add("originals/")
@@ -71,9 +73,10 @@ class Index:
     def add(self, videos: Videos) -> Additions:
         """Store the videos that are new or changed. The index is created if need be.
 
+        With `sound=True`, those that were stored without their sound gain it.
         A video replaces the one stored under its id. One in memory needs an id: give `{"some id": video}`.
         """
-        check_ids(inputs := find_videos(videos))
+        check_ids(inputs := find_videos(videos, self._uses_sound()))
         from vcd_torch.jobs.indexing import index_files
 
         return index_files(self._engine(create=True), self.store, inputs)
@@ -87,7 +90,12 @@ class Index:
         `checkpoint` is a file that keeps each answer as it comes, so that an interrupted call can be resumed.
         """
         check_keywords(filters, Filters)
-        inputs, match_filter, engine = find_videos(videos), resolve_filters(**filters), self._engine()
+        sound = self._uses_sound()
+        inputs, match_filter, engine = (
+            find_videos(videos, sound),
+            resolve_filters(**filters, sound=sound),
+            self._engine(),
+        )
         from vcd_torch.jobs.searching import search_files
 
         kept_in = None if checkpoint is None else user_path(checkpoint)
@@ -100,12 +108,13 @@ class Index:
         Given an iterator, it draws a few dozen videos ahead and keeps none, so the memory does not grow.
         """
         check_keywords(filters, Filters)
-        match_filter, engine = resolve_filters(**filters), self._engine()
+        sound = self._uses_sound()
+        match_filter, engine = resolve_filters(**filters, sound=sound), self._engine()
         inputs: Iterable[Input]
         if isinstance(videos, Iterator):
-            inputs = filterfalse(match_filter.excluded.fit, stream_videos(videos))
+            inputs = filterfalse(match_filter.excluded.fit, stream_videos(videos, sound))
         else:
-            inputs = match_filter.excluded.leave(find_videos(videos))
+            inputs = match_filter.excluded.leave(find_videos(videos, sound))
         from vcd_torch.jobs.searching import search_each
 
         return (own for _, own in search_each(engine, inputs, self._snapshot(), match_filter))
@@ -143,6 +152,7 @@ class Index:
 
         check_index_config(index_config, self._setup.config)
         self.store.create(index_config)
+        self.store.admit_sound(index_config.sound)
         return merge(self.store, sources)
 
     @plain_modes()
@@ -164,12 +174,23 @@ class Index:
             return fresh.info()
         with self.store.catalogue() as catalogue:
             version, index_config, videos = catalogue.format(), catalogue.index_config(), catalogue.videos()
-        return IndexInfo(version, index_config.method, index_config.settings, self.store.size_bytes(), videos)
+        return IndexInfo(
+            version,
+            index_config.method,
+            index_config.settings,
+            self.store.size_bytes(),
+            videos,
+            bool(index_config.sound),
+        )
 
     def close(self) -> None:
         """End the processes that wait for the next call, as happens anyway when this object goes. It stays usable."""
         if self._kept_engine:
             self._kept_engine.close()
+
+    def _uses_sound(self) -> bool:
+        asked = self._setup.config.sound
+        return asked if asked is not None else self.store.exists() and bool(self.store.index_config().sound)
 
     def _snapshot(self) -> Snapshot:
         if not (snapshot := self.store.snapshot()).videos:

@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     ray: str | bool | None
     """The address of a Ray cluster to work on, or `True` to start one here."""
     progress: Progress | None
+    sound: bool | None
+    """Find copies by their sound too. The default is to do so where the index holds sound."""
 
 
 class Filters(TypedDict, total=False):
@@ -82,10 +84,11 @@ def resolve_options(
     workers: int | None = None,
     ray: str | bool | None = None,
     progress: Progress | None = None,
+    sound: bool | None = None,
 ) -> Setup:
     if (progress and not hasattr(progress, "started")) or isinstance(progress, type):
         raise VcdError(f"progress takes an instance of your subclass of vcd_torch.Progress, not {progress!r}")
-    chosen = load_config(config, method, codebook)
+    chosen = load_config(config, method, codebook, sound)
     if chosen.method is not None:
         check_method_name(chosen.method)
     return Setup(chosen, Runtime(device, decoder, workers, "local" if ray is True else ray or None), progress)
@@ -97,8 +100,9 @@ def resolve_filters(
     ignore: Videos | None = None,
     exclude: PathLike | Iterable[PathLike] | None = None,
     decisions: PathLike | None = None,
+    sound: bool = False,
 ) -> MatchFilter:
-    ignored = [] if ignore is None or (isinstance(ignore, list | tuple) and not ignore) else find_videos(ignore)
+    ignored = [] if ignore is None or (isinstance(ignore, list | tuple) and not ignore) else find_videos(ignore, sound)
     review = Review() if decisions is None else Review.read(user_path(decisions))
     return MatchFilter(min_duration, min_coverage, ignored, Exclusions(exclude or ()), review)
 
@@ -107,4 +111,5 @@ def resolve_both(given: FiltersAndOptions) -> tuple[MatchFilter, Setup]:
     check_keywords(given, FiltersAndOptions)
     filters: dict = {name: value for name, value in given.items() if name in Filters.__annotations__}
     options: dict = {name: value for name, value in given.items() if name not in filters}
-    return resolve_filters(**filters), resolve_options(**options)
+    setup = resolve_options(**options)
+    return resolve_filters(**filters, sound=bool(setup.config.sound)), setup

@@ -18,17 +18,22 @@ def index(
     folder: o.IndexFolder,
     setup: o.Setup,
     codebook: o.Codebook = None,
+    sound: o.Sound = None,
     ray: o.Ray = None,
     repair: Annotated[bool, o.option("--repair", None, "First drop whatever is damaged in the index.")] = False,
 ) -> None:
     """Add videos to an index. Files that it already holds are not read again."""
     with TerminalProgress() as progress:
-        snapshot = Index(folder, **setup.options(codebook=codebook, ray=ray, progress=progress))
+        snapshot = Index(folder, **setup.options(codebook=codebook, sound=sound, ray=ray, progress=progress))
         for video_id in snapshot.repair() if repair and snapshot.store.exists() else []:
             say(f"dropped {video_id}: its part of the index was damaged")
         done = snapshot.add(videos)
     others = f"{len(done.unchanged)} unchanged, {len(done.moved)} moved"
     say(f"Added {count(len(done.added), 'video')} to {folder}; {others}.")
+    if sound and (lacking := snapshot.store.without_sound()):
+        say(
+            f"It lacks the sound of {count(len(lacking), 'video')}, such as {printable(min(lacking))}; index those too."
+        )
     finish(done)
 
 
@@ -51,16 +56,19 @@ def info(
     if as_json:
         shown = ("id", "duration", "width", "height", "damage", "location")
         listed = [{name: getattr(video, name) for name in shown} for video in facts.videos]
-        show(json.dumps(vars(facts) | {"seconds": facts.seconds, "videos": listed}, indent=1))
+        earlier = {name: value for name, value in vars(facts).items() if name != "sound"}  # new keys go last
+        show(json.dumps(earlier | {"seconds": facts.seconds, "videos": listed, "sound": facts.sound}, indent=1))
         return
     show(f"Videos    {len(facts.videos):,}")
     show(f"Duration  {clock(facts.seconds)}")
     show(f"Size      {facts.size_bytes / 1e6:,.1f} MB")
     show(f"Method    {facts.method}")
     show(f"Settings  {', '.join(f'{key} = {value}' for key, value in facts.settings.items())}")
+    show(f"Sound     {'yes' if facts.sound else 'no'}")
     show(f"Format    {facts.format}")
     for video in facts.videos if videos else []:
-        show(f"{clock(video.duration):>9} {f'{video.width}x{video.height}':>10}  {printable(video.id)}")
+        size = f"{video.width}x{video.height}" if video.has_pictures else "sound"
+        show(f"{clock(video.duration):>9} {size:>10}  {printable(video.id)}")
 
 
 def merge(

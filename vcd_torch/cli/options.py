@@ -35,6 +35,12 @@ _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/]+:\d+")
 Videos = Annotated[list[str], typer.Argument(metavar="PATH", help="Video files, folders, URLs or manifests.")]
 IndexFolder = Annotated[Path, option("--index -i", "DIR", "The folder that holds the index.")]
 Codebook = Annotated[Path | None, option("--codebook", "FILE", "A codebook made by `vcd train`.", _METHOD)]
+Sound = Annotated[
+    bool | None,
+    option(
+        "--sound/--no-sound", None, "Go by sound too. That is the default only where the index holds sound.", _METHOD
+    ),
+]
 Device = Annotated[str, option("--device", "NAME", "auto, cpu, cuda or cuda:N.", _HARDWARE)]
 Ray = Annotated[
     str | None, option("--ray", "[ADDRESS]", "Work on a Ray cluster; without an address, start one here.", _HARDWARE)

@@ -57,6 +57,7 @@ class Engine:
             runtime,
             progress or Progress(),
         )
+        self.uses_sound = index_config.uses_sound(config.sound)
         self._decoders, self._cluster = Decoders(), Cluster(runtime)
 
     def pool(self, task: Task) -> Pool:

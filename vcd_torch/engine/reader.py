@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -25,6 +26,7 @@ from vcd_torch.sources.remote import fetched
 from vcd_torch.video.contents import Contents
 from vcd_torch.video.decoding.process import DecodingProcess
 from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.samples import Listener
 
 Item = TypeVar("Item")
 # In chunks: twice what a method takes at once, so that the decoder need not wait for it.
@@ -100,9 +102,9 @@ class Reader:
         self.waits_for_gpu = False
 
     @contextmanager
-    def open(self, source: Input, views: Views) -> Iterator[Reading]:
-        """Iterating raises `UnreadableVideo`."""
-        with closing(self._chunks(source, views)) as chunks:
+    def open(self, source: Input, views: Views, listener: Listener | None = None) -> Iterator[Reading]:
+        """Iterating raises `UnreadableVideo`, and gives a `listener` the sound, as `read_video` does."""
+        with closing(self._chunks(source, views, listener)) as chunks:
             yield Reading(source, self._until_closed(chunks), self._progress)
 
     @contextmanager
@@ -158,20 +160,20 @@ class Reader:
             self._go_on()
             yield chunk
 
-    def _chunks(self, source: Input, views: Views) -> Generator[Chunk, None, None]:
-        decode = partial(self._decode, source, views)
+    def _chunks(self, source: Input, views: Views, listener: Listener | None) -> Generator[Chunk, None, None]:
+        decode = partial(self._decode, source, views, listener)
         if source.held is not None:
-            yield from read_held(source.held, views, str(self._device), decode)
+            yield from read_held(source.held, views, str(self._device), decode, listener)
         elif source.is_file:
             yield from decode(Path(source.location))
         else:
             with fetched(source.location, self._is_stopped) as path:
                 yield from decode(path)
 
-    def _decode(self, source: Input, views: Views, path: Path) -> Iterator[Chunk]:
+    def _decode(self, source: Input, views: Views, listener: Listener | None, path: Path) -> Iterator[Chunk]:
         choice, decoders = self._runtime.decoder, self._decoders
         wants_gpu = (self._device.type == "cuda" or choice == "nvdec") and not any(v.colour for v in views.values())
-        if wants_gpu and not decoders.gpu_has_hung and source.id not in decoders.failed_on_gpu:
+        if wants_gpu and views and not decoders.gpu_has_hung and source.id not in decoders.failed_on_gpu:
             from vcd_torch.video.gpu import decoders as gpu  # which loads FFmpeg into this process
 
             # The GPU's decoder runs in this process, so a decoding process has the first look at the file.
@@ -181,8 +183,10 @@ class Reader:
                         with closing(gpu.read_on_gpu(path, views, working, self._device, self._go_on)) as chunks:
                             while chunk := self._in_gpu_decoder(source, lambda: next(chunks, None)):
                                 yield chunk
+                        if listener:  # a decoding process reads the sound, as it would beside the frames
+                            deque(self._on_cpu(path, {}, "pyav", listener), maxlen=0)
                         return
-        yield from self._on_cpu(path, views, choice)
+        yield from self._on_cpu(path, views, choice, listener)
 
     def _in_gpu_decoder(self, source: Input, step: Callable[[], Item]) -> Item:
         self.waits_for_gpu, self.silent_seconds = True, 0
@@ -197,14 +201,14 @@ class Reader:
         finally:
             self.waits_for_gpu = False
 
-    def _on_cpu(self, path: Path, views: Views, mode: ReadingMode) -> Iterator[Chunk]:
+    def _on_cpu(self, path: Path, views: Views, mode: ReadingMode, listener: Listener | None = None) -> Iterator[Chunk]:
         if self._runtime.workers == 0:
             from vcd_torch.video.decoding.reading import read_video
 
-            yield from read_video(path, views, mode)
+            yield from read_video(path, views, mode, listener=listener)
             return
         with self._process() as process:
-            yield from process.read(path, views, mode, self._cores())
+            yield from process.read(path, views, mode, self._cores(), listener=listener)
 
     @contextmanager
     def _process(self) -> Iterator[DecodingProcess]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from vcd_torch.index.faults import DamagedRows
-from vcd_torch.index.schema import checksum, create_tables
+from vcd_torch.index.schema import FORMAT_WITH_SOUND, checksum, create_sound_table, create_tables
 from vcd_torch.results import Video
 
 
@@ -21,6 +21,12 @@ class IndexConfig(NamedTuple):
     settings: dict[str, Any]
     codebook: bytes
     """The content of a safetensors file."""
+    sound: bytes = b""
+    """The codebook for sound likewise, if the index holds sound."""
+
+    def uses_sound(self, asked: bool | None) -> bool:
+        """Given what the user has asked for, if anything."""
+        return bool(self.sound) and asked is not False
 
 
 class ShardFile(NamedTuple):
@@ -56,6 +62,13 @@ class Catalogue:
         create_tables(self._connection)
         row = index_config.method, json.dumps(index_config.settings), index_config.codebook
         self._execute("INSERT INTO recipe VALUES (?, ?, ?, ?)", (*row, checksum(*row)))
+        self.admit_sound(index_config.sound)
+
+    def admit_sound(self, codebook: bytes) -> None:
+        """Does nothing if it has a codebook for sound already, or is given none."""
+        if codebook and self.format() < FORMAT_WITH_SOUND:
+            create_sound_table(self._connection)
+            self._execute("INSERT INTO sound VALUES (?, ?)", (codebook, checksum(codebook)))
 
     def format(self) -> int:
         return self._number("PRAGMA user_version")
@@ -65,9 +78,11 @@ class Catalogue:
 
     def index_config(self) -> IndexConfig:
         row = self._execute("SELECT * FROM recipe").fetchone()
-        if not row or not _is_sound(row):
+        has_sound = self.format() == FORMAT_WITH_SOUND
+        sound = self._execute("SELECT * FROM sound").fetchone() if has_sound else (b"", checksum(b""))
+        if not all(one and _is_intact(one) for one in (row, sound)):
             raise sqlite3.DatabaseError("its settings or codebook have changed")
-        return IndexConfig(row[0], json.loads(row[1]), row[2])
+        return IndexConfig(row[0], json.loads(row[1]), row[2], sound[0])
 
     def shards(self) -> list[ShardFile]:
         try:
@@ -149,7 +164,7 @@ class Catalogue:
         return True
 
     def mend(self, lost_shards: Iterable[str]) -> list[str]:
-        """Keep the sound rows of the other shards. Returns the ids of the rest, as far as they can be read."""
+        """Keep the intact rows of the other shards. Returns the ids of the rest, as far as they can be read."""
         files = {file.name: file for file in self.shards()}
         for name in lost_shards:
             del files[name]
@@ -161,7 +176,7 @@ class Catalogue:
             self.add_shard(file._replace(live=0, ledger=0), [])
         lost = []
         for row in rows:
-            if _is_sound(row) and row[-3] in files:
+            if _is_intact(row) and row[-3] in files:
                 self._put(_entry(row), row[-3], row[-2])
             else:
                 lost.append(os.fsdecode(row[0]) if isinstance(row[0], bytes) else "?")
@@ -187,12 +202,12 @@ class Catalogue:
         return self._execute(query).fetchone()[0]
 
 
-def _is_sound(row: tuple[Any, ...]) -> bool:
+def _is_intact(row: tuple[Any, ...]) -> bool:
     return checksum(*row[:-1]) == row[-1]
 
 
 def _check_rows(rows: list[Any], ledger: int | None = None) -> None:
-    if not all(map(_is_sound, rows)) or ledger not in (None, sum(row[-1] for row in rows)):
+    if not all(map(_is_intact, rows)) or ledger not in (None, sum(row[-1] for row in rows)):
         raise DamagedRows("rows of its catalogue have changed")
 
 

@@ -13,7 +13,7 @@ from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue, IndexConfig, ShardFile
 from vcd_torch.index.database import CATALOGUE_NAME, is_blank, shrink, transaction
 from vcd_torch.index.faults import CannotWrite, DamagedIndex, damaged_shard, named_errors
-from vcd_torch.index.schema import APPLICATION_ID, FORMAT_VERSION, migrate_format_1, view_format_1
+from vcd_torch.index.schema import APPLICATION_ID, FORMAT_VERSION, FORMAT_WITH_SOUND, migrate_format_1, view_format_1
 from vcd_torch.index.store import Store
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class FolderStore(Store):
         with transaction(self.folder, write) as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise VcdError(f"the {CATALOGUE_NAME} in {self.folder} belongs to another program; choose a new folder")
-            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_WITH_SOUND:
                 raise VcdError(f"{self} has the newer format {version}; upgrade vcd-torch to open it")
             if version < FORMAT_VERSION:
                 (migrate_format_1 if write else view_format_1)(connection)

@@ -13,11 +13,12 @@ def common_index_config(stores: Sequence[Store]) -> IndexConfig:
     first, *others = stores
     index_config = first.index_config()
     for other in others:
-        if difference := _difference(other.index_config(), index_config):
+        if difference := _difference(own := other.index_config(), index_config):
             raise VcdError(
                 f"cannot merge {other} with {first}: it was built with {difference}; "
                 "index its videos into the other instead"
             )
+        index_config = index_config._replace(sound=index_config.sound or own.sound)
     return index_config
 
 
@@ -26,6 +27,7 @@ def merge(target: Store, sources: Sequence[Store]) -> Additions:
     contents = [part for source in sources for part in source.contents()]
     last = {entry.video.id: number for number, (_, entries) in enumerate(contents) for entry in entries.values()}
     additions = Additions()
+    unheard = target.without_sound() if target.index_config().sound else set()
     for number in range(len(contents)):
         shard, entries = contents.pop(0)  # so that it leaves memory once it is copied
         new = {}
@@ -33,7 +35,8 @@ def merge(target: Store, sources: Sequence[Store]) -> Additions:
             for slot, entry in entries.items():
                 if last[entry.video.id] != number:
                     continue
-                if _is_same(entry, catalogue.entry(entry.video.id)):
+                brings_sound = entry.video.id in unheard and shard.has_sound(slot)
+                if _is_same(entry, catalogue.entry(entry.video.id)) and not brings_sound:
                     additions.unchanged.append(entry.video.id)
                 else:
                     new[slot] = entry
@@ -57,4 +60,6 @@ def _difference(index_config: IndexConfig, wanted: IndexConfig) -> str | None:
     for key in index_config.settings | wanted.settings:
         if index_config.settings.get(key) != wanted.settings.get(key):
             return f"{key} = {index_config.settings.get(key)}, not {wanted.settings.get(key)}"
+    if index_config.sound and wanted.sound and index_config.sound != wanted.sound:
+        return "another codebook for sound"
     return "another codebook" if index_config.codebook != wanted.codebook else None

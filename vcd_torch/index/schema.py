@@ -6,6 +6,8 @@ import zlib
 import msgspec
 
 FORMAT_VERSION = 2
+FORMAT_WITH_SOUND = 3
+"""Only an index that holds sound has it, so earlier releases go on opening the others."""
 APPLICATION_ID = int.from_bytes(b"vcdt")
 
 _TABLES = {
@@ -41,6 +43,11 @@ def create_tables(connection: sqlite3.Connection) -> None:
     for table, columns in _TABLES.items():
         connection.execute(f"CREATE TABLE {table} ({columns})")
     _finish(connection)
+
+
+def create_sound_table(connection: sqlite3.Connection) -> None:
+    connection.execute("CREATE TABLE sound (codebook BLOB NOT NULL, checksum INTEGER NOT NULL)")
+    connection.execute(f"PRAGMA user_version = {FORMAT_WITH_SOUND}")
 
 
 def view_format_1(connection: sqlite3.Connection) -> None:

@@ -3,11 +3,14 @@
 A fingerprint is any set of named tensors whose first dimension may differ between videos. Names that begin with
 `postings.` form an inverted file: a shard sorts them by `postings.key` (int64) across all of its videos, and
 `postings.row` (int32) says which moment of its video each came from.
+
+Names that begin with `sound.` are a section of their own, with its own inverted file. A video may lack either section.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,10 +18,12 @@ from torch import Tensor
 from vcd_torch.index.catalogue import ShardFile
 
 Tensors = dict[str, Tensor]
+Value = TypeVar("Value")
 
 POSTINGS = "postings."
 KEY, ROW = "postings.key", "postings.row"
 OFFSETS = "offsets."
+PICTURES, SOUND = SECTIONS = "", "sound."
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,19 @@ class Shard:
     def of_video(cls, fingerprint: Tensors) -> "Shard":
         """Not yet sorted: pass it through `merge`."""
         tensors = {name: tensor.cpu() for name, tensor in fingerprint.items()}
-        for name, tensor in list(tensors.items()):
-            if name == ROW:
-                tensors[OFFSETS + name] = torch.tensor([0, int(tensor.max()) + 1 if len(tensor) else 0])
-            elif not name.startswith(POSTINGS):
-                tensors[OFFSETS + name] = torch.tensor([0, len(tensor)])
+        for section in SECTIONS:
+            for name, tensor in section_of(fingerprint, section).items():
+                if name == ROW:
+                    tensors[section + OFFSETS + name] = torch.tensor([0, int(tensor.max()) + 1 if len(tensor) else 0])
+                elif not name.startswith(POSTINGS):
+                    tensors[section + OFFSETS + name] = torch.tensor([0, len(tensor)])
         return cls(tensors)
+
+    @classmethod
+    def of_sections(cls, sections: Mapping[str, "Shard | None"]) -> "Shard":
+        """Of the same videos."""
+        parts = {section: shard.tensors for section, shard in sections.items() if shard}
+        return Shard({section + name: data for section, own in parts.items() for name, data in own.items()})
 
     @classmethod
     def of_videos(cls, fingerprints: Iterable[Tensors]) -> "Shard":
@@ -45,6 +57,16 @@ class Shard:
     def merge(cls, shards: Sequence["Shard"]) -> "Shard":
         for shard in shards:
             shard.check()
+        merged = {}
+        for section in SECTIONS:
+            parts = [shard.section(section) for shard in shards]
+            if model := next(filter(None, parts), None):
+                filled = [part or model._blank(len(shard)) for part, shard in zip(parts, shards, strict=True)]
+                merged[section] = cls._merge_section(filled)
+        return cls.of_sections(merged)
+
+    @classmethod
+    def _merge_section(cls, shards: Sequence["Shard"]) -> "Shard":
         merged: Tensors = {}
         for name in shards[0]._names():
             parts = [shard.tensors[name] for shard in shards]
@@ -61,8 +83,31 @@ class Shard:
                     merged[name] = merged[name].index_select(0, order)
         return cls(merged)
 
+    def __bool__(self) -> bool:
+        """Also without videos."""
+        return True
+
     def __len__(self) -> int:
-        return len(next(tensor for name, tensor in self.tensors.items() if name.startswith(OFFSETS))) - 1
+        return (
+            len(next(data for name, data in self.tensors.items() if name.removeprefix(SOUND).startswith(OFFSETS))) - 1
+        )
+
+    def section(self, section: str) -> "Shard | None":
+        """Its tensors without their prefix, if any video has them."""
+        if section not in self._sections:
+            tensors = section_of(self.tensors, section)
+            if tensors.keys() == self.tensors.keys():
+                return self
+            self._sections[section] = self._as_section(section) if tensors else None
+        return self._sections[section]
+
+    def has_sound(self, slot: int) -> bool:
+        """Whether a video's sound was read, even if it proved to have none."""
+        return (sound := self.section(SOUND)) is not None and sound.holds("tracks", slot)
+
+    def holds(self, name: str, slot: int) -> bool:
+        """Whether a video has any rows of a tensor."""
+        return OFFSETS + name in self.tensors and bool(self.offsets(name)[slot : slot + 2].diff())
 
     @property
     def file(self) -> ShardFile | None:
@@ -73,8 +118,12 @@ class Shard:
         """Call this before reading `tensors` directly. A shard that was read from a file may prove damaged."""
 
     def equals(self, other: "Shard") -> bool:
-        theirs = other.tensors
-        return self.tensors.keys() == theirs.keys() and all(self.tensors[name].equal(theirs[name]) for name in theirs)
+        """In their pictures, or for audio files in their sound."""
+        ours, theirs = (
+            next((part.tensors for part in map(shard.section, SECTIONS) if part and not part._is_blank()), {})
+            for shard in (self, other)
+        )
+        return ours.keys() == theirs.keys() and all(ours[name].equal(theirs[name]) for name in theirs)
 
     def offsets(self, name: str) -> Tensor:
         return self.tensors[OFFSETS + name]
@@ -92,6 +141,10 @@ class Shard:
         return sum(data.nbytes for data in self._uploaded.get(device, {}).values())
 
     @cached_property
+    def _sections(self) -> dict[str, "Shard | None"]:
+        return {}
+
+    @cached_property
     def _uploaded(self) -> dict[torch.device, Tensors]:
         return {}
 
@@ -105,6 +158,10 @@ class Shard:
         self.check()
         if len(slots) == len(self):
             return self
+        parts = {section: self.section(section) for section in SECTIONS}
+        return self.of_sections({section: part._keep_section(slots) for section, part in parts.items() if part})
+
+    def _keep_section(self, slots: Sequence[int]) -> "Shard":
         kept = torch.zeros(len(self), dtype=torch.bool)
         kept[list(slots)] = True
         tensors: Tensors = {}
@@ -122,8 +179,26 @@ class Shard:
                 tensors[name] = self.tensors[name][stays]
         return Shard(tensors)
 
+    def _as_section(self, section: str) -> "Shard":
+        return Shard(section_of(self.tensors, section))
+
+    def _blank(self, count: int) -> "Shard":
+        """The same section for so many videos that lack it."""
+        none = torch.zeros(count + 1, dtype=torch.long)
+        return Shard({name: none if name.startswith(OFFSETS) else data[:0] for name, data in self.tensors.items()})
+
+    def _is_blank(self) -> bool:
+        return not any(len(self.tensors[name]) for name in self._names())
+
     def _names(self) -> list[str]:
         return [name for name in self.tensors if not name.startswith(OFFSETS)]
+
+
+def section_of(named: Mapping[str, Value], section: str) -> dict[str, Value]:
+    """What belongs to it, without the prefix."""
+    return {
+        name.removeprefix(section): value for name, value in named.items() if name.startswith(SOUND) == bool(section)
+    }
 
 
 def _offsets(lengths: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from vcd_torch.index.catalogue import ShardFile
-from vcd_torch.index.shard import OFFSETS, POSTINGS, ROW, Shard
+from vcd_torch.index.shard import OFFSETS, POSTINGS, ROW, Shard, section_of
 
 BLOCK_SIZE = 1 << 18
 _TYPES = {
@@ -104,6 +104,9 @@ class _CheckedShard(Shard):
             start = int(part.storage_offset()) * part.itemsize
             self.blocks.check(start, start + part.nbytes)
         return part
+
+    def _as_section(self, section: str) -> Shard:
+        return _CheckedShard(section_of(self.tensors, section), self.blocks, section_of(self.spans, section))
 
 
 def _checksums(pieces: Iterable[memoryview]) -> bytes:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from vcd_torch.devices import CPU, free_memory, upload
 from vcd_torch.index.postings import Nearby, in_ranges
-from vcd_torch.index.shard import KEY, POSTINGS, ROW, Shard, Tensors
+from vcd_torch.index.shard import KEY, OFFSETS, PICTURES, POSTINGS, ROW, SOUND, Shard, Tensors
 from vcd_torch.results import Video
 
 Value = TypeVar("Value")
@@ -62,6 +62,34 @@ class Snapshot:
     def numbers(self) -> dict[str, int]:
         """Each video's number, by its id."""
         return {video.id: number for number, video in enumerate(self.videos)}
+
+    @cached_property
+    def sound(self) -> "Snapshot":
+        """The section of that name, with the same videos under the same numbers."""
+        return Snapshot(
+            [(shard.section(SOUND) or _without_tensors(len(shard)), videos) for shard, videos in self.shards]
+        )
+
+    def pictures(self) -> tuple["Snapshot", Sequence[int]]:
+        """Without the audio files, which methods for pictures do not expect; and its videos' numbers here."""
+
+        def leave_out() -> tuple[Snapshot | None, Sequence[int]]:
+            numbers = [number for number, video in enumerate(self.videos) if video.has_pictures]
+            if len(numbers) == len(self.videos):
+                return None, range(len(numbers))
+            parts = [
+                (part, {slot: video for slot, video in videos.items() if video.has_pictures})
+                for shard, videos in self.shards
+                if (part := shard.section(PICTURES))
+            ]
+            return Snapshot(parts), numbers
+
+        snapshot, numbers = self.cached("pictures", leave_out)
+        return snapshot or self, numbers
+
+    def holds(self, video: int, name: str) -> bool:
+        shard, slot = self._places[video]
+        return shard.holds(name, slot)
 
     def only(self, number: int, video: Video) -> "Snapshot":
         """A library of one fingerprint, which it calls `video`."""
@@ -130,7 +158,7 @@ class Snapshot:
     def _hits(self, find: Callable[[Tensor], tuple[Tensor, Tensor]], device: torch.device) -> Hits:
         """A shard that did not fit on the device is searched where it lies."""
         found = []
-        for position in range(len(self._shards)):
+        for position in (at for at, (shard, _) in enumerate(self._shards) if KEY in shard.tensors):
             columns, row_offsets, numbers = self._postings(position, device)
             probe, at = find(columns[KEY])
             hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
@@ -151,3 +179,7 @@ class Snapshot:
             return shard.postings(place), shard.offsets(ROW).to(place), numbers.to(place)
 
         return self.placed(("postings", position), device, lambda: sum(data.nbytes for data in columns.values()), move)
+
+
+def _without_tensors(count: int) -> Shard:
+    return Shard({OFFSETS + ROW: torch.zeros(count + 1, dtype=torch.long)})

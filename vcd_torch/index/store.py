@@ -1,6 +1,7 @@
 """What an index does, wherever it is kept. Only the methods that touch fingerprints import torch."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,6 +70,38 @@ class Store(Storage):
         with self.catalogue(write=True) as catalogue:
             self.sweep(catalogue)  # what an interrupted run left may fill the disk
             self.enter(catalogue, shard, entries)
+        compact(self)
+
+    def admit_sound(self, codebook: bytes) -> None:
+        """From now on it holds sound too. A codebook that it has already stays."""
+        if codebook and not self.index_config().sound:
+            with self.catalogue(write=True) as catalogue:
+                catalogue.admit_sound(codebook)
+
+    def without_sound(self) -> set[str]:
+        """The ids of the videos whose sound has not been read."""
+        shards = self.snapshot().shards
+        return {video.id for shard, videos in shards for slot, video in videos.items() if not shard.has_sound(slot)}
+
+    def add_sound(self, entries: Sequence[tuple[Entry, "Tensors"]]) -> None:
+        """Joins sound to the stored pictures of entries, unless another writer has replaced them meanwhile."""
+        from vcd_torch.index.shard import PICTURES, SOUND, Shard
+
+        if not entries:
+            return
+        with self.catalogue(write=True) as catalogue:
+            self.sweep(catalogue)
+            by_shard: dict[str, dict[int, tuple[Entry, Tensors]]] = defaultdict(dict)
+            for entry, fingerprint in entries:
+                old, place = catalogue.entry(entry.video.id), catalogue.place_of(entry.video.id)
+                if old and place and _stamp_of(old) == _stamp_of(entry):
+                    by_shard[place[0]][place[1]] = entry, fingerprint
+            for file in catalogue.shards():
+                if own := dict(sorted(by_shard[file.name].items())):
+                    pictures = self.load(file).keep(list(own)).section(PICTURES)
+                    sound = Shard.of_videos(fingerprint for _, fingerprint in own.values()).section(SOUND)
+                    shard = Shard.of_sections({PICTURES: pictures, SOUND: sound})
+                    self.enter(catalogue, shard, [entry for entry, _ in own.values()])
         compact(self)
 
     def contents(self) -> list[tuple["Shard", dict[int, Entry]]]:
@@ -143,6 +176,10 @@ class Store(Storage):
         compact(self, thoroughly=True)
         with self._lock:  # a deleted file keeps its space for as long as it is mapped
             self._shards, self._rows, self._snapshot = {}, {}, None
+
+
+def _stamp_of(entry: Entry) -> tuple[int, int, bytes]:
+    return entry.video.size, entry.video.modified_ns, entry.video.digest
 
 
 def _videos(entries: Mapping[int, Entry]) -> dict[int, Video]:

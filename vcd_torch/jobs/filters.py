@@ -50,7 +50,10 @@ def outside_of(segment: Segment, ignored: Iterable[Segment]) -> list[Segment]:
     spans, place = [(segment.query_start, segment.query_end)], segment.query_region
     for other in ignored:
         overlaps = other.query_start < segment.query_end and segment.query_start < other.query_end
-        if overlaps and place.shared_with(other.query_region).area > 0.5 * place.area:
+        # A song that is ignored does not excuse the pictures over it, nor pictures the song under them.
+        is_same_kind = other.signal == "both" or (other.signal == "sound") == (segment.signal == "sound")
+        is_same_place = segment.signal == "sound" or place.shared_with(other.query_region).area > 0.5 * place.area
+        if overlaps and is_same_kind and is_same_place:
             spans = [
                 (low, high)
                 for start, end in spans

@@ -2,20 +2,23 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from vcd_torch.config import Config
 from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.engine.progress import Progress
+from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Entry
-from vcd_torch.index.shard import Tensors
+from vcd_torch.index.shard import SOUND, Tensors, section_of
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import find_new
-from vcd_torch.jobs.fingerprints import Extract
-from vcd_torch.methods.factory import check_index_config, new_index_config
+from vcd_torch.jobs.fingerprints import Extract, ExtractSound, lasting
+from vcd_torch.methods.factory import check_index_config, new_index_config, shipped_codebook
 from vcd_torch.options import Runtime
 from vcd_torch.results import Additions
+from vcd_torch.sources.held import is_fingerprint
 from vcd_torch.sources.inputs import Input
 
 WRITE_EVERY_SECONDS = 1.0
@@ -30,6 +33,12 @@ def engine_for(
         Engine(index_config, config, runtime)  # a mistake in the settings must not leave an index behind
         store.create(index_config)
     check_index_config(index_config := store.index_config(), config)
+    if config.sound and not index_config.sound:
+        if not create:
+            raise VcdError(f"{store} holds no sound; index its videos again with --sound or sound=True to add that")
+        Engine(index_config, config, runtime)
+        store.admit_sound(shipped_codebook("sound"))
+        index_config = store.index_config()
     return Engine(index_config, config, runtime, progress)
 
 
@@ -39,8 +48,8 @@ def index_files(engine: Engine, store: Store, inputs: Sequence[Input], extract: 
     additions = Additions()
     new = {source.id: (source, stamp) for source, stamp in find_new(store, inputs, additions).items()}
     sources = [source for source, _ in new.values()]
-    extracting = engine.run("Indexing", extract or Extract(), sources, additions)
-    with closing(Batches(store)) as batches, closing(extracting) as done:
+    extracting = engine.run("Indexing", extract or Extract(sound=engine.uses_sound), sources, additions)
+    with closing(Batches(store.add_entries)) as batches, closing(extracting) as done:
         for video, fingerprint in done:
             source, stamp = new.pop(video.id)
             entry = stamp.entry(video, source)
@@ -52,6 +61,8 @@ def index_files(engine: Engine, store: Store, inputs: Sequence[Input], extract: 
     # What is left could not be decoded. An entry must not go on naming a file that holds something else now.
     if outdated := [video_id for video_id, (_, stamp) in new.items() if stamp.replaces]:
         store.remove(outdated)
+    if engine.uses_sound:
+        _add_missing_sound(engine, store, inputs, additions)
     store.finish_compaction()
     if not (additions.added or additions.unchanged or additions.moved):
         raise nothing_readable(additions)
@@ -59,9 +70,28 @@ def index_files(engine: Engine, store: Store, inputs: Sequence[Input], extract: 
     return additions
 
 
+def _add_missing_sound(engine: Engine, store: Store, inputs: Sequence[Input], additions: Additions) -> None:
+    """To videos that were stored without it. They then count as added."""
+    lacking = store.without_sound() & {*additions.added, *additions.unchanged, *additions.moved}
+    sources = [
+        replace(one, id=one.stored_id) for one in inputs if one.stored_id in lacking and not is_fingerprint(one.held)
+    ]
+    with store.catalogue() as catalogue:
+        entries = {source.id: catalogue.entry(source.id) for source in sources}
+    heard, extracting = set(), engine.run("Adding sound", ExtractSound(), sources, additions)
+    with closing(Batches(store.add_sound)) as batches, closing(extracting) as done:
+        for video, fingerprint in done:
+            if entry := entries[video.id]:
+                known = entry.video._replace(damage=entry.video.damage or video.damage)
+                batches.add(entry._replace(video=lasting(known, section_of(fingerprint, SOUND))), fingerprint)
+                heard.add(video.id)
+    additions.added = list({*additions.added, *heard.intersection(additions.unchanged)})
+    additions.unchanged = [video_id for video_id in additions.unchanged if video_id not in heard]
+
+
 class Batches:
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self, write: Callable[[list[tuple[Entry, Tensors]]], None]) -> None:
+        self._write_entries, self._lock = write, threading.Lock()
         self._waiting: list[tuple[Entry, Tensors]] = []
         self._due = 0.0
         self._timer: threading.Timer | None = None
@@ -95,5 +125,5 @@ class Batches:
         if failure := self._failure:
             self._failure = None
             raise failure
-        self._store.add_entries(entries)
+        self._write_entries(entries)
         self._due = time.monotonic() + WRITE_EVERY_SECONDS

@@ -1,10 +1,11 @@
 """Finds the copies that query videos hold, in an index or in other files."""
 
 from collections import deque
-from collections.abc import Container, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,15 +16,29 @@ from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.checkpoint import Checkpoint
 from vcd_torch.jobs.filters import MatchFilter, outside_of
-from vcd_torch.jobs.fingerprints import Extract, query_pieces
-from vcd_torch.methods.base import Found
+from vcd_torch.jobs.fingerprints import Extract, lasting, query_pieces, required, unpack_sound
+from vcd_torch.methods.base import Found, Method
+from vcd_torch.methods.sound.extraction import Extraction, sound_codebook
 from vcd_torch.results import Match, Matches, Outcome, Problem, Segment, Video
+from vcd_torch.sources.held import is_fingerprint
 from vcd_torch.sources.inputs import Input
+from vcd_torch.video.frames import Chunk
+
+# In one batch of the search by sound.
+_MOST_QUERIES = 64
 
 
 class Answer(NamedTuple):
     matches: list[Match]
     references: list[Video]
+
+
+class Query(NamedTuple):
+    """One that has been read."""
+
+    video: Video
+    sound: Tensors | None
+    """Its query form."""
 
 
 class SearchTask(Task):
@@ -44,19 +59,26 @@ class SearchTask(Task):
 
 
 class Search(SearchTask):
+    sound: bool = False
     value_type: ClassVar[Any] = Answer
+
+    @classmethod
+    def of(cls, engine: Engine, snapshot: Snapshot, match_filter: MatchFilter) -> "Search":
+        if not (engine.uses_sound or any(video.has_pictures for video in snapshot.videos)):
+            raise VcdError("the index holds only audio files, so it cannot be searched without sound")
+        return cls(snapshot, extract_ignored(engine, match_filter), engine.uses_sound)
 
     def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
         """The method draws as many queries as make a batch. One that cannot be read ends early, and is skipped."""
         method = tools.method
-        read: deque[tuple[Item, Video | None]] = deque()
+        read: deque[tuple[Item, Query | None]] = deque()
 
         def pieces(item: Item) -> Generator[Tensors, None, None]:
             # What a method would leave to the batch is better done meanwhile, where a core has nothing else to do.
             is_early = tools.reader.has_spare_core and method.device.type == "cpu"
             extract = method.extract_query if is_early else method.prepare_query
             try:
-                query = yield from query_pieces(item.source, tools, extract)
+                query = yield from self._read(item.source, tools, extract)
                 read.append((item, query))
             except UnreadableVideo as error:
                 item.finish(Result.unreadable(error))
@@ -68,10 +90,48 @@ class Search(SearchTask):
                     yield own
 
         with closing(queries()) as batch:
-            for found in method.search_many(batch, self.both):
-                item, query = read.popleft()
-                if query is not None:
-                    item.finish(Result(query, self._answer(self.without_ignored(found), query)))
+            seen = ((*read.popleft(), found) for found in self._by_pictures(batch, method))
+            readable = ((item, query, found) for item, query, found in seen if query)
+            for item, query, found in self._by_sound(readable, tools) if self.sound else readable:
+                item.finish(Result(query.video, self._answer(self.without_ignored(found), query.video)))
+
+    def _read(
+        self, source: Input, tools: Tools, extract: Callable[[Iterable[Chunk]], Iterator[Tensors]]
+    ) -> Generator[Tensors, None, Query]:
+        """Yields the pieces of its pictures' query form, unless the library has no pictures."""
+        device, has_pictures = tools.method.device, bool(self.both.pictures()[0].videos)
+        listener = Extraction.query(device) if self.sound and not is_fingerprint(source.held) else None
+        video = yield from query_pieces(source, tools, extract if has_pictures else None, listener)
+        if self.sound and not listener:
+            return Query(video, required(unpack_sound(source, tools.index_config, "query", device), video))
+        sound = required(listener.finish() if listener else None, video)
+        return Query(lasting(video, sound), sound)
+
+    def _by_pictures(self, queries: Iterable[Iterable[Tensors]], method: Method) -> Iterator[Found]:
+        snapshot, numbers = self.both.pictures()
+        if not snapshot.videos:
+            return ([] for _ in map(list, queries))  # which reads them
+        return ([(numbers[at], one) for at, one in found] for found in method.search_many(queries, snapshot))
+
+    def _by_sound(
+        self, queries: Iterator[tuple[Item, Query, Found]], tools: Tools
+    ) -> Iterator[tuple[Item, Query, Found]]:
+        """Adds to what the pictures have shown, for batches of queries."""
+        from vcd_torch.methods.sound.method import BATCH_COLUMNS, search_sound
+
+        method, batch, columns = tools.method, [], 0
+        codebook = sound_codebook(tools.index_config.sound, method.device)
+        for entry in chain(queries, [None]):
+            if entry and entry[1].sound is None:
+                yield entry
+            elif entry and (sound := entry[1].sound):
+                batch.append((*entry, sound))
+                columns += len(sound["levels"])
+            if batch and (entry is None or columns >= BATCH_COLUMNS[method.device.type] or len(batch) == _MOST_QUERIES):
+                items, read, seen, sounds = zip(*batch, strict=True)
+                found = search_sound(sounds, seen, self.both, codebook, method.least_probability)
+                yield from zip(items, read, found, strict=True)
+                batch, columns = [], 0
 
     def _answer(self, found: Found, query: Video) -> Answer:
         references = [self.snapshot.videos[number] for number in {number for number, _ in found}]
@@ -113,7 +173,7 @@ def search_each(
     noted: Container[Problem] = (),
 ) -> Generator[tuple[Input, Matches], None, None]:
     """Each query with its own matches, as it is finished."""
-    task = Search(snapshot, extract_ignored(engine, match_filter))
+    task = Search.of(engine, snapshot, match_filter)
 
     def as_matches(
         results: Generator[tuple[Input, Result], None, None],
@@ -154,7 +214,9 @@ def _resumed(
 
 def extract_snapshot(engine: Engine, videos: Sequence[Input], outcome: Outcome) -> Snapshot:
     """In memory."""
-    entries = sorted(engine.run("Describing", Extract(), videos, outcome), key=lambda entry: entry[0].id)
+    entries = sorted(
+        engine.run("Describing", Extract(sound=engine.uses_sound), videos, outcome), key=lambda entry: entry[0].id
+    )
     if not entries:
         raise nothing_readable(outcome)
     return Snapshot.in_memory(entries)

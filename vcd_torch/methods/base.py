@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
@@ -44,6 +45,11 @@ class Method(ABC, Generic[Describe, Search]):
         """The frames that `extract_query` and `training_samples` need. A stored view's name means that view."""
         return self.stored_views
 
+    @property
+    def least_probability(self) -> float:
+        """The score that a match by sound needs beside this method's."""
+        return 0.5
+
     @abstractmethod
     def extract(self, chunks: Iterable[Chunk]) -> Tensors:
         """The stored form of a video: small, and all that a search knows of it."""
@@ -70,8 +76,12 @@ class Method(ABC, Generic[Describe, Search]):
         return self.extract_query(chunks)
 
     def search_many(self, queries: Iterable[Iterable[Tensors]], snapshot: Snapshot) -> Iterator[Found]:
-        """As `search` for each query, in order. It may read several to their ends before it answers the first."""
-        return (self.search(pieces, snapshot) for pieces in queries)
+        """As `search` for each query, in order. It may read several to their ends before it answers the first.
+
+        A query has no pieces if it has no frames.
+        """
+        for pieces in map(iter, queries):
+            yield self.search(chain([first], pieces), snapshot) if (first := next(pieces, None)) else []
 
     def training_samples(self, chunks: Iterable[Chunk], settings: Any) -> Iterator[Tensors]:
         """What `train` learns from. The tensors of one batch share their first dimension."""

@@ -26,10 +26,14 @@ def new_index_config(config: Config, untrained: bool = False) -> IndexConfig:
     if config.codebook and not untrained:
         codebook = _read_codebook(Path(config.codebook), name)
     elif kind.train_settings_type and not untrained:
-        codebook = (files("vcd_torch") / "codebooks" / f"{name}.safetensors").read_bytes()
+        codebook = shipped_codebook(name)
     else:
         codebook = codebook_bytes(name, {})
-    return IndexConfig(name, settings, codebook)
+    return IndexConfig(name, settings, codebook, shipped_codebook("sound") if config.sound else b"")
+
+
+def shipped_codebook(name: str) -> bytes:
+    return (files("vcd_torch") / "codebooks" / f"{name}.safetensors").read_bytes()
 
 
 def check_index_config(index_config: IndexConfig, config: Config) -> None:

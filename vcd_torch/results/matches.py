@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, overload
+from typing import Literal, NamedTuple, overload
 
 from vcd_torch.results.outcomes import Outcome, Video
 from vcd_torch.results.review import Review
+
+Signal = Literal["picture", "sound", "both"]
 
 
 class Region(NamedTuple):
@@ -47,6 +49,10 @@ class Segment:
     """False where nothing moves: the frames are the same, but other moments would fit as well."""
     transform: tuple[float, ...] = field(default=(1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0), repr=False)
     """The homography from the reference's frame to the query's, row by row. Both frames span -1 to 1."""
+    signal: Signal = "picture"
+    """What agrees. For `sound`, the fields about the frame say nothing."""
+    pitch: float = 0.0
+    """Semitones by which the query's sound is higher."""
 
     def ref_time(self, query_time: float) -> float:
         """The moment of the reference that the query shows then; the line is carried on beyond the ends."""
@@ -64,6 +70,8 @@ class Segment:
             f"cropped to {kept:.0%}": kept < 0.93,
             f"fills {filled:.0%} of the frame": filled < 0.93,
             "still: timing undetermined": not self.timing_determined,
+            f"pitch {self.pitch:+.1f} semitones": abs(self.pitch) > 0.2,
+            "sound only": self.signal == "sound",
         }
         return [edit for edit, present in edits.items() if present]
 
@@ -107,7 +115,7 @@ class Match(Segment):
         adjugate += d * h - e * g, b * g - a * h, a * e - b * d  # type: ignore[assignment]
         rotation = self.rotation if self.mirrored else -self.rotation
         inverse = tuple(value / adjugate[-1] for value in adjugate)
-        return replace(self, **sides, speed=1 / self.speed, rotation=rotation, transform=inverse)
+        return replace(self, **sides, speed=1 / self.speed, rotation=rotation, transform=inverse, pitch=0 - self.pitch)
 
 
 class PairSummary(NamedTuple):

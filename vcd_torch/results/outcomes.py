@@ -23,6 +23,11 @@ class Video(NamedTuple):
     """The absolute path or the URL that it was read from; empty for a video that was given in memory."""
 
     @property
+    def has_pictures(self) -> bool:
+        """An audio file has a width and a height of 0."""
+        return self.width > 0
+
+    @property
     def aspect(self) -> float:
         return self.width / self.height
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vcd_torch.errors import VcdError
+from vcd_torch.sources.waveforms import AudioSamples, Waveform, as_waveform
 from vcd_torch.video.arrays import (
     Layout,
     ValueRange,
@@ -67,18 +68,23 @@ class Frames:
         timestamps: "Tensor | ArrayLike | None" = None,
         layout: Layout | None = None,
         value_range: ValueRange | None = None,
+        sound: Waveform | AudioSamples | None = None,
     ) -> None:
         """`data` is (T, H, W, C), (T, C, H, W), (C, T, H, W) or (T, H, W), where C is 3 (RGB) or 1 (grey).
 
         Give either `fps` or `timestamps`: (T,) when each frame starts, or (T, 2) when it starts and ends, in seconds.
         `layout` is needed where the shape fits several. `value_range` holds the values of black and of white; it is
-        needed unless the data is uint8, or floats that plainly run from 0 to 1 or to 255.
+        needed unless the data is uint8, or floats that plainly run from 0 to 1 or to 255. `sound` begins with the
+        first frame.
         """
         array = as_array(data)
         self.data = as_tchw(array, find_layout(array.shape, layout))
         """(T, C, H, W)"""
         self.ends = _ends(len(self.data), fps, timestamps)
         """(T,) until when each frame is shown, in seconds from the start of the first."""
+        self.sound = as_waveform(sound)
+        if sound is not None and self.sound is None:
+            raise VcdError("sound needs its rate; pass sound=vcd_torch.Waveform(samples, rate)")
         self.value_range = find_value_range(array, value_range)
         if is_tensor(array) and array.is_cuda:
             import torch
@@ -111,9 +117,22 @@ def as_frames(video: Any) -> Frames | None:
     if is_array(video):
         raise VcdError(
             f"a bare array of shape {tuple(video.shape)} has no frame rate; "
-            "pass vcd_torch.Frames(data, fps=...) or vcd_torch.Frames(data, timestamps=...)"
+            "pass vcd_torch.Frames(data, fps=...) or vcd_torch.Frames(data, timestamps=...), "
+            "or for sound vcd_torch.Waveform(data, rate)"
         )
     return None
+
+
+def sound_of(video: Any) -> Waveform | None:
+    """Of what `as_frames` takes."""
+    if (
+        isinstance(video, tuple | list)
+        and is_array(video[1])
+        and math.prod(video[1].shape)
+        and video[2].get("audio_fps")
+    ):
+        return Waveform(video[1], video[2]["audio_fps"])
+    return video.sound if isinstance(video, Frames) else None
 
 
 def read_frames(frames: Frames, views: Views, device: str) -> Iterator[Chunk]:

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vcd_torch.errors import UnreadableVideo, VcdError
 from vcd_torch.sources.held import is_held
 from vcd_torch.sources.inputs import Input, Videos
 from vcd_torch.sources.manifests import MANIFEST_SUFFIXES, Entry, read_manifest
 from vcd_torch.sources.places import (
+    AUDIO_SUFFIXES,
     UNCERTAIN_SUFFIXES,
     VIDEO_SUFFIXES,
     as_place,
@@ -28,8 +29,18 @@ from vcd_torch.sources.urls import Url
 _WANTED = "give a path, a URL, a video in memory, a list of those, or a mapping from ids to single videos"
 
 
-def find_videos(videos: Videos) -> list[Input]:
-    """Videos as given and those inside folders, in order of name. Links to one file count once. Ids are unique."""
+class _Walk(NamedTuple):
+    suffixes: frozenset[str]
+    """Of the files that are taken from a folder."""
+    visited: set[str]
+    """The local folders so far, so that none is walked twice."""
+
+
+def find_videos(videos: Videos, sound: bool = False) -> list[Input]:
+    """Videos as given and those inside folders, in order of name. Links to one file count once. Ids are unique.
+
+    With `sound`, folders also give their audio files.
+    """
     if hasattr(videos, "columns"):
         raise VcdError("cannot take videos from a whole table; give its column of paths")
     if getattr(getattr(videos, "dtype", None), "kind", None) in ("O", "U", "T"):  # an array of paths holds no pixels
@@ -44,22 +55,22 @@ def find_videos(videos: Videos) -> list[Input]:
         raise VcdError(f"cannot take videos from {_kind(videos)}; {_WANTED}")
     found: list[Input] = []
     places: list[str] = []
-    visited: set[str] = set()
+    walk = _Walk(VIDEO_SUFFIXES | AUDIO_SUFFIXES if sound else VIDEO_SUFFIXES, set())
     for position, entry in enumerate(given):
         if is_held(entry):
             found.append(Input(f"#{position}", held=entry))
         else:
             places.append(place := _place(entry))
-            found += videos_at(place, visited)
+            found += _videos_at(place, walk)
     return _unique(found, places)
 
 
-def stream_videos(videos: Iterator[Any]) -> Iterator[Input]:
+def stream_videos(videos: Iterator[Any], sound: bool = False) -> Iterator[Input]:
     """As `find_videos`, an entry at a time. It keeps nothing, so a video that comes twice is given twice."""
     if is_held(videos):  # an open file
         videos = iter([videos])
     for position, entry in enumerate(videos):
-        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_videos(entry)
+        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_videos(entry, sound)
 
 
 def one_video(video: Any) -> Input:
@@ -100,7 +111,11 @@ def _unique(videos: list[Input], places: list[str]) -> list[Input]:
             found[key] = video
     if not found:
         searched = any(suffix_of(place) not in MANIFEST_SUFFIXES for place in places)
-        advice = "name any with unusual suffixes one by one" if searched else "list at least one"
+        advice = (
+            "name any with unusual suffixes one by one, and for audio files give --sound"
+            if searched
+            else "list at least one"
+        )
         raise VcdError(f"no video files in {', '.join(places) or 'the input'}; {advice}")
     shown: dict[str, Input] = {}
     for video in found.values():
@@ -117,45 +132,44 @@ def _kind(value: object) -> str:
     return "None" if value is None else f"a value of the type {type(value).__name__}"
 
 
-def videos_at(place: str, visited: set[str]) -> Iterator[Input]:
-    """`visited` gains the local folders that are walked, so that none is walked twice."""
+def _videos_at(place: str, walk: _Walk) -> Iterator[Input]:
     if isinstance(place, Url):
-        yield from _expand_url(place, visited)
+        yield from _expand_url(place, walk)
     elif is_folder(place):
-        yield from _walk(Path(place), visited)
+        yield from _walk(Path(place), walk)
     elif os.path.lexists(place):
-        yield from _named(place, visited)
+        yield from _named(place, walk)
     elif fitting := sorted(glob.glob(place, recursive=True)):  # noqa: PTH207 - `Path.glob` takes no absolute pattern
         for path in fitting:
-            yield from _walk(Path(path), visited) if is_folder(path) else _met(path, place, visited)
+            yield from _walk(Path(path), walk) if is_folder(path) else _met(path, place, walk)
     else:
         raise missing(place)
 
 
-def _expand_url(url: Url, visited: set[str]) -> Iterator[Input]:
+def _expand_url(url: Url, walk: _Walk) -> Iterator[Input]:
     is_pattern = "*" in url.path or (not url.is_http and re.search(r"[?[]", url.path))
     # Asking the server what each of these is would make a long list slow.
-    if not (is_pattern or is_folder(url)) and (url.is_http or suffix_of(url) in VIDEO_SUFFIXES | MANIFEST_SUFFIXES):
-        yield from _named(url, visited)
+    if not (is_pattern or is_folder(url)) and (url.is_http or suffix_of(url) in walk.suffixes | MANIFEST_SUFFIXES):
+        yield from _named(url, walk)
         return
     if not (files := list_files(url)):
         raise missing(url)
     for file, below in files:
         if not below:
-            yield from _named(file, visited)
+            yield from _named(file, walk)
         elif not re.search(r"(^|/)\.", below) and (suffix_of(file) or not url.is_http):
-            yield from _met(file, url if is_pattern else "", visited)
+            yield from _met(file, url if is_pattern else "", walk)
 
 
-def _met(place: str, pattern: str, visited: set[str]) -> Iterator[Input]:
+def _met(place: str, pattern: str, walk: _Walk) -> Iterator[Input]:
     """A file in a listing counts as named only if the pattern spells out its suffix."""
     if (suffix := suffix_of(place)) in UNCERTAIN_SUFFIXES:
         yield file_at(place, certain=False)
-    elif suffix in VIDEO_SUFFIXES or suffix == suffix_of(pattern):
-        yield from _named(place, visited)
+    elif suffix in walk.suffixes or suffix == suffix_of(pattern):
+        yield from _named(place, walk)
 
 
-def _named(place: str, visited: set[str]) -> Iterator[Input]:
+def _named(place: str, walk: _Walk) -> Iterator[Input]:
     if suffix_of(place) not in MANIFEST_SUFFIXES:
         yield file_at(place)
         return
@@ -167,7 +181,7 @@ def _named(place: str, visited: set[str]) -> Iterator[Input]:
             fault = f"{entry.place} gives one id to the folder {listed}"
             raise VcdError(f"cannot use the manifest {place}: {fault}; list its videos one by one")
         else:
-            yield from videos_at(listed, visited)
+            yield from _videos_at(listed, walk)
 
 
 def _entries(manifest: str) -> list[Entry]:
@@ -180,10 +194,10 @@ def _entries(manifest: str) -> list[Entry]:
         raise VcdError(f"cannot use the manifest {manifest}: {error}; check the URL and your credentials") from None
 
 
-def _walk(folder: Path, visited: set[str]) -> Iterator[Input]:
-    if (target := os.path.realpath(folder)) in visited:
+def _walk(folder: Path, walk: _Walk) -> Iterator[Input]:
+    if (target := os.path.realpath(folder)) in walk.visited:
         return
-    visited.add(target)
+    walk.visited.add(target)
     try:
         # Links go last, so that a folder is known by its own name.
         entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name))
@@ -195,8 +209,8 @@ def _walk(folder: Path, visited: set[str]) -> Iterator[Input]:
             continue
         path = Path(entry.path)
         if is_folder(entry.path):
-            yield from _walk(path, visited)
-        elif path.suffix.lower() in VIDEO_SUFFIXES:
+            yield from _walk(path, walk)
+        elif path.suffix.lower() in walk.suffixes:
             yield Input.of_file(path, certain=path.suffix.lower() not in UNCERTAIN_SUFFIXES)
         elif not path.suffix and entry.is_file(follow_symlinks=False):
             yield Input.of_file(path, certain=False)

@@ -1,17 +1,20 @@
-"""Videos that are given in memory: as frames, as a fingerprint, or as bytes, which meet the usual guarded decoder."""
+"""Videos given in memory: as frames, samples, a fingerprint, or bytes, which meet the usual guarded decoder."""
 
 import shutil
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, Protocol
 
 from vcd_torch.errors import UnreadableVideo, VcdError
-from vcd_torch.sources.decoded import as_frames, read_frames
+from vcd_torch.sources.decoded import as_frames, read_frames, sound_of
+from vcd_torch.sources.waveforms import as_waveform, read_waveform
 from vcd_torch.video.arrays import is_array
 from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.samples import Listener
 
 FINGERPRINT = "vcd_fingerprint"
 """The entry that marks a dict as a fingerprint. It holds the number of its format."""
@@ -23,7 +26,7 @@ _LOCKS = [threading.Lock() for _ in range(61)]
 
 def is_held(video: object) -> bool:
     """Whether this is one video in memory, and no path or collection. Raises `VcdError` for one that is unusable."""
-    return is_fingerprint(video) or as_frames(video) is not None or is_encoded(video)
+    return is_fingerprint(video) or bool(as_waveform(video) or as_frames(video)) or is_encoded(video)
 
 
 def is_fingerprint(video: object) -> bool:
@@ -36,11 +39,26 @@ def is_fingerprint(video: object) -> bool:
     return True
 
 
-def read_held(video: Any, views: Views, device: str, read_file: Callable[[Path], Iterator[Chunk]]) -> Iterator[Chunk]:
+def read_held(
+    video: Any,
+    views: Views,
+    device: str,
+    read_file: Callable[[Path], Iterator[Chunk]],
+    listener: Listener | None = None,
+) -> Iterator[Chunk]:
     if is_fingerprint(video):
         raise VcdError("a fingerprint cannot stand in for its video here; pass the video itself")
-    if frames := as_frames(video):
-        yield from read_frames(frames, views, device)
+    if waveform := as_waveform(video):
+        if listener is None:
+            raise UnreadableVideo("it is only sound; to use that, give sound=True")
+        yield from read_waveform(waveform, listener)
+    elif frames := as_frames(video):
+        if listener and (waveform := sound_of(video)):
+            deque(read_waveform(waveform, listener), maxlen=0)
+        height, width = frames.data.shape[2:]
+        yield from (
+            read_frames(frames, views, device) if views else [Chunk({}, 0.0, frames.ends[-1].item(), width, height)]
+        )
     else:
         with as_file(video) as path:
             yield from read_file(path)

@@ -8,9 +8,12 @@ from typing import Any
 
 from vcd_torch.sources.decoded import FrameBatch, Frames, ReadVideo, TensorLike
 from vcd_torch.sources.held import BinaryFile, Bytes
+from vcd_torch.sources.waveforms import AudioSamples, Waveform
 
 PathLike = str | os.PathLike[str]
-OneVideo = PathLike | Bytes | BinaryFile | Frames | FrameBatch | ReadVideo | Mapping[str, TensorLike]
+OneVideo = (
+    PathLike | Bytes | BinaryFile | Frames | FrameBatch | ReadVideo | Waveform | AudioSamples | Mapping[str, TensorLike]
+)
 """A path, a URL or a video in memory. The mapping is a fingerprint."""
 Videos = OneVideo | Iterable[OneVideo] | Mapping[Any, OneVideo]
 """A video, folder or manifest; several of them; or a mapping from ids to single videos."""

@@ -16,6 +16,8 @@ _SUFFIXES = """
     wtv xvid y4m
 """
 VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+_AUDIO = "aac ac3 aif aifc aiff amr ape au caf dts eac3 flac m4a m4b mka mp2 mp3 oga opus spx w64 wav weba wma wv"
+AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _AUDIO.split())
 UNCERTAIN_SUFFIXES = ("", ".webp")
 """A file with one of these that is met in a folder may well be something else, such as a photo."""
 # In other URLs, two colons may be part of an address or a query.

@@ -40,6 +40,10 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
     def query_views(self) -> Views:
         return {"large": extraction.QUERY_VIEW, "motion": View(QUERY_RATE, 128 * 72, exact=False)}
 
+    @property
+    def least_probability(self) -> float:
+        return self.searching.min_score
+
     def extract(self, chunks: Iterable[Chunk]) -> Tensors:
         parts, stills = [], StillKeeper()
         # One chunk has too few frames to outweigh the fixed cost of each tensor operation.

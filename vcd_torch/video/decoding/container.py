@@ -34,6 +34,10 @@ _REASONS = {
 }
 
 
+class OnlySound(NotAVideo):
+    """An audio file."""
+
+
 class _File(io.BufferedReader):
     def seek(self, offset: int, whence: int = 0, /) -> int:
         """A damaged table can name an impossible place. FFmpeg gets over an error code, but not over an exception."""
@@ -59,6 +63,29 @@ def open_stream(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.Video
 
 @contextmanager
 def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream]:
+    with open_container(path, hwaccel) as video:
+        streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
+        if not streams and video.streams.audio:
+            raise OnlySound("it holds no video stream, only sound; to use that, give --sound or sound=True")
+        if not streams:
+            raise NotAVideo(what_else(_head_of(path)) or "it holds no video stream")
+        if video.format.name == "webp_pipe":
+            raise UnreadableVideo(f"PyAV {av.__version__} cannot decode animated WebP; upgrade the package av")
+        best = video.streams.best("video")
+        stream = next((stream for stream in streams if stream is best), streams[0])
+        if stream.codec_context is None:
+            raise UnreadableVideo("no decoder for its video codec; convert it to H.264")
+        check_size(stream.codec_context.width, stream.codec_context.height)
+        allow_for(stream.codec_context.width * stream.codec_context.height)
+        try:
+            yield stream
+        except av.FFmpegError as error:
+            raise UnreadableVideo(f"FFmpeg cannot read or convert its pictures ({error.strerror})") from None
+
+
+@contextmanager
+def open_container(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.container.InputContainer]:
+    """Errors inside the block become `UnreadableVideo`."""
     allow_for(0)
     head, is_open = b"", False
     try:
@@ -70,24 +97,15 @@ def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream
         options = {"protocol_whitelist": "none"}
         with (
             _File(io.FileIO(str(path))) as file,
-            av.open(file, "r", container_options=options, hwaccel=hwaccel, **_LENIENT_TAGS) as video,
+            av.open(file, "r", container_options=options, hwaccel=hwaccel, **_LENIENT_TAGS) as container,
         ):
-            streams = [stream for stream in video.streams.video if not stream.disposition & Disposition.attached_pic]
-            if not streams or video.format.name in _NOT_VIDEO:
+            if container.format.name in _NOT_VIDEO:
                 raise NotAVideo(what_else(head) or "it holds no video stream")
-            if video.format.name == "webp_pipe":
-                raise UnreadableVideo(f"PyAV {av.__version__} cannot decode animated WebP; upgrade the package av")
-            best = video.streams.best("video")
-            stream = next((stream for stream in streams if stream is best), streams[0])
-            if stream.codec_context is None:
-                raise UnreadableVideo("no decoder for its video codec; convert it to H.264")
-            check_size(stream.codec_context.width, stream.codec_context.height)
-            allow_for(stream.codec_context.width * stream.codec_context.height)
             is_open = True
-            yield stream
+            yield container
     except av.FFmpegError as error:
         if is_open:
-            raise UnreadableVideo(f"FFmpeg cannot read or convert its pictures ({error.strerror})") from None
+            raise UnreadableVideo(f"FFmpeg cannot read or convert it ({error.strerror})") from None
         raise NotAVideo(what_else(head) or f"not a video, or damaged beyond reading ({error.strerror})") from None
     except OSError as error:
         raise UnreadableVideo(error.strerror or str(error)) from None

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import cast
 
 import av
+from av.stream import Stream
 
 from vcd_torch.video.sampling import SPARSE_HOURS, check_length
 
@@ -55,22 +56,22 @@ class Clock:
         return -1 < step < self._longest_hold
 
 
-def container_of(stream: av.VideoStream) -> av.container.InputContainer:
+def container_of(stream: Stream) -> av.container.InputContainer:
     return cast(av.container.InputContainer, stream.container)
 
 
-def size_of(stream: av.VideoStream) -> int:
+def size_of(stream: Stream) -> int:
     """Of its file, in bytes."""
     return container_of(stream).size or 0
 
 
-def packets_of(stream: av.VideoStream, *others: av.stream.Stream) -> Iterator[av.Packet]:
+def packets_of(stream: Stream, *others: Stream) -> Iterator[av.Packet]:
     # After the last packet, PyAV trips over any stream that began in the middle of the file.
     with suppress(IndexError):
         yield from container_of(stream).demux(stream, *others)
 
 
-def format_has(stream: av.VideoStream, flag: av.format.Flags) -> bool:
+def format_has(stream: Stream, flag: av.format.Flags) -> bool:
     return bool(stream.container.format.flags & cast(int, flag.value))
 
 
@@ -112,9 +113,9 @@ def refuse_if_too_long(stream: av.VideoStream) -> None:
 class Ending:
     """Is shown the packets of `streams`, and tells whether the file stops before the end that it states."""
 
-    def __init__(self, stream: av.VideoStream) -> None:
+    def __init__(self, stream: Stream) -> None:
         container, name = container_of(stream), stream.container.format.name
-        self.streams: list[av.stream.Stream] = [stream]
+        self.streams: list[Stream] = [stream]
         self._reached = self._longest_step = self._stated = 0.0
         self._torn = name == "mpegts" and all(size_of(stream) % packet for packet in (188, 192, 204))
         if name.startswith("mov"):
@@ -129,9 +130,9 @@ class Ending:
         self._video_reached: int | None = None
 
     def see(self, packet: av.Packet) -> None:
-        if (stamp := packet.dts if packet.pts is None else packet.pts) is None:
+        tick = self._ticks.get(packet.stream_index)
+        if tick is None or (stamp := packet.dts if packet.pts is None else packet.pts) is None:
             return
-        tick = self._ticks[packet.stream_index]
         self._reached = max(self._reached, (stamp + (packet.duration or 0)) * tick)
         if packet.stream_index == self._video:
             # Not every format says how long the last frame is held.

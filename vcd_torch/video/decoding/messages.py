@@ -1,4 +1,4 @@
-"""What passes through the pipes of a decoding process: MessagePack records, and raw pixels after a chunk's."""
+"""What passes through the pipes of a decoding process: MessagePack records, and raw data after a header."""
 
 import os
 import signal
@@ -17,6 +17,7 @@ class Request(msgspec.Struct, tag=True):
     decoder: ReadingMode
     threads: int
     stretches: list[Stretch]
+    sound: bool = False
 
 
 class ContentsRequest(msgspec.Struct, tag=True):
@@ -33,6 +34,12 @@ class ChunkHeader(msgspec.Struct, tag=True):
     damage: str | None
 
 
+class SamplesHeader(msgspec.Struct, tag=True):
+    track: int
+    count: int
+    start: float
+
+
 class Alive(msgspec.Struct, tag=True):
     """Decoding is slow, but it advances."""
 
@@ -43,7 +50,7 @@ class Finished(msgspec.Struct, tag=True):
     contents: Contents | None = None
 
 
-Message = Request | ContentsRequest | ChunkHeader | Alive | Finished
+Message = Request | ContentsRequest | ChunkHeader | SamplesHeader | Alive | Finished
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 

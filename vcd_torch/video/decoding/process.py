@@ -16,8 +16,17 @@ from msgspec.structs import astuple
 from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.contents import Contents
-from vcd_torch.video.decoding.messages import ChunkHeader, ContentsRequest, Finished, Request, receive, send
+from vcd_torch.video.decoding.messages import (
+    ChunkHeader,
+    ContentsRequest,
+    Finished,
+    Request,
+    SamplesHeader,
+    receive,
+    send,
+)
 from vcd_torch.video.frames import Chunk, Stretch, Views
+from vcd_torch.video.samples import Listener, Samples
 
 STALL_SECONDS = 60
 CRASHED = "the decoder crashed"
@@ -39,12 +48,22 @@ class DecodingProcess:
         return self._process.pid
 
     def read(
-        self, path: Path, views: Views, decoder: ReadingMode, threads: int, stretches: Sequence[Stretch] = ()
+        self,
+        path: Path,
+        views: Views,
+        decoder: ReadingMode,
+        threads: int,
+        stretches: Sequence[Stretch] = (),
+        listener: Listener | None = None,
     ) -> Iterator[Chunk]:
         """As `read_video`."""
-        request = Request(os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches))
+        request = Request(os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches), bool(listener))
         with closing(self._ask(request)) as replies:
-            yield from (reply for reply in replies if isinstance(reply, Chunk))
+            for reply in replies:
+                if isinstance(reply, Chunk):
+                    yield reply
+                elif isinstance(reply, Samples) and listener:
+                    listener(reply)
 
     def read_contents(self, path: Path, scratch: Path) -> Contents:
         """As `read_contents`."""
@@ -57,7 +76,7 @@ class DecodingProcess:
         self._closed.set()
         self._stop()
 
-    def _ask(self, request: Request | ContentsRequest) -> Generator[Chunk | Contents, None, None]:
+    def _ask(self, request: Request | ContentsRequest) -> Generator[Chunk | Samples | Contents, None, None]:
         if self._process.poll() is not None and not self._closed.is_set():
             self._stop()
             self._process = _start_decoder()
@@ -66,7 +85,7 @@ class DecodingProcess:
         try:
             assert process.stdin
             send(process.stdin, request)
-            while isinstance(reply := self._await_reply(), Chunk):
+            while not isinstance(reply := self._await_reply(), Finished):
                 yield reply
             finished = reply
         except (EOFError, OSError, ValueError):
@@ -82,21 +101,26 @@ class DecodingProcess:
         if finished.contents is not None:
             yield finished.contents
 
-    def _await_reply(self) -> Chunk | Finished:
+    def _await_reply(self) -> Chunk | Samples | Finished:
         pipe = self._process.stdout
         assert pipe
         reply = None
-        while not isinstance(reply, ChunkHeader | Finished):
+        while not isinstance(reply, ChunkHeader | SamplesHeader | Finished):
             self._silent_seconds = 0
             reply = receive(pipe)
         if isinstance(reply, Finished):
             return reply
-        frames = {name: np.empty(shape, np.uint8) for name, shape in reply.shapes.items()}
-        for pixels in frames.values():
-            if pipe.readinto(pixels.ravel().data) < pixels.size:  # type: ignore[attr-defined]
+        result: Chunk | Samples
+        if isinstance(reply, SamplesHeader):
+            result = Samples(reply.track, np.empty(reply.count, np.float32), reply.start)
+        else:
+            frames = {name: np.empty(shape, np.uint8) for name, shape in reply.shapes.items()}
+            result = Chunk(frames, *astuple(reply)[1:])
+        for array in result.frames.values() if isinstance(result, Chunk) else [result.data]:
+            if pipe.readinto(array.ravel().data) < array.nbytes:  # type: ignore[attr-defined]
                 raise EOFError
         self._silent_seconds = None
-        return Chunk(frames, *astuple(reply)[1:])
+        return result
 
     def _watch(self) -> None:
         # Counting wake-ups, not elapsed time, keeps a suspended run from looking stuck when it resumes.

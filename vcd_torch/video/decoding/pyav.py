@@ -14,6 +14,7 @@ from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.decoding.sublayers import Sublayers
 from vcd_torch.video.decoding.tails import without_tails
 from vcd_torch.video.decoding.units import has_plain_units
+from vcd_torch.video.decoding.waveform import Soundtracks
 from vcd_torch.video.frames import Pixels, View, Views
 from vcd_torch.video.sampling import MAX_PIXELS
 
@@ -35,6 +36,10 @@ class PyAVSource:
 
     def __init__(self, stream: av.VideoStream, views: Views, threads: int, alive: Callable[[], None]) -> None:
         """`alive` is called at every packet, so that a watchdog can tell slow from stuck."""
+        self.sound: Soundtracks | None = None
+        """Is shown its packets as they come by."""
+        self.origin: float | None = None
+        """The timestamp of the first frame shown."""
         self.width = self.height = 0
         self.damage: str | None = None
         self._stream, self._alive = stream, alive
@@ -63,12 +68,17 @@ class PyAVSource:
             time = self._clock.tell(timestamp)
             if shown is not None:
                 yield shown, time
-            elif not self.width:
-                self._measure(frame)
+            else:
+                self.origin = timestamp
+                if not self.width:
+                    self._measure(frame)
             shown = frame
         if shown is not None:
             end = self._clock.end(0 if self._unstamped else (shown.duration or 0) * self._tick)
             self.damage = self.damage or ("some timestamps are wrong" if self._clock.doubted else None)
+            if self.sound:
+                self.sound.finish(self.origin)
+                self.damage = self.damage or self.sound.damage
             yield shown, end
 
     def first_timestamp(self) -> float | None:
@@ -162,14 +172,16 @@ class PyAVSource:
 
     def _demux(self) -> Iterator[av.Packet]:
         ending, index = Ending(self._stream), self._stream.index
-        most = size_of(self._stream) + _LOOKAHEAD
+        most, heard = size_of(self._stream) + _LOOKAHEAD, self.sound.streams if self.sound else []
         try:
-            for count, packet in enumerate(packets_of(self._stream, *ending.streams)):
+            for count, packet in enumerate(packets_of(self._stream, *ending.streams, *heard)):
                 self._alive()
                 if count > most:  # more packets than bytes: a damaged table could go on for days
                     raise EOFError
                 if packet.size:
                     ending.see(packet)
+                    if self.sound:
+                        self.sound.see(packet)
                 if packet.stream_index == index:
                     if packet.is_corrupt:
                         self.damage = _LOST_FRAMES

@@ -16,11 +16,13 @@ from vcd_torch.video.decoding.messages import (
     ContentsRequest,
     Finished,
     Request,
+    SamplesHeader,
     private_output,
     receive,
     send,
 )
 from vcd_torch.video.decoding.reading import read_video
+from vcd_torch.video.samples import Samples
 
 
 def serve(request: Request | ContentsRequest, output: IO[bytes]) -> None:
@@ -32,12 +34,16 @@ def serve(request: Request | ContentsRequest, output: IO[bytes]) -> None:
             send(output, Alive())
             last_sign = time.monotonic()
 
+    def pass_on(samples: Samples) -> None:
+        send(output, SamplesHeader(samples.track, len(samples.data), samples.start), samples.data.data)
+
     path = Path(os.fsdecode(request.path))
     try:
         if isinstance(request, ContentsRequest):
             send(output, Finished(contents=read_contents(path, Path(os.fsdecode(request.scratch)), alive)))
             return
-        for chunk in read_video(path, request.views, request.decoder, request.threads, alive, request.stretches):
+        how = request.views, request.decoder, request.threads, alive, request.stretches
+        for chunk in read_video(path, *how, pass_on if request.sound else None):
             shapes = {name: pixels.shape for name, pixels in chunk.frames.items()}
             header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
             send(output, header, *(pixels.ravel().data for pixels in chunk.frames.values()))

@@ -1,0 +1,148 @@
+"""What is known of one way to lay a reference's track over a query's, and the copy that this amounts to."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcd_torch.methods.sound.peaks import STRIP
+from vcd_torch.methods.sound.spectrogram import BANDS_AN_OCTAVE, COLUMN_RATE
+from vcd_torch.results import Segment
+
+# A strip belongs to a copy if it has this share of the loudness that is usual in the copy.
+_SHARE, _LEAST_LOUDNESS = 0.45, 0.12
+# The strength at which a copy is as likely as not, and how fast the odds grow with it.
+_EVEN, _STEEPNESS = 10.0, 6.0
+
+
+class Track(NamedTuple):
+    """Where one lies among the columns of its file, or of a batch of queries."""
+
+    owner: int
+    """The number of its query or reference."""
+    first: float
+    length: float
+    start: float
+    """In seconds."""
+
+    @property
+    def begin(self) -> float:
+        """What sounds before the first frame has no time."""
+        return max(self.first, self.column(0))
+
+    @property
+    def end(self) -> float:
+        return self.first + self.length
+
+    def time(self, column: float) -> float:
+        return self.start + (column - self.first) / COLUMN_RATE
+
+    def column(self, time: float) -> float:
+        return self.first + (time - self.start) * COLUMN_RATE
+
+
+class Line(NamedTuple):
+    query: Track
+    reference: Track
+    column: float
+    row: float
+    """A column of the query, and the one of the reference that it copies."""
+    slope: float
+    """Columns of the query for one of the reference."""
+    shift: float
+    """The bands by which the query is higher."""
+
+    def column_at(self, row: float) -> float:
+        return self.column + (row - self.row) * self.slope
+
+    def row_at(self, column: float) -> float:
+        return self.row + (column - self.column) / self.slope
+
+    @property
+    def rows(self) -> tuple[float, float]:
+        """From and to which both tracks last."""
+        query, reference = self.query, self.reference
+        return max(reference.begin, self.row_at(query.begin)), min(reference.end, self.row_at(query.end))
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """A run of strips on a line."""
+
+    line: Line
+    first: int
+    loudness: NDArray
+    weight: NDArray
+    """(S,) as `Measures` has them."""
+
+    @property
+    def rows(self) -> tuple[float, float]:
+        low, high = self.line.rows
+        return max(low, self.first * STRIP), min(high, (self.first + len(self.weight)) * STRIP)
+
+    @property
+    def columns(self) -> tuple[float, float]:
+        low, high = self.rows
+        return self.line.column_at(low), self.line.column_at(high)
+
+    @property
+    def times(self) -> tuple[float, float]:
+        """Seconds of the query."""
+        low, high = self.columns
+        return self.line.query.time(low), self.line.query.time(high)
+
+    @property
+    def likeness(self) -> float:
+        """Near 1 for an unchanged copy, and near 0 for other sound."""
+        return float(self.loudness.sum() / max(self.weight.sum(), 1e-6))
+
+    @cached_property
+    def strength(self) -> float:
+        return float((self.loudness.sum() - 0.1 * self.weight.sum()) / math.sqrt(self.weight.sum() + 100))
+
+    @property
+    def odds(self) -> float:
+        """Logarithmic."""
+        return _STEEPNESS * math.log(max(self.strength, 0.1) / _EVEN)
+
+    def between(self, low: int, high: int) -> "Alignment":
+        """Strips count from its first."""
+        return replace(self, first=self.first + low, loudness=self.loudness[low:high], weight=self.weight[low:high])
+
+    def best_run(self) -> "Alignment":
+        run = self.between(*_largest_sum(self.loudness - 0.25 * self.weight))
+        return self.between(*_largest_sum(self.loudness - max(_LEAST_LOUDNESS, _SHARE * run.likeness) * self.weight))
+
+    def outside(self, spans: Iterable[tuple[float, float]]) -> list["Alignment"]:
+        """Its parts that lie in none of these stretches of the query, which are in seconds."""
+        is_free = np.ones(len(self.weight), bool)
+        for span in spans:
+            low, high = (round(self.line.row_at(self.line.query.column(time)) / STRIP) - self.first for time in span)
+            is_free[max(low, 0) : max(high, 0)] = False
+        edges = np.flatnonzero(np.diff(is_free, prepend=False, append=False)).reshape(-1, 2)
+        return [self.between(low, high) for low, high in edges.tolist()]
+
+    def segment(self) -> Segment:
+        line = self.line
+        (query_start, query_end), (ref_start, ref_end) = self.times, map(line.reference.time, self.rows)
+        return Segment(
+            score=1 / (1 + math.exp(-self.odds)),
+            query_start=query_start,
+            query_end=query_end,
+            ref_start=ref_start,
+            ref_end=ref_end,
+            speed=1 / line.slope,
+            signal="sound",
+            pitch=line.shift * 12 / BANDS_AN_OCTAVE,
+        )
+
+
+def _largest_sum(values: NDArray) -> tuple[int, int]:
+    """From and to where. Zeros at its ends are left out."""
+    totals = np.concatenate([[0], values.cumsum(dtype=float)])
+    end = int((totals - np.minimum.accumulate(totals)).argmax())
+    return end - int(totals[end::-1].argmin()), end
