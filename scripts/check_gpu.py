@@ -16,8 +16,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import replace
 from itertools import cycle, islice
@@ -44,13 +44,11 @@ from vcd_torch.jobs.demo import sample_clip, write_demo
 from vcd_torch.methods.base import Method
 from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.methods.geometric.extraction import STORED_VIEW, stored_points
-from vcd_torch.options import Runtime, core_count
+from vcd_torch.options import DecoderName, Runtime, core_count
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.discovery import find_videos
-from vcd_torch.video.decoding.container import open_stream
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, Views
-from vcd_torch.video.gpu import nvdec
 from vcd_torch.video.gpu.decoders import gpu_decoders, sessions
 
 # In this order, with the seconds that each may take. Inputs are made beside the first three, which time nothing.
@@ -155,47 +153,51 @@ class Checks:
         show(f"A `minhash` search of {hours} hours", 1000 * spent, "ms", at_most=4)
 
     def indexing(self) -> None:
-        clip, method = self.make_clip(), self._method("geometric")
-        seconds = max(chunk.end for chunk in read_video(clip, method.stored_views))
-        decoders = gpu_decoders("auto", self.device)
-        threads = core_count() + (sessions(self.device) if decoders else 0)
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            index = Index(Path(scratch, "index"), device=str(self.device))
+            self._against_decoders("Indexing", lambda videos: index.add(videos).added, "stored_views", at_least=90)
 
-        def speed(files: int, work: Callable[[Path], object]) -> float:
-            with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                (videos := Path(scratch, "videos")).mkdir()
-                for number in range(files := 2 if self.tiny else files):
-                    (videos / f"{number}.mp4").hardlink_to(clip)
-                began = now()
-                work(videos)
-                return files * seconds / (now() - began).wall
+    def searching(self) -> None:
+        index = Index(self.make_library(), device=str(self.device))
 
-        def on_cores(videos: Path) -> None:
-            engine = Engine(new_index_config(Config()), Config(), Runtime("cpu", "pyav"))
-            list(engine.map("", list, find_videos(videos), method.stored_views, Outcome()))
+        def search(videos: Path) -> set[str]:
+            return {match.query_id for match in index.search(videos)}
 
-        def on_engines(videos: Path) -> None:
-            def decode(path: Path) -> None:
-                with open_stream(path, nvdec.accelerator(self.device) if self.on_gpu else None) as stream:
-                    for _ in nvdec.NvdecSource(stream, method.stored_views, 1, lambda: None).spans():
-                        pass
+        self._against_decoders("Searching", search, "query_views", at_least=80)
 
-            with ThreadPoolExecutor(max(1, threads - core_count())) as pool:
-                list(pool.map(decode, videos.iterdir()))
+    def _against_decoders(self, name: str, work: Callable[[Path], Sized], views: str, at_least: int) -> None:
+        """`work` gives what it did for each file of a folder. The decoders have been started, as in any long job."""
 
-        def index(videos: Path, device: str = str(self.device)) -> None:
-            if len(Index(videos.with_name("index"), device=device).add(videos).added) < len(list(videos.iterdir())):
-                raise SystemExit("some files were not indexed")
+        def decode(decoder: DecoderName, workers: int | None) -> Callable[[Path], Sized]:
+            engine = Engine(new_index_config(Config()), Config(), Runtime(str(self.device), decoder, workers))
+            wanted = getattr(engine.method, views)
+            return lambda videos: list(
+                engine.map("", lambda chunks: deque(chunks, 0), find_videos(videos), wanted, Outcome())
+            )
 
-        show("The cores, decoding only", limit := speed(4 * core_count(), on_cores), "x real time")
-        if "nvdec" in decoders or not self.on_gpu:
-            engines = speed(6 * (threads - core_count()), on_engines)
-            show("NVDEC, decoding only" if self.on_gpu else "NVDEC's loop, in software", engines, "x real time")
-            limit += engines * self.on_gpu
-        speed(2, index)  # loads the kernels
-        show(f"Indexing, with {', '.join([*decoders, 'pyav'])}", reached := speed(8 * threads, index), "x real time")
-        show("  of all decoders together", 100 * reached / limit, "%", at_least=90)
-        if self.on_gpu and (gpus := torch.cuda.device_count()) > 1:
-            show(f"Indexing on {gpus} GPUs", speed(16 * threads, lambda videos: index(videos, "auto")), "x real time")
+        cores, engines = core_count(), sessions(self.device) if self.on_gpu else 0
+        limits = {"The cores": self._speed(decode("pyav", cores), 3 * cores)}
+        if gpu_decoders("auto", self.device):
+            limits["NVDEC"] = self._speed(decode("nvdec", engines), 5 * engines)
+            limits["Both at once"] = self._speed(decode("auto", None), 6 * (cores + engines))
+        for decoders, limit in limits.items():
+            show(f"{decoders}, decoding only", limit, "x real time")
+        show(name, reached := self._speed(work, 6 * (cores + engines)), "x real time")
+        show("  of the most that the decoders deliver", 100 * reached / max(limits.values()), "%", at_least=at_least)
+
+    def _speed(self, work: Callable[[Path], Sized], files: int) -> float:
+        """In multiples of real time, after a run on a few other files."""
+        clip = self.make_clip()
+        (header,) = read_video(clip, {}, "probe")
+        for count in (1, 2) if self.tiny else (files // 3 if files < 100 else files // 6, files):
+            (videos := Path(tempfile.mkdtemp(dir=self.folder)))
+            for number in range(count):
+                (videos / f"{number}.mp4").hardlink_to(clip)
+            began = now()
+            if len(work(videos)) < count:
+                raise SystemExit("some files were left out")
+            spent = (now() - began).wall
+        return count * header.end / spent
 
     def search(self) -> None:
         method, (snapshot, chunks) = self._method("geometric"), self.library_and_query()

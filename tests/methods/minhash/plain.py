@@ -62,4 +62,4 @@ def candidate_lengths(query, query_distances, frames, distances, settings):
 
 
 def as_sets(bits):
-    return [{word for word in range(32 * len(lanes)) if lanes[word // 32] >> word % 32 & 1} for lanes in bits.tolist()]
+    return [{word for word in range(64 * len(lanes)) if lanes[word // 64] >> word % 64 & 1} for lanes in bits.tolist()]

@@ -17,7 +17,7 @@ def as_bits(sets, words, device="cpu"):
 
 @given(st.lists(st.sets(st.integers(0, 99)), min_size=1, max_size=5), st.integers(1, 101))
 def test_bitsets_behave_as_sets(sets, count):
-    sets = [*sets, set(range(100)), {31, 32, 63}]
+    sets = [*sets, set(range(100)), {31, 32, 63, 64}]
     bits = as_bits(sets, 100)
     assert as_sets(bits) == sets
     assert bitsets.sizes(bits).tolist() == list(map(len, sets))

@@ -15,5 +15,5 @@ def test_votes_are_the_sums_along_lines(device, monkeypatch):
     }
     weights = {cell: round(1024 * value) for cell, value in cells.items() if value >= verification.CHANCE}
     expected = [[sum(weights.get((c + s, row), 0) for row, s in enumerate(line)) for c in range(27)] for line in shifts]
-    arguments = (torch.as_tensor(values, device=device) for values in (matrix, columns, shifts))
-    assert verification.hough_votes(*arguments, 27).tolist() == expected
+    arguments = (torch.as_tensor(values, device=device) for values in (matrix, columns))
+    assert verification.hough_votes(*arguments, torch.tensor(shifts), 27).tolist() == expected

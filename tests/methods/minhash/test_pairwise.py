@@ -8,7 +8,7 @@ from vcd_torch.methods.minhash.pairwise import QueryHistograms, number_repeats
 
 def pairwise_matrix(query, frames, device):
     ours, theirs = (plain.features(one, None, 8, 6)["words"].to(device) for one in (query, frames))
-    return QueryHistograms(ours, 8).jaccard(number_repeats(theirs, 8), (theirs < 8).sum(1).float())
+    return QueryHistograms(ours.cpu(), 8, device).jaccard(number_repeats(theirs, 8), (theirs < 8).sum(1).float())
 
 
 def test_jaccard_by_hand(device):

@@ -68,7 +68,7 @@ def test_a_query_longer_than_the_library(device):
 def test_a_copy_is_followed_beyond_the_candidates(device):
     frames = plain.random_frames(Random(0), 100)
     target = target_of(plain.snapshot_of(plain.features(frames)), 1024, 5, device)
-    words, candidates = plain.features(frames[20:60])["words"].to(device), torch.arange(30, 45, device=device)
+    words, candidates = plain.features(frames[20:60])["words"], torch.arange(30, 45, device=device)
     assert places(verify(words, candidates, target, SearchSettings(), moves=True)) == [(0, 0, 20, 10, 30)]
 
 

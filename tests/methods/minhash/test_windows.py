@@ -42,7 +42,7 @@ def test_candidates_are_those_of_a_plain_loop(device, monkeypatch, varied_length
     query = tuple(part[30 : 30 + count] for part in videos[3])
 
     target = target_of(plain.snapshot_of(*(plain.features(*video, 150, 6) for video in videos)), 150, g, device)
-    form = {name: tensor.to(device) for name, tensor in plain.features(*query, 150, 6).items()}
+    form = plain.features(*query, 150, 6)
     expected = [length for video in videos for length in plain.candidate_lengths(*query, *video, settings)]
     assert windows.candidate_lengths(form, target, settings).tolist() == expected
     assert 0 < sum(map(bool, expected)) < 150

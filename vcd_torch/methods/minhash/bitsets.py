@@ -1,12 +1,13 @@
 """Sets of codewords as bits, many at a time.
 
-P sets are a (P, B) int32 tensor: word w is bit `w % 32` of lane `w // 32`. A union is then one `|` for 32 words.
+P sets are a (P, B) int64 tensor: word w is bit `w % 64` of lane `w // 64`. A union is then one `|` for 64 words.
 """
 
 import torch
 from torch import Tensor
 
-LANE = 32
+LANE = 64
+_BYTES = 0x0101010101010101
 
 
 def lanes_for(words: int) -> int:
@@ -15,36 +16,35 @@ def lanes_for(words: int) -> int:
 
 def pack(members: Tensor, words: int) -> Tensor:
     """(P, B) sets from (P, K) words, none twice in a row. Values of `words` or more are padding."""
-    bits = (members < words).int() << (members % LANE).int()
+    bits = (members < words).long() << (members % LANE)
     lanes = lanes_for(words)
     return bits.new_zeros(len(members), lanes).scatter_add_(1, (members.long() // LANE).clamp_max_(lanes - 1), bits)
 
 
 def count_bits(lanes: Tensor) -> Tensor:
-    """The set bits of each int32, summed in pairs, then nibbles, then bytes: torch has no such operation."""
-    lanes = lanes - (lanes >> 1).bitwise_and_(0x55555555)
-    lanes = (lanes >> 2).bitwise_and_(0x33333333).add_(lanes.bitwise_and_(0x33333333))
-    lanes = lanes.add_(lanes >> 4).bitwise_and_(0x0F0F0F0F)
-    return lanes.mul_(0x01010101).bitwise_right_shift_(24)
+    """The set bits of each int64, summed in pairs, then nibbles, then bytes: torch has no such operation."""
+    lanes = lanes - (lanes >> 1).bitwise_and_(0x55 * _BYTES)
+    lanes = (lanes >> 2).bitwise_and_(0x33 * _BYTES).add_(lanes.bitwise_and_(0x33 * _BYTES))
+    lanes = lanes.add_(lanes >> 4).bitwise_and_(0x0F * _BYTES)
+    return lanes.mul_(_BYTES).bitwise_right_shift_(LANE - 8)
 
 
 def sizes(sets: Tensor) -> Tensor:
     """(P,) how many words each set holds."""
-    return count_bits(sets).sum(1, dtype=torch.int32)
+    return count_bits(sets).sum(1)
 
 
 def smallest(sets: Tensor, count: int) -> Tensor:
     """Each of (P, B) sets, cut down to its `count` smallest words."""
     held = count_bits(sets)
-    spare = count - held.cumsum(1, dtype=torch.int32)
-    whole = spare >= 0
-    # Only the first lane that does not fit is cut in two; bisect for how many of its low bits stay.
+    reached = held.cumsum(1)
+    whole = reached <= count
+    # Only the first lane that does not fit is cut in two, bit by bit.
     lane = whole.sum(1, keepdim=True).clamp_max_(sets.shape[1] - 1)
-    cut, room = sets.gather(1, lane), spare.gather(1, lane) + held.gather(1, lane)
-    width, ones = torch.zeros_like(cut), torch.full_like(cut, -1)
-    for step in (16, 8, 4, 2, 1):
-        width += (count_bits(cut & ~(ones << (width + step))) <= room) * step
-    return (sets * whole).scatter_(1, lane, torch.where(whole.gather(1, lane), cut, cut & ~(ones << width)))
+    places = torch.arange(LANE, device=sets.device)
+    bits = (sets.gather(1, lane) >> places).bitwise_and_(1)
+    stays = bits.cumsum(1).add_((reached - held).gather(1, lane)) <= count
+    return (sets * whole).scatter_(1, lane, bits.mul_(stays).bitwise_left_shift_(places).sum(1, keepdim=True))
 
 
 class Ranges:
@@ -56,13 +56,13 @@ class Ranges:
     def __init__(self, starts: Tensor, lengths: Tensor) -> None:
         levels = (lengths.double().view(torch.int64) >> 52) - 1023  # the exponent of a float is log2, rounded down
         ends = starts + lengths
-        self._lowest, self._highest, self._extent = torch.stack([*levels.aminmax(), ends.max()]).tolist()
-        rows = (levels - self._lowest) * self._extent
+        self._lowest, self._highest, self.extent = torch.stack([*levels.aminmax(), ends.max()]).tolist()
+        rows = (levels - self._lowest) * self.extent
         self._head, self._tail = rows + starts, rows + ends - (1 << levels)
 
     def unions(self, sets: Tensor) -> Tensor:
         """(P, B) the union of each range of (M, B) sets, or (P,) of (M,) single lanes."""
-        sets = sets[: self._extent]
+        sets = sets[: self.extent]
         table = sets.new_empty(self._highest - self._lowest + 1, *sets.shape)
         if self._lowest == 0:
             table[0] = sets

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-from vcd_torch.devices import upload
 from vcd_torch.features.batching import chunks_at_once
 from vcd_torch.features.centroids import centroid_distances, centroids
 from vcd_torch.index.shard import Tensors
@@ -42,8 +41,7 @@ class MinHash(Method[DescribeSettings, SearchSettings]):
 
     def search_in_stages(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> tuple[Found, float]:
         """The copies, best first, and the candidate ratio (Eq. 17)."""
-        form, target = concatenate(pieces), self.target(snapshot)
-        query = {name: upload(tensor, target.starts.device) for name, tensor in form.items()}
+        query, target = {name: tensor.cpu() for name, tensor in concatenate(pieces).items()}, self.target(snapshot)
         lengths = candidate_lengths(query, target, self.searching)
         starts = lengths.nonzero()[:, 0]
         frames = covered_frames(starts, lengths[starts])

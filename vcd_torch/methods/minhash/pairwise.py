@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcd_torch.devices import upload
+
 
 def number_repeats(words: Tensor, vocabulary: int) -> Tensor:
     """(N, K) int32 tokens for (N, K) sorted frames: the r-th repeat of word w is `w + r * (vocabulary + 1)`.
@@ -16,16 +18,17 @@ def number_repeats(words: Tensor, vocabulary: int) -> Tensor:
 
 
 class QueryHistograms:
-    """The histograms of (N, K) query frames, as a table of which frames hold each token."""
+    """The histograms of (N, K) query frames on the host, as a table on the device of which frames hold each token."""
 
-    def __init__(self, words: Tensor, vocabulary: int) -> None:
+    def __init__(self, words: Tensor, vocabulary: int, device: torch.device) -> None:
         frame, place = (words < vocabulary).nonzero(as_tuple=True)
         tokens, row = number_repeats(words, vocabulary)[frame, place].long().unique(return_inverse=True)
         # Row 0 stands for every token that the query lacks.
-        self._rows = torch.zeros(words.shape[1] * (vocabulary + 1), dtype=torch.int32, device=words.device)
-        self._rows[tokens] = torch.arange(1, len(tokens) + 1, dtype=torch.int32, device=words.device)
-        self._holders = torch.zeros(len(tokens) + 1, len(words), device=words.device)
-        self._holders[row + 1, frame] = 1
+        rows = torch.zeros(words.shape[1] * (vocabulary + 1), dtype=torch.int32)
+        rows[tokens] = torch.arange(1, len(tokens) + 1, dtype=torch.int32)
+        holders = torch.zeros(len(tokens) + 1, len(words))
+        holders[row + 1, frame] = 1
+        self._rows, self._holders = upload(rows, device), upload(holders, device)
         self.sizes = self._holders.sum(0)
 
     def jaccard(self, tokens: Tensor, sizes: Tensor) -> Tensor:

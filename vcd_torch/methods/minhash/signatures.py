@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcd_torch.devices import upload
 from vcd_torch.methods.minhash import bitsets
 
 
@@ -30,7 +31,8 @@ def lanes_that_matter(query: Tensor, vocabulary: int, hashes: int) -> int:
 
 def minhash_similarities(query: Tensor, windows: Tensor, hashes: int) -> Tensor:
     """Eq. 6: (P,) between the words of the query's signature, one at least, and (P, B) window signatures."""
-    shared = bitsets.sizes(windows & bitsets.pack(query[None], windows.shape[1] * bitsets.LANE))
+    own = upload(bitsets.pack(query[None], windows.shape[1] * bitsets.LANE), windows.device)
+    shared = bitsets.sizes(windows & own)
     if len(query) == hashes:
         return shared / hashes
     return shared / (len(query) + bitsets.sizes(windows) - shared).clamp_max_(hashes)

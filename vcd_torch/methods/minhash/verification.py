@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
-from vcd_torch.devices import upload
-from vcd_torch.index.shard import Tensors
-from vcd_torch.methods.base import Found, concatenate
+from vcd_torch.devices import download, upload
+from vcd_torch.methods.base import Found
 from vcd_torch.methods.minhash.pairwise import QueryHistograms
 from vcd_torch.methods.minhash.settings import RATE, SearchSettings
 from vcd_torch.methods.minhash.target import Target
@@ -36,7 +37,8 @@ def line_slopes(count: int, max_speed: float) -> Tensor:
 def hough_votes(matrix: Tensor, columns: Tensor, shifts: Tensor, width: int) -> Tensor:
     """(S, width) int32: the sum of the cells above `CHANCE` on each line, in `_VOTE_UNIT`s.
 
-    The (F, N) matrix lies at (F,) columns, from 0 on. Line (s, c) meets query frame i at column `c + shifts[s, i]`.
+    The (F, N) matrix lies at (F,) columns, from 0 on. Line (s, c) meets query frame i at column `c + shifts[s, i]`,
+    and `shifts` is on the host.
     """
     cells = _nonzero(matrix.flatten() >= CHANCE)
     frame = cells // matrix.shape[1]
@@ -46,7 +48,7 @@ def hough_votes(matrix: Tensor, columns: Tensor, shifts: Tensor, width: int) -> 
     places = columns.index_select(0, frame) + reach
     votes = weights.new_zeros(len(shifts), width + 2 * reach)
     group = max(1, MAX_VOTES // max(1, len(row)))
-    for part, moves in zip(votes.split(group), shifts.split(group), strict=True):
+    for part, moves in zip(votes.split(group), upload(shifts, votes.device).split(group), strict=True):
         part.scatter_add_(1, places - moves.gather(1, row.expand(len(part), -1)), weights.expand(len(part), -1))
     return votes[:, reach : reach + width]
 
@@ -63,9 +65,9 @@ def find_lines(
     # Runs of frames are laid out further apart than a line reaches, so that none joins two runs or two videos.
     closes_run = (frames.diff() > 1) | (target.remaining.index_select(0, frames[:-1]) == 1)
     columns = torch.arange(len(frames), device=frames.device) + reach * F.pad(closes_run, (1, 0), value=True).cumsum(0)
-    end = int(columns[-1]) + 1
-    for first in range(0, end, BLOCK):
-        low, high = torch.searchsorted(columns, upload([first, first + BLOCK + reach], columns.device)).tolist()
+    (on_host,) = download(columns)
+    for first in range(0, end := on_host[-1] + 1, BLOCK):
+        low, high = on_host.searchsorted([first, first + BLOCK + reach])
         if low == high:
             continue
         block, places = frames[low:high], columns[low:high] - first
@@ -75,8 +77,8 @@ def find_lines(
         floor = torch.maximum(best[:-2], best[2:]).clamp_min_(math.ceil(least_sum * _VOTE_UNIT))
         if len(peaks := (best[1:-1] >= floor).nonzero()[:, 0]):
             met = torch.searchsorted(places, peaks)
-            videos = torch.searchsorted(target.starts, block[met], right=True) - 1
-            yield videos, block[met] - places[met] + peaks, votes[:, peaks].argmax(0)
+            videos = torch.searchsorted(target.starts, frame := block[met], right=True) - 1
+            yield videos, frame - places[met] + peaks, votes[:, peaks].argmax(0)
 
 
 def _nonzero(flags: Tensor) -> Tensor:
@@ -97,22 +99,23 @@ _LINES_AT_ONCE = 512
 
 
 def verify(words: Tensor, frames: Tensor, target: Target, settings: SearchSettings, moves: bool) -> Found:
-    """The copies of a query of (N, K) words that show among (F,) frames of the target, best first."""
+    """The copies of a query of (N, K) words on the host that show among (F,) frames of the target, best first."""
     if not len(frames):
         return []
     step = math.ceil(len(words) / MAX_ROWS)
-    query = QueryHistograms(words[::step].contiguous(), target.vocabulary)
-    slopes = upload(line_slopes(len(words), settings.max_speed), words.device)
-    shifts = (slopes[:, None] * torch.arange(0, len(words), step, device=words.device)).add_(0.5).long()
-    full_marks = int(query.sizes.count_nonzero()) + DOUBT
-    lines = []
+    query = QueryHistograms(words[::step].contiguous(), target.vocabulary, frames.device)
+    slopes = line_slopes(len(words), settings.max_speed)
+    shifts = (slopes[:, None] * torch.arange(0, len(words), step)).add_(0.5).long()
+    full_marks = int((words[::step, 0] < target.vocabulary).sum()) + DOUBT
+    paths, lines = upload(shifts, frames.device), []
     for peaks in find_lines(query, frames, target, shifts, settings.min_score * full_marks):
         for videos, origins, slope in zip(*(part.split(_LINES_AT_ONCE) for part in peaks), strict=True):
-            total, rows, ends = _follow(query, target, videos, origins[:, None] + shifts[slope])
-            lines.append(
-                {"score": total / full_marks, "slope": slopes[slope], "rows": rows, "ends": ends, "video": videos}
-            )
-    return _distinct_copies(concatenate(lines), target, step, len(words), moves) if lines else []
+            total, rows, ends = _follow(query, target, videos, origins[:, None] + paths[slope])
+            lines.append(download(total / full_marks, slope, rows, ends, videos, target.starts[videos]))
+    if not lines:
+        return []
+    scores, numbers, *others = map(np.concatenate, zip(*lines, strict=True))
+    return _distinct_copies([scores, slopes.numpy()[numbers], *others], len(target), step, len(words), moves)
 
 
 def _follow(query: QueryHistograms, target: Target, videos: Tensor, paths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -129,15 +132,13 @@ def _follow(query: QueryHistograms, target: Target, videos: Tensor, paths: Tenso
     return (similarities * (similarities >= CHANCE)).sum(1), rows, frames.gather(1, rows)
 
 
-def _distinct_copies(lines: Tensors, target: Target, step: int, count: int, moves: bool) -> Found:
-    """Of lines that share frames of the target, only the best.
+def _distinct_copies(columns: list[NDArray], frames: int, step: int, count: int, moves: bool) -> Found:
+    """Of lines that share any of the target's `frames`, only the best.
 
-    `lines` has (P,) `score`, `slope` and `video`, and (P, 2) `rows` and `ends` as `_follow` gives them. Row r is frame
-    `r * step` of the query's `count`.
+    `columns` has each line's score and slope, its rows and ends as `_follow` gives them, its video, and where that
+    starts. Row r is frame `r * step` of the query's `count`.
     """
-    order = lines["score"].argsort(descending=True, stable=True)
-    columns = [*(lines[name] for name in ("score", "slope", "rows", "ends", "video")), target.starts[lines["video"]]]
-    taken = bytearray(len(target))
+    order, taken = np.argsort(-columns[0], kind="stable"), bytearray(frames)
     found: Found = []
     for score, slope, rows, (first, last), video, start in zip(*(c[order].tolist() for c in columns), strict=True):
         if taken.find(1, first, last + 1) >= 0:

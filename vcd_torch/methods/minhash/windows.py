@@ -1,6 +1,7 @@
 """The coarse stage: a window at every position of the target, and which of them resemble the query.
 
 A cheap bound rules out most windows, and only the rest get their signatures. It never changes the result.
+The query is small and stays on the host, where nothing has to wait for the device to learn about it.
 """
 
 import math
@@ -8,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from vcd_torch.devices import upload
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.minhash import bitsets
 from vcd_torch.methods.minhash.settings import SearchSettings
@@ -49,14 +51,21 @@ def candidate_lengths(query: Tensors, target: Target, settings: SearchSettings) 
     candidates = torch.zeros_like(target.remaining)
     if not len(query_set):
         return candidates
+    thresholds = upload(_thresholds(len(query_set), target.vocabulary, settings), candidates.device)
     for first in range(0, len(target), BLOCK):
         lengths = _window_lengths(query["distances"], target, first, settings)
-        starts, bounds = first + _positions(lengths), _similarity_bounds(signature, target, first, lengths)
-        hopeful = _reach_thresholds(bounds, len(query_set), target, (starts, lengths), settings, exactly=False)
-        if len(kept := (hopeful & (lengths >= shortest)).nonzero()[:, 0]):
-            starts, lengths = starts[kept], lengths[kept]
+        least, most = target.cardinalities.bounds(first + _positions(lengths), lengths)
+        # Eq. 14 peaks where the sizes are equal, so over a range of sizes it is lowest at one end.
+        lowest = torch.minimum(thresholds.index_select(0, least.int()), thresholds.index_select(0, most.int()))
+        hopeful = (_similarity_bounds(signature, target, first, lengths) >= lowest) & (lengths >= shortest)
+        if len(kept := hopeful.nonzero()[:, 0]):
+            starts, lengths = first + kept, lengths[kept]
             similarities = _similarities(signature, target, starts, lengths, settings.window_hashes)
-            passes = _reach_thresholds(similarities, len(query_set), target, (starts, lengths), settings, exactly=True)
+            highest = thresholds[most[kept].clamp_max_(len(query_set)).maximum(least[kept]).long()]
+            passes = similarities >= lowest[kept]
+            if len(doubtful := (passes & (similarities < highest)).nonzero()[:, 0]):
+                sizes = target.cardinalities.exact(starts[doubtful], lengths[doubtful])
+                passes[doubtful] = similarities[doubtful] >= thresholds[sizes]
             candidates[starts] = lengths * passes
     return candidates
 
@@ -82,14 +91,13 @@ def _window_lengths(query_distances: Tensor, target: Target, first: int, setting
 def _similarity_bounds(signature: Tensor, target: Target, first: int, lengths: Tensor) -> Tensor:
     """(P,) Eq. 6 for a block of positions, were no window's signature cut down to k words: it can only be lower."""
     windows = bitsets.Ranges(_positions(lengths), lengths)
-    words = target.signature_words[:, first : first + len(lengths) + int(lengths.max())]
-    present = torch.zeros_like(lengths, dtype=torch.int32)
+    words = target.signature_words[:, first : first + windows.extent]
+    present = []
     for lane in signature.long().split(bitsets.LANE):
-        bit_of_word = present.new_zeros(target.vocabulary + 1)
-        bit_of_word[lane] = 1 << _positions(lane).int()
-        held = bit_of_word.index_select(0, words.flatten()).view_as(words).sum(0, dtype=torch.int32)
-        present += bitsets.count_bits(windows.unions(held))
-    return present / len(signature)
+        bit_of_word = lane.new_zeros(target.vocabulary + 1).index_put_((lane,), 1 << _positions(lane))
+        held = upload(bit_of_word, words.device).index_select(0, words.flatten()).view_as(words).sum(0)
+        present.append(bitsets.count_bits(windows.unions(held)))
+    return sum(present[1:], present[0]) / len(signature)
 
 
 def _similarities(signature: Tensor, target: Target, starts: Tensor, lengths: Tensor, hashes: int) -> Tensor:
@@ -100,37 +108,13 @@ def _similarities(signature: Tensor, target: Target, starts: Tensor, lengths: Te
     return minhash_similarities(signature, window_signatures(sets.contiguous(), windows, hashes), hashes)
 
 
-def _reach_thresholds(
-    similarities: Tensor,
-    query_size: int,
-    target: Target,
-    windows: tuple[Tensor, Tensor],
-    settings: SearchSettings,
-    exactly: bool,
-) -> Tensor:
-    """(P,) whether each similarity reaches its threshold or, unless `exactly`, may do so.
-
-    `windows` are the (P,) starts and lengths, and `query_size` is the number of the query's distinct words.
-    """
+def _thresholds(query_size: int, vocabulary: int, settings: SearchSettings) -> Tensor:
+    """(L + 1,) the least similarity of a candidate, for each number of distinct words that its window may hold."""
+    sizes = torch.arange(vocabulary + 1)
     if not settings.adaptive_threshold:
-        return similarities >= settings.slack * settings.threshold - _MARGIN
-
-    every_size = torch.arange(target.vocabulary + 1, device=similarities.device)
-    thresholds = settings.slack * adaptive_thresholds(query_size, every_size, settings.threshold) - _MARGIN
-
-    def reached(values: Tensor, sizes: Tensor) -> Tensor:
-        return values >= thresholds.index_select(0, sizes.int())
-
-    # Eq. 14 peaks where the sizes are equal, so over a range it is lowest at one end.
-    least, most = target.cardinalities.bounds(*windows)
-    # It is 0 for a blank window, which would then pass with nothing in common.
-    passes = (reached(similarities, least) | reached(similarities, most)) & (similarities > 0)
-    if exactly:
-        hardest = torch.full_like(least, query_size).clamp_(least, most)
-        if len(doubtful := (passes & ~reached(similarities, hardest)).nonzero()[:, 0]):
-            sizes = target.cardinalities.exact(*(values[doubtful] for values in windows))
-            passes[doubtful] = reached(similarities[doubtful], sizes)
-    return passes
+        return torch.full(sizes.shape, settings.slack * settings.threshold - _MARGIN)
+    # Eq. 14 is 0 for a blank window, which would then pass with nothing in common.
+    return (settings.slack * adaptive_thresholds(query_size, sizes, settings.threshold) - _MARGIN).clamp_min_(_MARGIN)
 
 
 def _positions(values: Tensor) -> Tensor:
