@@ -13,6 +13,7 @@ from tests.footage import RATE, clip, write_video
 from vcd_torch import Frames, Index, Progress, VcdError
 from vcd_torch.cli import main
 from vcd_torch.cli.terminal import TerminalProgress
+from vcd_torch.engine.pool import GATHERED
 from vcd_torch.engine.reader import Reader
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.video.decoding.process import DecodingProcess
@@ -73,6 +74,21 @@ def test_a_batch_that_fails_is_searched_file_by_file(index, files, batches, tmp_
     matches = index.search([files[0], short, files[1]])
     assert (batches, pairs(matches)) == ([3, 1, 1, 1], [(files[0], files[0]), (files[1], files[1])])
     assert [problem.reason for problem in matches.skipped] == ["an unexpected error (IndexError: too short)"]
+
+
+def test_threads_share_batches_as_on_a_gpu_and_a_bad_file_costs_no_other(index, files, batches, tmp_path, monkeypatch):
+    monkeypatch.setitem(GATHERED, "cpu", 4)
+    queries = [shutil.copy(files[at % 4], tmp_path / f"{at:02}.mp4") for at in range(10)]
+    shared, expected = Index(index.folder, workers=2), [(str(query), files[at % 4]) for at, query in enumerate(queries)]
+    assert pairs(shared.search(queries)) == expected
+    assert sum(batches) == 10 and next(filter(None, batches)) >= 4
+
+    (broken := tmp_path / "broken.mp4").write_text("no video")
+    short = write_video(tmp_path / "short.mp4", clip("bikes", 160, 90)[:RATE])
+    long = Frames(clip("bikes", 160, 90)[:140] // 255, 1)
+    matches = shared.search([queries[0], short, broken, long, *queries[1:4]])
+    assert pairs(matches) == expected[:4] and len(matches.videos) == 4 + 5
+    assert sorted(problem.path for problem in matches.skipped) == [str(broken), str(short)]
 
 
 def test_a_warm_search_starts_no_decoder(index, files, monkeypatch):

@@ -2,6 +2,9 @@
 
 torch releases the interpreter lock while it computes, so threads use separate cores while they share one copy of
 torch, the device and the index. They are not an executor's, since one that hangs must be left behind.
+
+A batch costs a GPU's interpreter much the same whatever its size. So there, a task may hand over what its threads have
+read, and one of them at a time takes all that has gathered as its batch.
 """
 
 import logging
@@ -11,6 +14,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 
@@ -29,12 +33,15 @@ from vcd_torch.sources.inputs import Input
 HUNG_SECONDS = 1800
 GPU_DECODER_HUNG_SECONDS = 120
 _MOST_DECODER_THREADS = 16
+GATHERED = {"cuda": 32}
+"""How many items make a shared batch, on the devices that have them. Reading stops at twice as many."""
 
 
 @dataclass(eq=False)
 class _Thread:
     reader: Reader
     batch: list[Item] = field(default_factory=list)
+    takes_gathered: bool = False
 
     def unfinished(self) -> list[Item]:
         return [item for item in self.batch if not item.future.done()]
@@ -65,6 +72,8 @@ class Pool:
         """Guards the queues, and is notified when they or the number of busy threads change."""
         self._files: deque[Item] = deque()
         self._in_memory: deque[Item] = deque()
+        self._gathered: deque[Item] = deque()
+        self._shared_batch = GATHERED.get(method.device.type, 0)
         self._busy: dict[_Thread, threading.Thread] = {}
         self._leaving: list[threading.Thread] = []
         self._remote_threads = self._lent_threads = 0
@@ -121,6 +130,7 @@ class Pool:
         self._at_exit.detach()
         with self.changed:
             self._closed.set()
+            self.changed.notify_all()
             busy, threads = list(self._busy), [*self._busy.values(), *self._leaving]
         for state in busy:
             state.reader.close()
@@ -161,7 +171,8 @@ class Pool:
         return max(1, min(_MOST_DECODER_THREADS, min(self._cores, self._limit) // max(1, files)))
 
     def _work(self, state: _Thread) -> None:
-        tools = Tools(self._index_config, self._method, state.reader)
+        gather = partial(self._gather, state) if self._shared_batch else None
+        tools = Tools(self._index_config, self._method, state.reader, gather)
         while first := self._take(state, first=True):
             had_device_alone = self._limit == 1
             try:
@@ -182,15 +193,32 @@ class Pool:
             self.changed.notify_all()
             if state not in self._busy:
                 return None
-            queue, batch = self._in_memory or self._files, [] if first else state.unfinished()
-            may_work = self._waiting and len(self._busy) <= self._limit and not self._closed.is_set()
-            if may_work and (first or not queue[0].alone):
+            state.takes_gathered &= not first
+            is_due = bool(self._gathered) and (len(self._gathered) >= self._shared_batch or not self._waiting)
+            state.takes_gathered |= is_due and not self._is_gathering()
+            queue = self._gathered if state.takes_gathered else self._in_memory or self._files
+            may_work = queue if state.takes_gathered else self._waiting and len(self._busy) <= self._limit
+            if may_work and not self._closed.is_set() and (first or not queue[0].alone):
+                batch = [] if first else state.unfinished()
                 self.finished_here += len(state.batch) - len(batch)
                 state.batch, state.reader.silent_seconds = [*batch, queue.popleft()], 0
                 return state.batch[-1]
             if first:
                 self._leaving.append(self._busy.pop(state))
             return None
+
+    def _gather(self, state: _Thread, item: Item) -> None:
+        def has_room() -> bool:
+            return len(self._gathered) < 2 * self._shared_batch or not self._is_gathering() or self._closed.is_set()
+
+        with self.changed:
+            if state in self._busy:  # or it was left behind, and another thread has the item
+                state.batch.remove(item)
+                self._gathered.append(item)
+                self.changed.wait_for(has_room)
+
+    def _is_gathering(self) -> bool:
+        return any(state.takes_gathered for state in self._busy)
 
     def _recover(self, state: _Thread, error: BaseException, first: Item, had_device_alone: bool) -> None:
         with self.changed:

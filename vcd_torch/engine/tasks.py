@@ -23,6 +23,8 @@ class Tools(NamedTuple):
     index_config: IndexConfig
     method: Method
     reader: Reader
+    gather: "Callable[[Item], None] | None" = None
+    """Where batches are shared: hands over an item that is `prepared`. It comes back in some thread's next batch."""
 
 
 class Result(msgspec.Struct):
@@ -54,6 +56,8 @@ class Item:
     """It was in a batch that failed. It joins no other, so that a second failure names its cause."""
     losses: int = 0
     """How many workers have died with it."""
+    prepared: Any = None
+    """What a task has read of it, while it waits for a shared batch."""
 
     def finish(self, result: Result | BaseException) -> None:
         """An exception ends the whole run. Only the first call counts."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Generator, Iterable, Iterator, 
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -26,6 +26,9 @@ from vcd_torch.video.frames import Chunk
 
 # In one batch of the search by sound.
 _MOST_QUERIES = 64
+
+# A query of so many pieces is worth a batch of its own, and too large to wait for a shared one.
+_MANY_PIECES = 9
 
 
 class Answer(NamedTuple):
@@ -84,10 +87,22 @@ class Search(SearchTask):
                 item.finish(Result.unreadable(error))
                 read.append((item, None))
 
-        def queries() -> Generator[Iterator[Tensors], None, None]:
+        def queries() -> Generator[Iterable[Tensors], None, None]:
             for item in items:
+                if item.prepared:
+                    (query, whole), item.prepared = item.prepared, None
+                    read.append((item, query))
+                    yield whole
+                    continue
                 with closing(pieces(item)) as own:
-                    yield own
+                    if item.alone or not tools.gather:
+                        yield own
+                    elif len(first := list(islice(own, _MANY_PIECES))) == _MANY_PIECES:
+                        yield chain(first, own)
+                        return
+                    elif query := read.pop()[1]:
+                        item.prepared = query, first
+                        tools.gather(item)
 
         with closing(queries()) as batch:
             seen = ((*read.popleft(), found) for found in self._by_pictures(batch, method))
