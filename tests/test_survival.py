@@ -19,6 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts rea
 
 SHORT_RUNS = {
     "kills": "--kills 5 --clips 7",
+    "moves": "--kills 20 --files 6",
     "damage": "--videos 18",
     "memory": "--index-minutes 8 --search-minutes 0 --short-minutes 2",
 }
@@ -41,6 +42,10 @@ def figures_of():
 
 def test_kills_lose_nothing(figures_of):
     assert figures_of("kills")["kills"] == 5
+
+
+def test_kills_during_moves_lose_no_file(figures_of):
+    assert figures_of("moves")["kills"] == 20
 
 
 def test_damaged_videos_are_read_or_skipped(figures_of):

@@ -7,6 +7,7 @@ _HOMES = {
     "compare": "api.functions",
     "train": "api.functions",
     "dedup": "api.deduplication",
+    "move": "api.moving",
     "write_report": "api.reporting",
     "Index": "api.index",
     "Extractor": "api.extractor",
@@ -29,6 +30,7 @@ __all__ = [
     "VcdError",
     "compare",
     "dedup",
+    "move",
     "train",
     "write_report",
 ]
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from vcd_torch.api.extractor import Extractor
     from vcd_torch.api.functions import compare, train
     from vcd_torch.api.index import Index
+    from vcd_torch.api.moving import move
     from vcd_torch.api.reporting import write_report
     from vcd_torch.engine.progress import Progress
     from vcd_torch.errors import VcdError

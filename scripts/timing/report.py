@@ -1,4 +1,4 @@
-"""Times writing a report, and opening, sorting and filtering it in Chromium.
+"""Times writing a report, and opening, sorting, filtering and marking it in Chromium.
 
     python scripts/timing report [--matches 50 5000] [--keep FOLDER]
 
@@ -14,12 +14,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from vcd_torch.report.page import write_page
+from vcd_torch import write_report
 from vcd_torch.results import Match, Matches, Video
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.footage import RATE, clip, write_video
-from tests.report.browser import start_chromium
+from tests.report.browser import start as start_browser
 
 WIDTH, HEIGHT, RUNS = 320, 180, 5
 # Each ends once the frame that shows the change has been painted.
@@ -27,12 +27,14 @@ UNTIL_PAINTED = "requestAnimationFrame(() => setTimeout(() => arguments[0](perfo
 SET = """const start = performance.now(), control = document.getElementById("%s");
 control.value = "%s";
 control.dispatchEvent(new Event(control.options ? "change" : "input"));"""
+FORGET = 'localStorage.clear(); addEventListener("pagehide", () => sessionStorage.clear());'
 STEPS = {
     "Open": "const start = 0;",
     "Sort": SET % ("sort", "Reference name"),
     "Filter": SET % ("search", "7"),
     "Go to the last": """const start = performance.now();
-document.getElementById("list").dispatchEvent(new KeyboardEvent("keydown", { key: "End" }));""",
+document.getElementById("list").dispatchEvent(new KeyboardEvent("keydown", { key: "End", bubbles: true }));""",
+    "Mark": 'const start = performance.now(); dispatchEvent(new KeyboardEvent("keydown", { key: "w" }));',
 }
 
 
@@ -57,11 +59,12 @@ def made_up_result(folder: Path, count: int) -> Matches:
 def time_in_browser(page: Path) -> list[float]:
     """The median milliseconds of each step."""
     runs = []
-    with start_chromium() as browser:
+    with start_browser("chromium", page.parent) as browser:
         for _ in range(RUNS):
             browser.get("about:blank")
             browser.get(page.as_uri())
             runs.append([browser.execute_async_script(step + UNTIL_PAINTED) for step in STEPS.values()])
+            browser.execute_script(FORGET)
     return [statistics.median(step) for step in zip(*runs, strict=True)]
 
 
@@ -77,7 +80,7 @@ def main() -> None:
         for count in arguments.matches:
             result, page = made_up_result(folder, count), folder / f"report-{count}.html"
             start = time.perf_counter()
-            write_page(result, page)
+            write_report(result, page)
             writing, size = f"{time.perf_counter() - start:.1f} s", f"{page.stat().st_size / 1e6:.1f} MB"
             steps = [f"{milliseconds:.0f} ms" for milliseconds in time_in_browser(page)]
             print("|", " | ".join([f"{count:,}", str(len(result.videos)), writing, size, *steps]), "|", flush=True)

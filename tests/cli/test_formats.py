@@ -25,10 +25,10 @@ def on_terminal(result, width, monkeypatch):
 def test_a_narrow_terminal_splits_no_name(monkeypatch):
     long = video("I react to the film, and you will not believe it.mp4")
     result = copies(long, long, video("b.mp4"))
-    row = "    0:00.0-0:10.0  film.mp4   0:00.0-0:10.0  1.00   none"
+    row = "    0:00.0-0:10.0  film.mp4   0:00.0-0:10.0  1.00   none in speed or framing"
     titles = ["Query", "    Time           Reference  Time           Score  Edits"]
     assert on_terminal(result, 80, monkeypatch) == [*titles, long.id, row, row, "b.mp4", row]
-    assert on_terminal(result, 120, monkeypatch) == write_text(result, Format.table, False).splitlines()
+    assert on_terminal(result, 140, monkeypatch) == write_text(result, Format.table, False).splitlines()
 
 
 def test_wide_characters_keep_the_columns_in_line():

@@ -2,12 +2,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcd_torch.duplicates.detail import Detail
+from vcd_torch.duplicates.choices import Choices
 from vcd_torch.duplicates.differences import local_range
-from vcd_torch.duplicates.extras import Extra
 from vcd_torch.duplicates.grouping import Grouping
 from vcd_torch.duplicates.pairs import Pair
-from vcd_torch.duplicates.verdict import Side, Verdict
+from vcd_torch.duplicates.verdict import Detail, Extra, Side, Verdict
 from vcd_torch.results import Video
 
 
@@ -19,7 +18,9 @@ def decide(sides, links=None, inspect=None):
     """The decisions, and how many inspections they took."""
     sides = {one.video.id: one for one in sides}
     links = links or [(min(sides), name) for name in sides if name != min(sides)]
-    grouping = Grouping({name: one.video for name, one in sides.items()}, map(Pair, links), lambda _: False, ())
+    grouping = Grouping(
+        {name: one.video for name, one in sides.items()}, map(Pair, links), lambda _: False, Choices(), ()
+    )
     inspect, verdicts = inspect or (lambda one, other: Verdict(sides[one], sides[other], [])), {}
     while (decisions := grouping.decide(verdicts)).missing:
         verdicts |= {Pair(pair): inspect(*pair) for pair in decisions.missing}

@@ -46,19 +46,21 @@ def thumbnails_of(frames):
 def collection():
     """One finding of each kind; 500 episodes share the intro."""
     sizes = {"master.mp4": 9_000_000, "small.mp4": 1_500_000, "twin.mp4": 9_000_000, "clip.mp4": 1, "reaction.mp4": 1}
-    master, small, twin, clip, reaction = named = [absent(name, size=size) for name, size in sizes.items()]
+    master, small, twin, clip, reaction = named = [
+        absent(name, 8.0 if name == "clip.mp4" else 60.0, size) for name, size in sizes.items()
+    ]
     dub = absent("dub.mp4")
     episodes = [absent(f"episode {number}.mp4") for number in range(500)]
     reasons = {small.id: "lower resolution", twin.id: "the same bytes"}
     return Duplicates(
         groups=[Group(master.id, [small.id, twin.id], reasons, {dub.id: "only it has 60.0 s of sound"}, 10_500_000)],
-        contained=[Relation(clip.id, master.id, 10, 20, "17% of the source")],
+        contained=[Relation(clip.id, twin.id, 10, 20, "none")],
         derived=[Relation(reaction.id, master.id, 0, 30, "fills 25% of the frame")],
         shared=[SharedPart("intro", [Appearance(episode.id, 0, 5) for episode in episodes])],
         matches=[
             match(small, master, (0, 60), (0, 60)),
             match(master, twin, (0, 60), (0, 60)),
-            match(clip, twin, (0, 10), (10, 20)),
+            match(clip, twin, (0, 8), (10, 20)),
             match(reaction, master, (5, 35), (0, 30)),
             match(episodes[1], episodes[0], (30, 50), (30, 50)),
             *(match(episode, episodes[0], (0, 5), (0, 5)) for episode in episodes[1:]),

@@ -2,42 +2,11 @@ import os
 import statistics
 
 import pytest
-from selenium.webdriver import Keys
-from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from tests.footage import RATE, clip
 from tests.report.made import absent, collection, match, on_disk, result_of, thumbnails_of
-from vcd_torch.report.page import write_page
+from tests.report.page import DOWN, END, UP
 from vcd_torch.results import Duplicates, Problem, Region
-
-
-class Page:
-    def __init__(self, browser, path):
-        self.browser, self._path, self.run = browser, path, browser.execute_script
-
-    def open(self, result, *arguments):
-        write_page(result, self._path, *arguments)
-        self.browser.get(self._path.as_uri())
-
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def texts(self, selector):
-        return self.run("return [...document.querySelectorAll(arguments[0])].map(node => node.textContent)", selector)
-
-    def press(self, label, place=0):
-        self.browser.find_elements("xpath", f"//button[starts-with(., '{label}')]")[place].click()
-
-    def wait(self, condition):
-        return WebDriverWait(self.browser, 30, 0.05).until(lambda _: condition())
-
-
-@pytest.fixture
-def page(chromium, tmp_path):
-    """A test also fails if the page raises an error, or tries anything that its policy forbids."""
-    yield Page(chromium, tmp_path / "report.html")
-    chromium.get("about:blank")
-    assert chromium.get_log("browser") == []
 
 
 def test_a_match_shows_its_evidence(page, original):
@@ -45,7 +14,7 @@ def test_a_match_shows_its_evidence(page, original):
     copy = match(original, gone, (2, 6), (1, 9), 0.87, speed=2, query_region=Region(0.5, 0.25, 1, 0.75))
     page.open(result_of([copy], original, gone), lambda _: thumbnails_of(clip("bikes", 160, 90)))
 
-    assert page.texts(".edits li") == ["speed 2.00x", "fills 25% of the frame"]
+    assert page.texts(".edits li") == ["speed 2.00x", "fills 25% of the frame", "overlays and colours not compared"]
     assert page.texts(".score strong") == ["0.87"]
     assert page.texts(".timelines strong") == ["0:02.0\N{EN DASH}0:06.0", "0:01.0\N{EN DASH}0:09.0"]
     assert page.texts(".note") == ["", "Thumbnails from the index: the file is no longer there."]
@@ -82,6 +51,7 @@ def test_playback_keeps_both_in_step_and_stops_at_the_end(page, original, tmp_pa
         const [a, b] = document.querySelectorAll("video");
         setInterval(() => a.paused || seen.push([a.currentTime, b.currentTime]), 20);
     """)
+    page.find(".moment").click()
     page.find("#list").send_keys(" ")
     page.wait(lambda: page.texts(".play") == ["Play both"])
 
@@ -116,7 +86,8 @@ def test_any_name_stays_text_and_its_file_plays(page, original, tmp_path):
     page.wait(page.find(".play").is_enabled)
     page.run("for (const notice of document.querySelectorAll('details')) notice.open = true")
 
-    assert page.texts(".query .path") == ["</script>/" + name[:-6] + r"\x0a\xe9.mp4"]
+    assert page.texts(".query .path") == ["</script>/"]
+    assert page.texts(".query .name") == [name[:-6] + r"\x0a\xe9.mp4"]
     page.wait(lambda: page.texts(".notice li") == [r"<b>\u202e4pm.exe </script>", "<i> lost frames"])
     assert page.texts("b, i, img[onerror]") == []
 
@@ -143,20 +114,20 @@ def test_5000_matches_are_sorted_filtered_and_walked_with_few_elements(page):
     page.open(result_of(matches, source, *videos))
 
     def state():
-        assert page.run("return document.querySelectorAll('*').length") < 700
-        assert page.texts("[aria-selected=true] strong") == page.texts(".query .name")
+        assert page.run("return document.querySelectorAll('*').length") < 900
+        assert page.texts("[aria-selected=true] strong .base") == page.texts(".query .name")
         return *page.texts("#count"), *page.texts(".query .name")
 
     assert state() == ("5,000 matches", "upload 4999.mp4")
-    Select(page.find("#sort")).select_by_visible_text("Query name")
-    page.find("#list").send_keys(Keys.DOWN, Keys.DOWN)
+    page.choose("#sort", "Query name")
+    page.find("#list").send_keys(DOWN, DOWN)
     assert state() == ("5,000 matches", "upload 2.mp4")
-    page.find("#list").send_keys(Keys.END, Keys.UP)
+    page.find("#list").send_keys(END, UP)
     assert state() == ("5,000 matches", "upload 4998.mp4")
-    Select(page.find("#edit")).select_by_visible_text("Mirrored")
+    page.choose("#edit", "Mirrored")
     page.find("#score").send_keys("0.5")
     page.find("#length").send_keys("42")
-    assert state() == ("50 of 5,000 matches", "upload 2540.mp4")
+    assert state() == ("51 of 5,000 matches", "upload 2490.mp4")  # its score is shown as 0.50
     page.find("#search").send_keys("SOURCE 399")
     assert state() == ("1 of 5,000 matches", "upload 3990.mp4")
     page.find("#search").send_keys("x")
@@ -168,19 +139,26 @@ def test_each_finding_of_dedup_leads_to_its_evidence(page):
     assert "2 leaks, of which 1 cannot" in page.find("header").text
     assert page.texts("#totals dd") == ["506", "2", "10.5 MB"]
     assert page.texts(".badge") == ["1", "1", "1", "1", "505"]
-    assert page.texts(".label") == ["Keep", "Keep too", "Duplicate", "Duplicate"]
+    assert page.texts(".label") == ["Keep", "Keep too", "Remove", "Remove"]
     assert page.texts(".remark")[1:] == ["only it has 60.0 s of sound", "lower resolution", "the same bytes"]
     assert page.texts(".name") == ["dub.mp4", "master.mp4"]
     page.press("Evidence", 2)
     assert page.texts(".name") == ["master.mp4", "twin.mp4"]
+    assert page.texts(".screen .role") == ["Keeper", "Duplicate"]
     page.press("Contained")
     assert page.texts(".name") == ["clip.mp4", "twin.mp4"]
+    assert page.texts(".screen .role") == ["Clip", "Source"]
+    assert page.texts("#count, .figure") == ["1 pair", "8.0 s"]
+    assert page.texts(".remark") == [
+        "",
+        "Shared from 0:10.0 to 0:20.0; this file is to be removed, and master.mp4 stays in its place",
+    ]
     page.press("Derived")
     assert page.texts(".name") == ["reaction.mp4", "master.mp4"]
     page.press("Shared")
     assert page.texts("h2") == ["500 videos share an intro", "5.0 s in common"]
     page.press("List more")
-    assert len(page.texts(".file")) == 200
+    assert len(page.texts(".file")) == 108
 
 
 @pytest.mark.parametrize(("kind", "heading"), [(result_of, "No copies found"), (Duplicates, "No duplicates found")])
@@ -189,18 +167,77 @@ def test_an_empty_result_says_what_was_not_checked(page, kind, heading):
     result.videos["b.mp4"] = absent("b.mp4")
     page.open(result)
     assert page.find("#empty").text == f"{heading}\n1 video was checked. Skipped files were not checked."
-    assert page.find("summary").text == "1 file was skipped"
+    assert page.texts("#problems summary") == ["1 file was skipped", "1 video has no match"]
     assert not page.find("#results").is_displayed()
 
 
 def test_a_narrow_window_needs_no_sideways_scrolling(page):
     long = absent("folder/" * 20 + "name" * 50 + ".mp4")
-    page.browser.execute_cdp_cmd(
-        "Emulation.setDeviceMetricsOverride", {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    )
-    try:
+    with page.narrowed(360, 700):
         for result in (collection(), result_of([match(long, long, (0, 5), (9, 14))], long)):
             page.open(result)
             assert page.run("return document.documentElement.scrollWidth") <= 360
-    finally:
-        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+            assert page.run(
+                "return [...document.querySelectorAll('.files')].every(f => f.scrollHeight <= f.clientHeight)"
+            )
+
+
+@pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
+def test_the_stored_frames_stay_the_evidence_until_the_chosen_moment_is_played(page, original):
+    page.open(result_of([match(original, original, (0, 10), (0, 10))], original))
+    page.wait(page.find(".play").is_enabled)
+    page.run("document.querySelectorAll('.moment')[3].click()")
+    assert page.texts(".live") == []
+    page.run("const a = document.querySelector('video'); a.onplay = () => (window.from = a.currentTime)")
+    page.press("Play both")
+    page.wait(lambda: len(page.texts(".live")) == 2)
+    assert page.run("return from") == pytest.approx(7, abs=0.5)
+    page.find(".moment").click()
+    assert page.texts(".live") == []
+
+
+def test_a_narrow_window_plays_in_view(page, original):
+    with page.narrowed(420, 700):
+        page.open(result_of([match(original, original, (0, 10), (0, 10))], original))
+        page.wait(page.find(".play").is_enabled)
+        page.find("#list").send_keys(" ")
+        boxes = page.run("return [...document.querySelectorAll('.stage')].map(s => s.getBoundingClientRect().toJSON())")
+        assert 0 <= boxes[0]["top"] < boxes[1]["bottom"] <= 700
+
+
+@pytest.mark.parametrize(("size", "count", "words"), [((160, 90), 25, "lasts 1.0 s"), ((96, 96), 50, "is 96\xd796")])
+def test_a_replaced_file_is_not_played(page, original, tmp_path, size, count, words):
+    query = on_disk(tmp_path / "query.mp4", clip("bikes", 160, 90)[:50])
+    page.open(result_of([match(query, original, (0, 2), (0, 2))], query, original))
+    on_disk(tmp_path / "query.mp4", clip("bigbuckbunny", *size)[:count])
+    page.browser.refresh()
+    page.wait(lambda: f"{words} now, so it was replaced" in page.find(".note").text)
+    assert not page.find(".play").is_enabled()
+
+
+def test_lengths_are_the_references_and_filters_go_by_what_is_shown(page):
+    slow, fast, none, source = (absent(name) for name in ("a/slow.mp4", "b/fast.mp4", "none.mp4", "source.mp4"))
+    matches = [match(slow, source, (0, 12), (0, 6), 0.99, speed=0.5), match(fast, source, (0, 10), (30, 49.96), 0.996)]
+    page.open(result_of(matches, slow, fast, none, source))
+    assert page.texts("#totals dd") == ["3", "2", "1", "26.0 s"]
+    page.find(".plain summary").click()
+    page.wait(lambda: page.texts(".plain li") == ["none.mp4"])
+    page.choose("#sort", "Longest")
+    assert (page.texts(".row strong"), page.texts("h2")) == (["fast.mp4b/", "slow.mp4a/"], ["20.0 s copied"])
+    page.find("#score").send_keys("1")
+    page.find("#length").send_keys("20")
+    assert page.texts("#count") == ["1 of 2 matches"]
+
+
+@pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
+def test_after_back_the_list_still_fits_the_controls(page, tmp_path):
+    page.open(collection())
+    page.press("All matches")
+    page.find("#search").send_keys("episode 49")
+    count = page.texts("#count")
+    (tmp_path / "other.html").write_text("<p>")
+    page.browser.get((tmp_path / "other.html").as_uri())
+    for go in (page.browser.back, page.browser.refresh):
+        go()
+        assert (page.find("#search").get_property("value"), page.texts("#count")) == ("episode 49", count)
+    assert count == ["15 of 505 matches"]

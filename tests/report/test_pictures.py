@@ -108,7 +108,7 @@ def test_a_file_is_decoded_once_and_only_where_needed(tmp_path):
 
     long, progress = on_disk(tmp_path / "long.mp4", clip("bikes", 160, 90), rate=1), Counting()
     found = gather([match(long, long, (n, n + 3), (n + 200, n + 203)) for n in range(4)], long, progress=progress)
-    assert (progress.files, progress.seconds, len(found.matrices)) == (1, 20, 4)
+    assert (progress.files, progress.seconds, len(found.matrices)) == (1, 18, 4)
 
 
 def test_files_that_cannot_stand_for_their_videos_are_explained(original, tmp_path):
@@ -116,6 +116,7 @@ def test_files_that_cannot_stand_for_their_videos_are_explained(original, tmp_pa
     videos = {
         "no longer there": original._replace(id="a", location=str(tmp_path / "gone.mp4")),
         "has changed": original._replace(id="b", size=original.size + 1),
+        "changed since": original._replace(id="f", digest=b"of other bytes"),
         "no local file": original._replace(id="c", location="s3://bucket/c.mp4"),
         "not a video": original._replace(id="d", location=str(tmp_path / "text.mp4"), size=0),
         "ends too early": original._replace(id="e", duration=30.0),
@@ -125,8 +126,8 @@ def test_files_that_cannot_stand_for_their_videos_are_explained(original, tmp_pa
     found = gather(matches, touched, *videos.values(), thumbnails={"d": thumbnails_of(clip("bikes", 160, 90))})
 
     assert all(reason in found.not_decoded[video.id] for reason, video in videos.items())
-    assert set(found.frames) == {(number, 0) for number in range(5)} | {(3, 1)}
-    assert (found.from_index, set(found.matrices)) == ({"d"}, {3})
+    assert set(found.frames) == {(number, 0) for number in range(6)} | {(4, 1)}
+    assert (found.from_index, set(found.matrices)) == ({"d"}, {4})
 
 
 def test_the_budget_spares_only_files_that_have_thumbnails(original, monkeypatch):

@@ -11,13 +11,18 @@ from pathlib import Path
 from typing import Unpack
 
 from vcd_torch.api.modes import plain_modes
-from vcd_torch.api.options import FiltersAndOptions, resolve_both
+from vcd_torch.api.options import FiltersAndOptions, Setup, resolve_both
+from vcd_torch.duplicates.choices import Choices
+from vcd_torch.duplicates.files import Files
+from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.jobs.filters import MatchFilter
 from vcd_torch.results import Duplicates, Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import Input, PathLike, Videos, user_path
 from vcd_torch.sources.manifests import MANIFEST_SUFFIXES
+from vcd_torch.sources.patterns import Exclusions
 from vcd_torch.sources.places import as_place, suffix_of
 
 LOSSES = ("sound", "tracks", "tags", "edits")
@@ -30,6 +35,8 @@ def dedup(
     index: PathLike | None = None,
     *,
     may_lose: str | Iterable[str] = (),
+    prefer: PathLike | Iterable[PathLike] = (),
+    exact: bool = False,
     **options: Unpack[FiltersAndOptions],
 ) -> Duplicates:
     """Find duplicates, contained clips, derived work and shared parts within `videos`, or between them and `against`.
@@ -37,36 +44,58 @@ def dedup(
     `index` is a folder that keeps the fingerprints for the next run. No video is changed or deleted.
 
     A file is removable only if nothing is lost with it. `may_lose` names what you can do without: any of "sound",
-    "tracks", "tags" and "edits".
+    "tracks", "tags" and "edits". `prefer` names the folders in which the kept files should lie, the best first. `exact`
+    looks only for files with the same bytes.
     """
     losses = checked_losses(may_lose)
     match_filter, setup = resolve_both(options)
-    own, others, on_both = _two_sides(videos, against)
+    folders = _folders(prefer or ())
+    if exact and (index or match_filter.min_duration or match_filter.ignore or setup.runtime.ray):
+        raise VcdError("an exact dedup decodes nothing, so it takes no index, least duration, ignored videos or Ray")
+    own, others, on_both = _two_sides(videos, against, match_filter.excluded)
+    if index is None:
+        own, others = ([replace(source, named=True) for source in side] for side in (own, others))
+    files = Files(own, others)
+    choices = Choices.of(match_filter.review, folders, files)
+    if exact:
+        from vcd_torch.duplicates.exact import find_exact
+
+        result = find_exact(files, choices, losses, setup.progress or Progress())
+    else:
+        result = _compare(files, choices, losses, index, match_filter, setup)
+    result.review = match_filter.review
+    for source, other in on_both:
+        video = result.videos.get(other.id, Video(other.id, 0.0, 0, 0, location=other.location))
+        result.videos.setdefault(source.id, video._replace(id=source.id))
+    result.leaks = sorted({*result.leaks, *(source.id for source, _ in on_both)})
+    return result
+
+
+def _compare(
+    files: Files, choices: Choices, losses: set[str], index: PathLike | None, match_filter: MatchFilter, setup: Setup
+) -> Duplicates:
     if index is None and setup.runtime.ray not in (None, "local"):
         raise VcdError("on a cluster, dedup needs an index in a folder that all machines see; give one")
     with tempfile.TemporaryDirectory(prefix="vcd-") as scratch:
         store = FolderStore(Path(scratch, "index") if index is None else user_path(index))
-        if (method := store.index_config().method if store.exists() else setup.config.method) not in (
-            None,
-            "geometric",
-        ):
+        method = store.index_config().method if store.exists() else setup.config.method
+        if method not in (None, "geometric"):
             raise VcdError(
                 f"dedup needs the method geometric, since {method} does not say where in the frame a copy is"
             )
         from vcd_torch.duplicates.job import Deduplication
         from vcd_torch.jobs.indexing import engine_for
 
-        if index is None:
-            own, others = ([replace(source, named=True) for source in side] for side in (own, others))
-        engine = engine_for(store, *setup, create=True)
-        result = Deduplication(engine, own, others, match_filter, losses, Path(scratch)).run(
-            store, index_all=index is not None
-        )
-    for source, other in on_both:
-        video = result.videos.get(other.id, Video(other.id, 0.0, 0, 0, location=other.location))
-        result.videos.setdefault(source.id, video._replace(id=source.id))
-    result.leaks = sorted({*result.leaks, *(source.id for source, _ in on_both)})
-    return result
+        job = Deduplication(engine_for(store, *setup, create=True), files, choices, match_filter, losses, Path(scratch))
+        return job.run(store, index_all=index is not None)
+
+
+def _folders(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    folders = [*map(user_path, [given] if isinstance(given, str | os.PathLike) else given)]
+    for folder in folders:
+        if not folder.is_dir():
+            raise VcdError(f"cannot prefer {folder}, which is no folder on this machine")
+    return folders
 
 
 def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
@@ -77,19 +106,21 @@ def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
     return losses
 
 
-def _two_sides(videos: Videos, against: Videos | None) -> tuple[list[Input], list[Input], list[tuple[Input, Input]]]:
+def _two_sides(
+    videos: Videos, against: Videos | None, excluded: Exclusions
+) -> tuple[list[Input], list[Input], list[tuple[Input, Input]]]:
     """A file that both sides reach, as when one folder lies inside the other, belongs to `against`.
 
     Under an id of its own, a file is a video of its own. One that a manifest lists among the videos is a leak,
     and comes third, as each side has it.
     """
-    others = [] if against is None else find_videos(against)
+    others = [] if against is None else excluded.leave(find_videos(against))
     # Videos in memory without ids are numbered from 0 on each side.
     others = [one if one.location or one.named else replace(one, id=f"against {one.id}") for one in others]
     theirs = {(_identity(source), name): source for source in others for name in (source.id, None)}
     listed = _in_manifests(videos) if others else set()
     seen, own, on_both = set(theirs), [], []
-    for source in find_videos(videos):
+    for source in excluded.leave(find_videos(videos)):
         if (key := (_identity(source), source.id if source.named else None)) not in seen:
             seen.add((key[0], None))
             own.append(source)

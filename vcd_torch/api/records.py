@@ -7,22 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from vcd_torch.errors import VcdError
-from vcd_torch.results import Duplicates, Match, Matches, PairSummary, Region, summarise
+from vcd_torch.results import Duplicates, Match, Matches, PairSummary, summarise
+from vcd_torch.results.rows import MATCH_FIELDS, VSC_FIELDS, Rows, match_rows, plain
 
 if TYPE_CHECKING:
     import pyarrow
-
-_VSC = ("query_id", "ref_id", "score", "query_start", "query_end", "ref_start", "ref_end")
-_MATCH = (
-    *_VSC,
-    *("speed", "reversed", "mirrored", "rotation", "query_region", "ref_region"),
-    *("query_coverage", "ref_coverage", "timing_determined"),
-)
-
-
-class Rows(NamedTuple):
-    columns: dict[str, type]
-    rows: list[list[Any]]
 
 
 class _Finding(NamedTuple):
@@ -37,34 +26,25 @@ class _Finding(NamedTuple):
 
 def as_rows(result: Matches | Duplicates, summary: bool) -> Rows:
     if summary:
-        return Rows(get_type_hints(PairSummary), [_plain(list(pair)) for pair in summarise(result.matches)])
+        return Rows(get_type_hints(PairSummary), [plain(list(pair)) for pair in summarise(result.matches)])
     if isinstance(result, Duplicates):
-        return Rows(get_type_hints(_Finding), [_plain(list(finding)) for finding in _findings(result)])
-    kinds = get_type_hints(Match)
-    columns = {
-        column: float if kinds[name] is Region else kinds[name]
-        for name in _MATCH
-        for column in ([name.replace("region", side) for side in Region._fields] if kinds[name] is Region else [name])
-    }
-    values = ([getattr(match, name) for name in _MATCH] for match in result)
-    return Rows(
-        columns, [_plain([cell for v in row for cell in (v if isinstance(v, Region) else [v])]) for row in values]
-    )
+        return Rows(get_type_hints(_Finding), [plain(list(finding)) for finding in _findings(result)])
+    return match_rows(result)
 
 
 def as_vsc_rows(result: Matches | Duplicates) -> Rows:
     """Ids are file stems, which must tell all of a side's videos apart: a scorer cannot know which was meant."""
-    queries, references = ({getattr(match, side) for match in result.matches} for side in _VSC[:2])
+    queries, references = ({getattr(match, side) for match in result.matches} for side in VSC_FIELDS[:2])
     for ids in (queries | (result.videos.keys() - references), references):
         owners: dict[str, str] = {}
         for path in sorted(ids):
             if (other := owners.setdefault(Path(path).stem, path)) != path:
                 raise VcdError(f"{other} and {path} would have the same id in the vsc format; rename one, or use csv")
     rows = [
-        [Path(match.query_id).stem, Path(match.ref_id).stem, *(getattr(match, name) for name in _VSC[2:])]
+        [Path(match.query_id).stem, Path(match.ref_id).stem, *(getattr(match, name) for name in VSC_FIELDS[2:])]
         for match in result.matches
     ]
-    return Rows({name: get_type_hints(Match)[name] for name in _VSC}, _plain(rows))
+    return Rows({name: get_type_hints(Match)[name] for name in VSC_FIELDS}, plain(rows))
 
 
 def as_arrow(table: Rows) -> "pyarrow.Table":
@@ -83,18 +63,18 @@ def as_arrow(table: Rows) -> "pyarrow.Table":
 
 def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
     found: dict[str, Any]
-    last = {}
+    last: dict[str, Any] = {}
     if summary:
         found = {"pairs": summarise(result.matches)}
     elif isinstance(result, Duplicates):
         kinds = ("groups", "contained", "derived", "shared")
         found = {kind: [asdict(entry) for entry in getattr(result, kind)] for kind in kinds}
         found |= {"leaks": result.leaks, "sound_compared": True}
-        last = {"removable": result.removable}
+        last = {"removable": result.removable, "files": {name: vars(own.file) for name, own in result.holdings.items()}}
     else:
-        found = {"matches": [{name: getattr(match, name) for name in _MATCH} for match in result]}
+        found = {"matches": [{name: getattr(match, name) for name in MATCH_FIELDS} for match in result]}
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
-    return _plain(found | problems | last)
+    return plain(found | problems | last)
 
 
 def _findings(result: Duplicates) -> Iterator[_Finding]:
@@ -112,13 +92,3 @@ def _findings(result: Duplicates) -> Iterator[_Finding]:
     for number, part in enumerate(result.shared, 1):
         for video, start, end in part.appearances:
             yield _Finding("shared", video, "", False, start, end, f"{part.kind} {number}")
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: _plain(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return [_plain(part) for part in value]
-    return round(value, 4) + 0.0 if isinstance(value, float) else value

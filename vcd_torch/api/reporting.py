@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,21 +27,46 @@ def write_report(
             "for some of the matches, give dataclasses.replace(result, matches=chosen)"
         )
     check_output(path := user_path(path))
-    result, renamed = _with_distinct_ids(result) if isinstance(result, Matches) else (result, {})
-    from vcd_torch.index.snapshot import Snapshot
-    from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
-    from vcd_torch.report.page import write_page
+    Report(result, index).write(path, progress or Progress())
 
-    snapshot = index.store.snapshot() if index and index.store.index_config().method == "geometric" else Snapshot([])
 
-    def thumbnails(name: str) -> Any:
-        # A query may lie where a stored video did and have changed since; its size tells.
-        video = result.videos[name]
-        number = snapshot.numbers.get(renamed.get(name, name), snapshot.numbers.get(video.location))
-        is_stored = number is not None and snapshot.videos[number].size == video.size
-        return stored_thumbnails(snapshot, number) if number is not None and is_stored else None
+class Report:
+    """What is shown to people of a result, for which its files are read again."""
 
-    write_page(result, path, thumbnails, progress)
+    def __init__(self, result: Matches | Duplicates, index: Index | None, with_page: bool = True) -> None:
+        self._given, self._index, self._with_page = result, index, with_page
+        self._retouching: dict[int, list[str]] | None = None
+
+    @cached_property
+    def _distinct(self) -> tuple[Matches | Duplicates, dict[str, str]]:
+        return _with_distinct_ids(self._given) if isinstance(self._given, Matches) else (self._given, {})
+
+    def retouching(self, progress: Progress) -> dict[int, list[str]]:
+        """Overlays and changed colours, by the number of each match that could be looked at."""
+        if self._retouching is None:
+            from vcd_torch.report.retouching import FOR_A_PAGE, FOR_A_TABLE, find_retouching
+
+            result, effort = self._distinct[0], FOR_A_PAGE if self._with_page else FOR_A_TABLE
+            self._retouching = find_retouching(result.matches, result.videos, effort, progress)
+        return self._retouching
+
+    def write(self, path: Path, progress: Progress) -> None:
+        from vcd_torch.index.snapshot import Snapshot
+        from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
+        from vcd_torch.report.page import write_page
+
+        (result, renamed), index = self._distinct, self._index
+        has_thumbnails = index and index.store.index_config().method == "geometric"
+        snapshot = index.store.snapshot() if index and has_thumbnails else Snapshot([])
+
+        def thumbnails(name: str) -> Any:
+            # A query may lie where a stored video did and have changed since; its size tells.
+            video = result.videos[name]
+            number = snapshot.numbers.get(renamed.get(name, name), snapshot.numbers.get(video.location))
+            is_stored = number is not None and snapshot.videos[number].size == video.size
+            return stored_thumbnails(snapshot, number) if number is not None and is_stored else None
+
+        write_page(result, path, thumbnails, progress, self.retouching(progress), renamed)
 
 
 def _with_distinct_ids(result: Matches) -> tuple[Matches, dict[str, str]]:

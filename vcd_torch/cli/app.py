@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vcd_torch.cli import evaluation, finding, keeping, training
+from vcd_torch.cli import evaluation, finding, keeping, moving, training
 from vcd_torch.cli.options import with_groups
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Any] = {
     "search uploads/ --index library --output found.csv": finding.search,
     "compare repost.mp4 original.mp4 --report found.html": finding.compare,
     "dedup training/ --against test/ --fail-on-copy": finding.dedup,
+    "move decisions.json --to aside/": moving.move,
     "info --index library --videos": keeping.info,
     "remove originals/2019/ --index library": keeping.remove,
     "merge part1/ part2/ --index library": keeping.merge,

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +17,8 @@ from vcd_torch.api import deduplication, functions
 from vcd_torch.api.index import Index
 from vcd_torch.cli import options as o
 from vcd_torch.cli.output import Destination, Format
-from vcd_torch.cli.terminal import TerminalProgress, say
+from vcd_torch.cli.tables import as_tables
+from vcd_torch.cli.terminal import TerminalProgress, say, show
 from vcd_torch.errors import VcdError
 from vcd_torch.files import is_stream
 from vcd_torch.index.database import CATALOGUE_NAME
@@ -76,6 +78,12 @@ def dedup(
             f"Call a copy removable even if these go with it: any of {','.join(deduplication.LOSSES)}.",
         ),
     ] = None,
+    prefer: Annotated[
+        list[str] | None, o.option("--prefer", "DIR...", "Keep the copies that lie in these folders, the best first.")
+    ] = None,
+    exact: Annotated[
+        bool, o.option("--exact", None, "Look only for files with the same bytes, which is quick.")
+    ] = False,
     *,
     destination: Destination,
     filtering: o.Filtering,
@@ -92,7 +100,9 @@ def dedup(
         raise typer.BadParameter(str(error)) from None
     with TerminalProgress() as progress:
         options = setup.options(codebook=codebook, ray=ray, progress=progress)
-        result = deduplication.dedup(videos, against, folder, may_lose=losses, **filtering.filters(), **options)
+        result = deduplication.dedup(
+            videos, against, folder, may_lose=losses, prefer=prefer or (), exact=exact, **filtering.filters(), **options
+        )
     destination.deliver(result, Index(folder) if folder else None)
 
 
@@ -111,7 +121,7 @@ def demo(
     result.matches = [
         replace(match, query_id=Path(match.query_id).name, ref_id=Path(match.ref_id).name) for match in result
     ]
-    Destination().deliver(result)
+    show(as_tables(result, False, sys.stdout.isatty()), "")
     if keep:
         say(f"For pictures, run: vcd compare {shlex.join(map(str, (repost, originals)))} --report found.html")
 

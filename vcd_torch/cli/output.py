@@ -1,28 +1,28 @@
 """Writes results where and how the user asked, and ends the run with the right exit status."""
 
-import csv
-import io
 import json
-import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from vcd_torch.api.index import Index
-from vcd_torch.api.records import Rows, as_arrow, as_document, as_rows, as_vsc_rows
-from vcd_torch.api.reporting import check_output, write_report
+from vcd_torch.api.records import as_arrow, as_document, as_rows, as_vsc_rows
+from vcd_torch.api.reporting import Report, check_output
 from vcd_torch.cli.options import option
 from vcd_torch.cli.tables import as_tables, leak_note
 from vcd_torch.cli.terminal import TerminalProgress, count, say, show
 from vcd_torch.errors import VcdError, to_install
-from vcd_torch.files import reads_as_formula, whole_or_absent
+from vcd_torch.files import whole_or_absent
 from vcd_torch.results import Duplicates, Matches, Outcome, Video
+from vcd_torch.results.review import path_of
+from vcd_torch.results.rows import csv_lines
 
 
 class Format(StrEnum):
@@ -35,9 +35,15 @@ class Format(StrEnum):
     leaks = "leaks"
 
 
-def write_text(result: Matches | Duplicates, form: Format, summary: bool, to_terminal: bool = False) -> str:
+def write_text(
+    result: Matches | Duplicates,
+    form: Format,
+    summary: bool,
+    to_terminal: bool = False,
+    retouching: Mapping[int, list[str]] | None = None,
+) -> str:
     if form is Format.table:
-        return as_tables(result, summary, to_terminal)
+        return as_tables(result, summary, to_terminal, retouching)
     if form in (Format.paths, Format.leaks):
         if isinstance(result, Duplicates):
             ids = result.removable if form is Format.paths else result.leaks
@@ -46,8 +52,7 @@ def write_text(result: Matches | Duplicates, form: Format, summary: bool, to_ter
         return "".join(f"{_path(result.videos[name])}\n" for name in dict.fromkeys(ids))
     if form is Format.json:
         return json.dumps(as_document(result, summary), indent=1) + "\n"
-    # With ./ in front, a name is the same path and no formula.
-    return _csv(as_vsc_rows(result), "'") if form is Format.vsc else _csv(as_rows(result, summary), "./")
+    return "".join(csv_lines(as_vsc_rows(result), "'") if form is Format.vsc else csv_lines(as_rows(result, summary)))
 
 
 def write_parquet(result: Matches | Duplicates, summary: bool, path: Path) -> None:
@@ -58,20 +63,9 @@ def write_parquet(result: Matches | Duplicates, summary: bool, path: Path) -> No
 
 
 def _path(video: Video) -> str:
-    """Scripts delete by it: so it is absolute, names a link and not its target, and is never an id from a manifest."""
-    path = str(Path(video.id).absolute()) if os.path.realpath(video.id) == video.location else video.location
-    if path.splitlines() != [path]:
+    if (path := path_of(video)).splitlines() != [path]:
         raise VcdError(f"the name {path} has a line break, and would be read as two; rename it, or use json")
     return path
-
-
-def _csv(table: Rows, guard: str) -> str:
-    def shown(cell: Any) -> str:
-        return json.dumps(cell) if not isinstance(cell, str) else guard + cell if reads_as_formula(cell) else cell
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([table.columns, *(map(shown, row) for row in table.rows)])
-    return text.getvalue()
 
 
 EXIT_SKIPPED, EXIT_FOUND = 3, 4
@@ -118,11 +112,12 @@ class Destination:
             raise VcdError(f"Parquet needs PyArrow; {to_install('parquet')}")
 
     def deliver(self, result: Matches | Duplicates, index: Index | None = None) -> None:
+        report = Report(result, index, with_page=bool(self.report))
         try:
-            self._write(result)
+            self._write(result, report)
         except (OSError, VcdError):
             with suppress(VcdError):  # the report may yet save the run's work
-                self._write_report(result, index)
+                self._write_report(report)
             raise
         # A table ends with this note.
         if (
@@ -131,27 +126,34 @@ class Destination:
             and (note := leak_note(result))
         ):
             say(note)
-        self._write_report(result, index)
+        self._write_report(report)
         finish(result, found=self.fail_on_copy and bool(result))
 
-    def _write_report(self, result: Matches | Duplicates, index: Index | None) -> None:
+    def _write_report(self, report: Report) -> None:
         if self.report:
             with TerminalProgress() as progress:
-                write_report(result, self.report, index=index, progress=progress)
+                report.write(self.report, progress)
             say(f"Wrote the report to {self.report}.")
 
-    def _write(self, result: Matches | Duplicates) -> None:
+    def _text(self, result: Matches | Duplicates, report: Report, to_terminal: bool) -> str:
+        form, retouching = self.form or Format.table, None
+        if form is Format.table and isinstance(result, Matches) and not self.summary:
+            with TerminalProgress() as progress:
+                retouching = report.retouching(progress)
+        return write_text(result, form, self.summary, to_terminal, retouching)
+
+    def _write(self, result: Matches | Duplicates, report: Report) -> None:
         form = self.form or Format.table
         # A file's name need not be valid text. Scripts need its very bytes, and all other readers need UTF-8.
         errors = "surrogateescape" if form in (Format.paths, Format.leaks) else "backslashreplace"
         if self.path is None:
-            show(write_text(result, form, self.summary, bool(sys.stdout and sys.stdout.isatty())), "", errors)
+            show(self._text(result, report, bool(sys.stdout and sys.stdout.isatty())), "", errors)
             return
         if form is Format.parquet:
             write_parquet(result, self.summary, self.path)
         else:
             with whole_or_absent(self.path) as partial:
-                partial.write_text(write_text(result, form, self.summary), "utf-8", errors, newline="")
+                partial.write_text(self._text(result, report, False), "utf-8", errors, newline="")
         written = count(len(result), "match") if isinstance(result, Matches) else "the result"
         say(f"Wrote {written} to {self.path}.")
 

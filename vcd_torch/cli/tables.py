@@ -1,6 +1,6 @@
 """Results for people to read in a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from vcd_torch.cli.terminal import count, printable
 from vcd_torch.results import Duplicates, Match, Matches, Relation, summarise
 
 _LISTED_APPEARANCES = 5
+_UNSEEN = "none in speed or framing"
 
 
 class Table(NamedTuple):
@@ -19,12 +20,17 @@ class Table(NamedTuple):
     rows: Iterable[Sequence[str]]
 
 
-def as_tables(result: Matches | Duplicates, summary: bool, to_terminal: bool) -> str:
+def as_tables(
+    result: Matches | Duplicates, summary: bool, to_terminal: bool, retouching: Mapping[int, list[str]] | None = None
+) -> str:
+    """`retouching` has further edits, by the number of each match whose files were looked at for them."""
     parts: Iterable[Table | str]
     if isinstance(result, Duplicates):
         parts = [_pairs(result.matches)] if summary and result else _findings(result)
+    elif not result:
+        parts = ["No copies found."]
     else:
-        parts = ["No copies found." if not result else (_pairs if summary else _matches)(result.matches)]
+        parts = [_pairs(result.matches) if summary else _matches(result.matches, retouching or {})]
     terminal = Console() if to_terminal else None
     return "".join(
         f"{line}\n" for part in parts for line in ([part] if isinstance(part, str) else _lines(part, terminal))
@@ -53,14 +59,17 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(cells).rstrip() for cells in padded]
 
 
-def _matches(matches: Sequence[Match]) -> Table:
+def _matches(matches: Sequence[Match], retouching: Mapping[int, list[str]]) -> Table:
+    def edits(number: int, match: Match) -> str:
+        return ", ".join(match.edits() + retouching.get(number, [])) or ("none" if number in retouching else _UNSEEN)
+
     rows = (
         [
             *(_short(match.query_id), _span(match.query_start, match.query_end)),
             *(_short(match.ref_id), _span(match.ref_start, match.ref_end)),
-            *(f"{match.score:.2f}", ", ".join(match.edits()) or "none"),
+            *(f"{match.score:.2f}", edits(number, match)),
         ]
-        for match in matches
+        for number, match in enumerate(matches)
     )
     return Table(("Query", "Time", "Reference", "Time", "Score", "Edits"), rows)
 
@@ -78,7 +87,7 @@ def _pairs(matches: Sequence[Match]) -> Table:
 
 
 def _findings(result: Duplicates) -> Iterator[Table | str]:
-    if result.removable:
+    if removable := set(result.removable):
         rows = (
             ["" if at else _short(group.keep), _short(duplicate), group.reasons[duplicate]]
             for group in result.groups
@@ -93,9 +102,9 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
     if versions:
         yield from (Table(("Keep", "Other version", "Why it stays"), versions), "")
     if result.contained:
-        yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained), "")
+        yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained, removable), "")
     if result.derived:
-        yield from (_relations(("Derived work", "From", "Time", "Difference"), result.derived), "")
+        yield from (_relations(("Derived work", "From", "Time", "Difference"), result.derived, removable), "")
     for part in result.shared:
         shown = [[_short(video), _span(start, end)] for video, start, end in part.appearances[:_LISTED_APPEARANCES]]
         yield Table((f"One {part.kind} in {count(len(part.appearances), 'place')}", "Time"), shown)
@@ -107,8 +116,8 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
     # These are leaks too, and set the exit status of --fail-on-copy.
     kinds = {
         "other version": len(versions),
-        "contained clip": len(result.contained),
-        "derived work": len(result.derived),
+        "contained clip": len({clip.video for clip in result.contained}),
+        "derived work": len({work.video for work in result.derived}),
         "shared part": len(result.shared),
     }
     others = ", ".join(count(number, kind) for kind, number in kinds.items() if number)
@@ -126,8 +135,14 @@ def leak_note(result: Duplicates) -> str | None:
     return f"{leaks}, of which {staying:,} cannot be deleted without loss; --format leaks lists all."
 
 
-def _relations(titles: Sequence[str], relations: Sequence[Relation]) -> Table:
-    return Table(titles, ([_short(r.video), _short(r.source), _span(r.start, r.end), r.detail] for r in relations))
+def _relations(titles: Sequence[str], relations: Sequence[Relation], removable: set[str]) -> Table:
+    def name(video: str) -> str:
+        return _short(video) + " (can go)" * (video in removable)
+
+    def detail(words: str) -> str:
+        return _UNSEEN if words == "none" else words
+
+    return Table(titles, ([name(r.video), name(r.source), _span(r.start, r.end), detail(r.detail)] for r in relations))
 
 
 def _short(name: str) -> str:

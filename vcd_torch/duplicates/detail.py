@@ -1,40 +1,17 @@
 """Measures the real detail of a video in the region that it shares with another, and whether that was pasted in."""
 
-import math
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
+from vcd_torch.duplicates.verdict import Detail
 from vcd_torch.results import Region
 
 # In cycles for each pixel of the coarser of two videos.
 _FINE, _EDGES, _SHAPES = 0.25, 0.2, (0.03, 0.12)
 _SOFTEST = 0.02
-_BLOCK, _BLOCKIER = 8, 1.2
+_BLOCK = 8
 _SEAM_REACH, _SEAM_STRENGTH = 12, 1.7
 _INTERIOR, _RIM = 0.02, 0.03
-
-
-class Detail(NamedTuple):
-    """Any one measure can be fooled, so there are three."""
-
-    energy: float = 1.0
-    """Above half of the coarser video's resolution, against that of larger shapes. Coding noise adds to it."""
-    steepness: float = 1.0
-    """How much that energy steepens the edges of the shapes. Noise cancels out here, but so does texture."""
-    blockiness: float = 1.0
-    """How much larger the steps are on an encoder's grid than between."""
-
-    def lead(self, other: "Detail", has_more_pixels: bool) -> float:
-        """The logarithm of how much more this is, or 0.
-
-        A doubt is settled for the file with more pixels: keeping an enlargement loses less than the opposite.
-        """
-        signs = math.log(self.energy / other.energy), math.log(self.steepness / other.steepness) / 0.6
-        if has_more_pixels:
-            return max(*signs, 0.0)
-        return max(min(signs), 0.0) if self.blockiness < _BLOCKIER * other.blockiness else 0.0
 
 
 class DetailMeter:

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from vcd_torch.duplicates.sound import TimeMap, own_seconds
+from vcd_torch.duplicates.verdict import Extra
 from vcd_torch.video.contents import Contents
 
 # Tags that describe the encoding, which every muxer writes anew.
@@ -24,18 +24,6 @@ _DEGREES = re.compile(r"([+-]\d+\.?\d*)([+-]\d+\.?\d*)")
 _SAME_PLACE, _SAME_SECOND = 2e-4, 1.5
 
 
-class Extra(NamedTuple):
-    """Something that would be lost with a file."""
-
-    words: str
-    kinds: tuple[str, ...] = ()
-    """The user may give it up by naming any of these in `may_lose`."""
-    amount: float = 1.0
-
-    def counts(self, may_lose: Collection[str]) -> bool:
-        return not any(kind in may_lose for kind in self.kinds)
-
-
 def find_extras(own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool) -> list[Extra]:
     """`time_maps` are the ways in which the other file's sound may follow this one's frames."""
     extras = list(_sound(own, other, time_maps, retimed))
@@ -43,6 +31,17 @@ def find_extras(own: Contents, other: Contents, time_maps: Sequence[TimeMap], re
     if not all(_has_chapter(other, time_maps[0](start), title) for start, title in own.chapters):
         extras.append(Extra("chapters", ("tracks",)))
     return extras + [Extra(words, ("tags",)) for words in dict.fromkeys(_tags(own.tags, other.tags))]
+
+
+def tracks_of(contents: Contents) -> tuple[str, ...]:
+    """In words, to choose by."""
+    sound = [
+        f"{ {1: 'mono', 2: 'stereo'}.get(track.channels, f'{track.channels}-channel') } sound"
+        + (f" ({track.language})" if track.language not in ("", "und") else "")
+        for track in contents.sound
+    ]
+    video = [f"{contents.frame_rate:.4g} fps"] * bool(contents.frame_rate) + ["HDR"] * contents.is_hdr
+    return *video, *(sound or ["no sound"]), *contents.streams.values(), *["chapters"] * bool(contents.chapters)
 
 
 def time_taken(tags: Mapping[str, str]) -> float | None:

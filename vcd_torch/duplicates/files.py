@@ -1,8 +1,8 @@
 """What the file system says of the videos: equal bytes, links, recycle bins, and the files that lie beside them."""
 
-import hashlib
 import os
 import re
+import stat
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -10,10 +10,13 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from vcd_torch.duplicates.extras import Extra
+from vcd_torch.duplicates.aside import lying_aside
+from vcd_torch.duplicates.verdict import Extra
+from vcd_torch.engine.progress import Progress
+from vcd_torch.files import checksum
+from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.sources.places import VIDEO_SUFFIXES
-from vcd_torch.video.decoding.container import HEAD_BYTES, is_still_webp
 
 _HEAD_BYTES = 1 << 16
 # Those of Windows, macOS, Linux desktops, Android, Samba, Synology and QNAP.
@@ -30,13 +33,41 @@ _TRACK_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".sub", ".idx", ".sup", ".wav
 class Files:
     """The inputs by id. Those at a URL or in memory have no links and no sidecars."""
 
-    def __init__(self, inputs: Iterable[Input]) -> None:
-        self.inputs = {source.id: source for source in inputs}
+    def __init__(self, videos: Iterable[Input], against: Collection[Input] = ()) -> None:
+        self.inputs = {source.id: source for source in (*videos, *against)}
+        self.against = {source.id for source in against}
+        self._statuses: dict[str, os.stat_result] = {}
+        self._faults: dict[str, str] = {}
+        for name in self.inputs:
+            self._look_at(name)
+        self._aside = lying_aside(Path(self.inputs[name].location) for name in self._statuses)
+        self._checksums: dict[str, str] = {}
         self._locations = {source.location for source in self.inputs.values()}
         self._listings: dict[Path, list[tuple[str, str]]] = {}
 
     def in_bin(self, video: str) -> bool:
-        return bool(_BIN.search(str(self.inputs[video].location).replace("\\", "/")))
+        """Or among the files that were moved aside, which will be deleted just the same."""
+        location = str(self.inputs[video].location)
+        return Path(location) in self._aside or bool(_BIN.search(location.replace("\\", "/")))
+
+    def video(self, name: str) -> Video:
+        """As far as it is known without decoding."""
+        video = Video(name, 0.0, 0, 0, location=self.inputs[name].location)
+        status = self._status(name)
+        return video._replace(size=status.st_size, modified_ns=status.st_mtime_ns) if status else video
+
+    def fault(self, video: str) -> str | None:
+        """Why its bytes cannot be compared."""
+        return self._faults.get(video)
+
+    def checksum(self, video: str) -> str:
+        """Empty if there is no file, or if that has changed since the run began."""
+        with suppress(OSError):
+            if before := self._status(video):
+                whole, now = self._whole(video), self._path(video).stat()
+                if (now.st_size, now.st_mtime_ns) == (before.st_size, before.st_mtime_ns):
+                    return whole
+        return ""
 
     def is_link(self, video: str) -> bool:
         return self.inputs[video].is_file and os.path.islink(video)  # noqa: PTH114 - it never raises
@@ -67,34 +98,70 @@ class Files:
             for path in sorted(self._beside(video) - self._beside(other))
         ]
 
-    def twins(self, against: Collection[str]) -> dict[str, str]:
+    def names_beside(self, video: str) -> list[str]:
+        return sorted(path.name for path in self._beside(video))
+
+    def twins(self, standing: Callable[[str], tuple[bool, int]], progress: Progress) -> dict[str, str]:
         """Each file with the bytes of another, and the one that stands for it: one of `against`, if any are given."""
-        sets = [[video for video in self.inputs if self._status(video)]]
-        for mark in (_size, _head, _whole):
-            sets = [alike for videos in sets for alike in self._split(videos, mark)]
+
+        def rank(video: str) -> tuple[object, ...]:
+            """The likeliest original comes first."""
+            unfit, modified = (self.in_bin(video), self.is_link(video)), self._statuses[video].st_mtime_ns
+            return unfit, standing(video), -len(self._beside(video)), modified, len(video), video
+
+        def whole(video: str) -> str:
+            try:
+                return self._whole(video)
+            finally:
+                progress.finished_file()
+
+        sets = self._split(self._split([list(self._statuses)], lambda video: self._statuses[video].st_size), self._head)
+        if sets:
+            progress.started("Comparing bytes", sum(map(len, sets)))
         twins: dict[str, str] = {}
-        for videos in sets:
-            if original := min((v for v in videos if v in against or not against), key=self._rank, default=None):
-                twins |= {video: original for video in videos if video != original and video not in against}
+        for videos in self._split(sets, whole):
+            if original := min((v for v in videos if v in self.against or not self.against), key=rank, default=None):
+                twins |= {video: original for video in videos if video != original and video not in self.against}
         return twins
 
-    def _rank(self, video: str) -> tuple[bool, bool, int, int, int, str]:
-        """The likeliest original comes first."""
-        modified = status.st_mtime_ns if (status := self._status(video)) else 0
-        return self.in_bin(video), self.is_link(video), -len(self._beside(video)), modified, len(video), video
+    def _look_at(self, video: str) -> None:
+        try:
+            if not self.inputs[video].is_file:
+                self._faults[video] = "it is no file on this machine"
+            elif not stat.S_ISREG((status := self._path(video).stat()).st_mode):
+                self._faults[video] = "it is no regular file"
+            elif not status.st_size:
+                self._faults[video] = "the file is empty"
+            else:
+                self._statuses[video] = status
+        except OSError as error:
+            self._faults[video] = str(error.strerror)
+
+    def _path(self, video: str) -> Path:
+        return Path(self.inputs[video].location)
 
     def _status(self, video: str) -> os.stat_result | None:
-        with suppress(OSError):  # the decoder will say what is wrong with it
-            if (source := self.inputs[video]).is_file and (path := Path(source.location)).is_file():
-                return path.stat()
-        return None
+        """As it was when the run began."""
+        return self._statuses.get(video)
 
-    def _split(self, videos: list[str], mark: Callable[[Path], Hashable]) -> list[list[str]]:
+    def _split(self, sets: list[list[str]], mark: Callable[[str], Hashable]) -> list[list[str]]:
         by_mark = defaultdict(list)
-        for video in videos:
-            with suppress(OSError):
-                by_mark[mark(Path(self.inputs[video].location))].append(video)
+        for number, videos in enumerate(sets):
+            for video in videos:
+                try:
+                    by_mark[number, mark(video)].append(video)
+                except OSError as error:
+                    self._faults[video] = str(error.strerror)
         return [alike for alike in by_mark.values() if len(alike) > 1]
+
+    def _head(self, video: str) -> int:
+        with self._path(video).open("rb") as file:
+            return hash(file.read(_HEAD_BYTES))
+
+    def _whole(self, video: str) -> str:
+        if (location := self.inputs[video].location) not in self._checksums:
+            self._checksums[location] = checksum(Path(location))
+        return self._checksums[location]
 
     def _beside(self, video: str) -> set[Path]:
         if not self.inputs[video].is_file:
@@ -127,6 +194,8 @@ def _is_thumbnail(path: Path) -> bool:
     """Downloaders save a still WebP beside a video, and its suffix is that of an animated one too."""
     with suppress(OSError):
         if path.suffix.lower() == ".webp" and path.is_file():
+            from vcd_torch.video.decoding.container import HEAD_BYTES, is_still_webp  # which loads FFmpeg
+
             with path.open("rb") as file:
                 return is_still_webp(file.read(HEAD_BYTES))
     return False
@@ -135,17 +204,3 @@ def _is_thumbnail(path: Path) -> bool:
 def _identity(status: os.stat_result, video: str) -> Hashable:
     """Some network file systems number no file."""
     return (status.st_dev, status.st_ino) if status.st_ino else video
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size
-
-
-def _head(path: Path) -> int:
-    with path.open("rb") as file:
-        return hash(file.read(_HEAD_BYTES))
-
-
-def _whole(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()

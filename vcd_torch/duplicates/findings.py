@@ -1,17 +1,21 @@
 """Turns what is known of the pairs into the findings of a result."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from statistics import median
 from typing import Literal, TypeVar
 
+from vcd_torch.duplicates.choices import DROPPED, Choices
 from vcd_torch.duplicates.files import Files
 from vcd_torch.duplicates.grouping import Decisions
 from vcd_torch.duplicates.pairs import WHOLE, Pair, Pairs, with_query
+from vcd_torch.duplicates.ranking import shortfall
 from vcd_torch.duplicates.verdict import Side, Verdict, advantages, covers, is_host, listed, why_stay
 from vcd_torch.results import Appearance, Duplicates, Group, Match, Problem, Relation, SharedPart, Video, summarise
+from vcd_torch.results.duplicates import Holdings
+from vcd_torch.results.review import File
 
 Kind = Literal["contained", "derived"]
 Node = TypeVar("Node", bound=Hashable)
@@ -20,9 +24,34 @@ Node = TypeVar("Node", bound=Hashable)
 _AT_THE_EDGE = 1.0
 
 
-def add_relations(result: Duplicates, pairs: Pairs, decisions: Decisions, every_pair: bool) -> None:
+def conclude(
+    result: Duplicates,
+    pairs: Pairs,
+    decisions: Decisions,
+    twins: Mapping[str, str],
+    files: Files,
+    choices: Choices,
+    may_lose: Collection[str],
+) -> Duplicates:
+    rejected = {Pair(twins.get(video, video) for video in pair) for pair in choices.rejected}
+    _add_relations(result, pairs, decisions, rejected, every_pair=bool(files.against))
+    _add_twins(result, pairs, decisions, twins, files, choices, may_lose)
+    _keep_shared_files(decisions, files)
+    _add_groups(result, pairs, decisions, twins, files)
+    if files.against:
+        matched = {name for match in result.matches for name in (match.query_id, match.ref_id)}
+        result.leaks = sorted(matched & (files.inputs.keys() - files.against))
+    result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
+    return result
+
+
+def _add_relations(
+    result: Duplicates, pairs: Pairs, decisions: Decisions, rejected: Collection[Pair], every_pair: bool
+) -> None:
     """Unless `every_pair`, one pair stands for all between two groups: that of their kept files where possible."""
     shared, seen = [], set()
+    # What was rejected must not come back through a copy of one of the two.
+    apart = set() if every_pair else {Pair(map(decisions.head, pair)) for pair in rejected}
     # A pair that only an inspection has matched.
     inspected = {pair: verdict.matches for pair, verdict in pairs.verdicts.items() if verdict}
     matches, wanted = inspected | pairs.matches, inspected | pairs.wanted
@@ -31,7 +60,7 @@ def add_relations(result: Duplicates, pairs: Pairs, decisions: Decisions, every_
         return not pairs.verdicts.get(pair), sum(decisions.head(video) != video for video in pair), sorted(pair)
 
     for pair in sorted(matches, key=order):
-        if len(ends := Pair(map(decisions.head, pair))) < 2:
+        if len(ends := Pair(map(decisions.head, pair))) < 2 or (ends in apart and pair not in rejected):
             continue
         if (related := _relate(matches[pair], pairs.verdicts.get(pair))) is None:
             shared += wanted[pair]
@@ -44,23 +73,27 @@ def add_relations(result: Duplicates, pairs: Pairs, decisions: Decisions, every_
     result.matches += shared
 
 
-def add_twins(
+def _add_twins(
     result: Duplicates,
     pairs: Pairs,
     decisions: Decisions,
     twins: Mapping[str, str],
     files: Files,
+    choices: Choices,
     may_lose: Collection[str],
-    across: bool,
 ) -> None:
-    """Twins were not compared: each takes after the file that has its bytes, which is on the other side if `across`."""
+    """Twins were not compared: each takes after the file that has its bytes."""
     failures = {problem.path: problem.reason for problem in result.skipped}
     for twin, original in twins.items():
         if original not in result.videos:
             if original in failures and twin not in failures:
                 result.skipped.append(Problem(twin, failures[original]))
             continue
-        video = result.videos[twin] = result.videos[original]._replace(id=twin, location=files.inputs[twin].location)
+        on_disk = files.video(twin)
+        video = result.videos[original]._replace(id=twin, location=on_disk.location, modified_ns=on_disk.modified_ns)
+        result.videos[twin] = video
+        if choices.rejected & {(twin, original), (original, twin)}:
+            continue
         keeper, reason = decisions.removable.get(original, (original, "the same bytes"))
         verdict = pairs.verdicts.get(Pair((original, keeper)))
         matches = with_query(verdict.matches, original) if verdict else [Match.of_whole(video, result.videos[keeper])]
@@ -68,15 +101,17 @@ def add_twins(
         pairs.verdicts[Pair((twin, keeper))] = own = Verdict(*sides, [replace(m, query_id=twin) for m in matches])
 
         if (is_link := files.is_same_file(twin, keeper)) or files.in_bin(keeper):
-            if across or files.is_alias(twin, keeper):  # a mere link is worth a word only as a leak
+            if files.against or files.is_alias(twin, keeper):  # a mere link is worth a word only as a leak
                 decisions.versions[twin] = keeper, "a link to the same file" if is_link else "the other is in a bin"
-        elif stays := why_stay(own, twin, may_lose):
+        elif choices.drops(twin, keeper):
+            decisions.removable[twin] = keeper, DROPPED
+        elif stays := why_stay(own, twin, may_lose) or choices.why_stay(twin, keeper):
             decisions.versions[twin] = keeper, stays
         else:
             decisions.removable[twin] = keeper, reason
 
 
-def keep_shared_files(decisions: Decisions, files: Files) -> None:
+def _keep_shared_files(decisions: Decisions, files: Files) -> None:
     """One path or URL may have several ids. Deleting it for one of them would take it from the others."""
     staying = {source.location: name for name, source in files.inputs.items() if name not in decisions.removable}
     for video in list(decisions.removable):
@@ -84,11 +119,25 @@ def keep_shared_files(decisions: Decisions, files: Files) -> None:
             decisions.versions[video] = decisions.removable.pop(video)[0], f"the same file as {staying[place]}"
 
 
-def add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, files: Files) -> None:
+def _add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, twins: Mapping[str, str], files: Files) -> None:
     members: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
     for kind, decided in enumerate((decisions.removable, decisions.versions)):
         for video, (keeper, reason) in sorted(decided.items()):
             members[keeper][kind][video] = reason
+
+    verdicts = [verdict for verdict in pairs.verdicts.values() if verdict]
+    tracks = {side.video.id: side.tracks for verdict in verdicts for side in verdict[:2] if side.tracks}
+    ids = Counter(source.location for source in files.inputs.values())
+
+    def holdings(video: str, name: str, lacking: Iterable[str] = ()) -> Holdings:
+        is_shared = video not in decisions.removable and ids[files.inputs[video].location] > 1
+        return Holdings(
+            replace(File.of(result.videos[name]), sha256=files.checksum(video)),
+            tracks=list(tracks.get(twins.get(video, video), ())),
+            beside=files.names_beside(video),
+            lacks=list(dict.fromkeys(lacking)),
+            must_stay=video in files.against or (is_shared and files.inputs[video].is_file),
+        )
 
     for keeper, (duplicates, versions) in sorted(members.items()):
         # Whoever deletes the duplicates must not be left with a link to one of them, or to nothing.
@@ -96,10 +145,15 @@ def add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, files: Fi
         result.videos.setdefault(name, result.videos[keeper]._replace(id=name))
         freed = files.freed(duplicates, lambda video: result.videos[video].size)
         result.groups.append(Group(name, list(duplicates), duplicates, versions, freed))
+        result.holdings.setdefault(name, holdings(keeper, name))
         for video in duplicates | versions:
             verdict = pairs.verdicts[Pair((video, keeper))]
             assert verdict
             result.matches += [replace(match, ref_id=name) for match in with_query(verdict.matches, video)]
+            compared = pairs.verdicts.get(Pair((original := twins.get(video, video), keeper)))
+            lacking = shortfall(compared, original) if compared else []
+            lacking += [extra.words for extra in files.sidecars(keeper, video)]
+            result.holdings[video] = holdings(video, video, lacking + ["a place outside the bin"] * files.in_bin(video))
 
 
 def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Relation] | None:

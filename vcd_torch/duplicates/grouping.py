@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from vcd_torch.duplicates.choices import DROPPED, Choices
 from vcd_torch.duplicates.pairs import Pair
 from vcd_torch.duplicates.ranking import best, why_go
 from vcd_torch.duplicates.verdict import SAME_LENGTH, Verdict, advantages, is_same_video, why_stay
@@ -30,16 +31,21 @@ class Decisions:
             video = entry[0]
         return video
 
-    def judge(self, video: str, keeper: str, verdict: Verdict, may_lose: Collection[str]) -> None:
+    def judge(self, video: str, keeper: str, verdict: Verdict, choices: Choices, may_lose: Collection[str]) -> None:
         side, kept = verdict.seen_from(video)
-        if not is_same_video(kept, side):
+        if choices.drops(video, keeper):
+            self._remove(video, keeper, why_go(verdict, video, may_lose, DROPPED))
+        elif not is_same_video(kept, side):
             return
-        if not (reason := why_stay(verdict, video, may_lose)):
-            self.removable[video] = keeper, why_go(verdict, video, may_lose)
-            self.versions.pop(video, None)
+        elif not (reason := why_stay(verdict, video, may_lose) or choices.why_stay(video, keeper)):
+            self._remove(video, keeper, why_go(verdict, video, may_lose, choices.why_go(video, keeper)))
         # A shorter file that is better in some way is a contained clip.
         elif not (kept.extra_seconds > SAME_LENGTH and advantages(side, kept, may_lose)):
             self.versions.setdefault(video, (keeper, reason))
+
+    def _remove(self, video: str, keeper: str, reason: str) -> None:
+        self.removable[video] = keeper, reason
+        self.versions.pop(video, None)
 
 
 class Grouping:
@@ -50,6 +56,7 @@ class Grouping:
         videos: Mapping[str, Video],
         candidates: Iterable[Pair],
         in_bin: Callable[[str], bool],
+        choices: Choices,
         may_lose: Collection[str],
     ) -> None:
         self._neighbours: dict[str, set[str]] = defaultdict(set)
@@ -57,8 +64,10 @@ class Grouping:
             for video in pair:
                 self._neighbours[video] |= pair - {video}
         self._binned, self._may_lose = set(filter(in_bin, self._neighbours)), may_lose
-        self._videos = videos
-        self._anchors = sorted(self._neighbours.keys() - self._binned, key=self._looks)
+        self._videos, self._choices = videos, choices
+        self._anchors = sorted(
+            self._neighbours.keys() - self._binned, key=lambda video: (choices.standing(video), self._looks(video))
+        )
 
     def decide(self, verdicts: Verdicts) -> Decisions:
         self._verdicts, self._decisions, self._open = verdicts, Decisions(), set(self._neighbours)
@@ -74,20 +83,20 @@ class Grouping:
         """Chooses a keeper among the anchor's copies, and decides on all that it covers."""
         if (copies := self._copies(anchor, ())) is None:
             return
-        eligible = {anchor, *copies} - self._binned
+        eligible = self._rivals(anchor, copies)
         if (keeper := best(anchor, copies, eligible, self._may_lose)) != anchor:
             # A poor anchor tells little of how its betters differ, so they are measured against one of their own.
             better = [one for one in eligible if best(anchor, copies, (anchor, one), self._may_lose) != anchor]
             second = min([keeper, *better], key=self._looks)
             if (copies := self._copies(second, {anchor, *copies})) is None:
                 return
-            keeper = best(second, copies, {second, *copies} - self._binned, self._may_lose)
+            keeper = best(second, copies, self._rivals(second, copies), self._may_lose)
             if keeper != second and (copies := self._copies(keeper, {second, *copies})) is None:
                 return
         self._open.remove(keeper)
         peers: set[str] = set()
         for video, verdict in copies.items():
-            self._decisions.judge(video, keeper, verdict, self._may_lose)
+            self._decisions.judge(video, keeper, verdict, self._choices, self._may_lose)
             self._tried[video] += 1
             if video in self._decisions.removable or self._tried[video] >= _MOST_KEEPERS:
                 self._open.remove(video)
@@ -96,6 +105,11 @@ class Grouping:
                 peers.add(video)
                 self._peers[video] = peers
                 self._edits[video] = keeper, () if "edits" in self._may_lose else verdict.edits
+
+    def _rivals(self, anchor: str, copies: Iterable[str]) -> set[str]:
+        """Those that may be kept in its place, and itself."""
+        standing = self._choices.standing
+        return {video for video in (anchor, *copies) if standing(video) <= standing(anchor)} - self._binned
 
     def _copies(self, centre: str, known: Collection[str]) -> dict[str, Verdict] | None:
         """All that are the same video as `centre`, found through each other; `None` while inspections are missing."""
@@ -133,14 +147,20 @@ class Grouping:
 
 
 def decide_against(
-    verdicts: Verdicts, against: Collection[str], in_bin: Callable[[str], bool], may_lose: Collection[str]
+    verdicts: Verdicts,
+    against: Collection[str],
+    in_bin: Callable[[str], bool],
+    choices: Choices,
+    may_lose: Collection[str],
 ) -> Decisions:
     """The kept file is always one of `against`."""
     decisions = Decisions()
-    for pair in sorted(verdicts, key=sorted):
+    for pair in sorted(
+        verdicts, key=lambda pair: (min(choices.standing(v) for v in pair if v in against), sorted(pair))
+    ):
         video, keeper = sorted(pair, key=lambda video: video in against)
         if (verdict := verdicts[pair]) and video not in decisions.removable and not in_bin(keeper):
-            decisions.judge(video, keeper, verdict, may_lose)
+            decisions.judge(video, keeper, verdict, choices, may_lose)
     return decisions
 
 

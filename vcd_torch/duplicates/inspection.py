@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from vcd_torch.duplicates.alignment import in_step, time_maps
-from vcd_torch.duplicates.extras import find_extras, time_taken
+from vcd_torch.duplicates.extras import find_extras, time_taken, tracks_of
 from vcd_torch.duplicates.neighbours import compare_pair
 from vcd_torch.duplicates.pairs import Candidate, with_query
 from vcd_torch.duplicates.playback import Playback
@@ -117,4 +117,5 @@ def _with_contents(side: Side, own: _Opened, other: _Opened, verdict: Verdict) -
         sound_bit_rate=max([1.0, *(track.bit_rate for track in contents.sound)]),
         taken=time_taken(contents.tags),
         bit_rate=max(1.0, 8 * contents.video_bytes / video.duration),
+        tracks=tracks_of(contents),
     )

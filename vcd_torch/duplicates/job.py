@@ -1,12 +1,13 @@
 """The stages of deduplication: index, search, and inspect."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
+from vcd_torch.duplicates.choices import Choices
 from vcd_torch.duplicates.files import Files
-from vcd_torch.duplicates.findings import add_groups, add_relations, add_twins, keep_shared_files
+from vcd_torch.duplicates.findings import conclude
 from vcd_torch.duplicates.grouping import Decisions, Grouping, decide_against
 from vcd_torch.duplicates.inspection import Inspect, InspectHere, Partner
 from vcd_torch.duplicates.neighbours import FindNeighbours, Member
@@ -21,7 +22,6 @@ from vcd_torch.jobs.fingerprints import Extract
 from vcd_torch.jobs.indexing import index_files
 from vcd_torch.jobs.searching import extract_ignored
 from vcd_torch.results import Duplicates, Problem
-from vcd_torch.sources.inputs import Input
 
 _BLANK = 8
 
@@ -30,17 +30,16 @@ class Deduplication:
     def __init__(
         self,
         engine: Engine,
-        videos: Sequence[Input],
-        against: Sequence[Input],
+        files: Files,
+        choices: Choices,
         match_filter: MatchFilter,
         may_lose: Collection[str],
         scratch: Path,
     ) -> None:
-        """With `against`, only pairs of one video from each side count, and the file to keep is always from there."""
+        """With `files.against`, only pairs of one video from each side count, and the kept file is from there."""
         self._engine, self._match_filter, self._may_lose = engine, match_filter, may_lose
-        self._files = Files((*videos, *against))
-        self._inputs, self._against = self._files.inputs, {source.id for source in against}
-        self._twins = self._files.twins(self._against)
+        self._files, self._choices, self._inputs, self._against = files, choices, files.inputs, files.against
+        self._twins = files.twins(choices.standing, engine.progress)
         self._spool = None if engine.runtime.ray else Spool.in_folder(scratch / "spool")
         self._result, self._pairs = Duplicates(), Pairs()
 
@@ -50,15 +49,7 @@ class Deduplication:
         members = self._index(store, index_all)
         self._search(snapshot := store.snapshot(), ignored, members)
         decisions = self._decide(snapshot)
-        add_relations(result, self._pairs, decisions, every_pair=bool(self._against))
-        add_twins(result, self._pairs, decisions, self._twins, self._files, self._may_lose, bool(self._against))
-        keep_shared_files(decisions, self._files)
-        add_groups(result, self._pairs, decisions, self._files)
-        if self._against:
-            matched = {name for match in result.matches for name in (match.query_id, match.ref_id)}
-            result.leaks = sorted(matched & (self._inputs.keys() - self._against))
-        result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
-        return result
+        return conclude(result, self._pairs, decisions, self._twins, self._files, self._choices, self._may_lose)
 
     def _index(self, store: FolderStore, index_all: bool) -> dict[str, Member]:
         """The distinct videos that could be read, by their stored ids."""
@@ -83,14 +74,15 @@ class Deduplication:
         return members
 
     def _search(self, snapshot: Snapshot, ignored: Snapshot | None, members: dict[str, Member]) -> None:
-        result, wanted = self._result, self._match_filter.wanted
+        result, wanted = self._result, self._match_filter.wanted_of
         task = FindNeighbours(snapshot, ignored, members, self._spool)
         done = self._engine.run("Searching", task, [self._inputs[member.id] for member in members.values()], result)
         found = sorted(done, key=lambda entry: entry[0].id)
         result.videos = {video.id: video for video, _ in found}
-        for _, neighbours in found:
+        for video, neighbours in found:
             matches, not_ignored, weak = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
-            self._pairs.add(matches, wanted(not_ignored), wanted(weak))
+            others = [result.videos[match.ref_id] for match in (*matches, *weak)]
+            self._pairs.add(matches, wanted(video, not_ignored, others), wanted(video, weak, others))
 
     def _decide(self, snapshot: Snapshot) -> Decisions:
         @cache
@@ -104,8 +96,8 @@ class Deduplication:
             self._inspect(
                 [(min(pair - self._against), min(pair & self._against)) for pair in candidates], candidates, snapshot
             )
-            return decide_against(verdicts, self._against, self._files.in_bin, self._may_lose)
-        grouping = Grouping(self._result.videos, candidates, self._files.in_bin, self._may_lose)
+            return decide_against(verdicts, self._against, self._files.in_bin, self._choices, self._may_lose)
+        grouping = Grouping(self._result.videos, candidates, self._files.in_bin, self._choices, self._may_lose)
         while (decisions := grouping.decide(verdicts)).missing:
             self._inspect(decisions.missing, candidates, snapshot)
         return decisions
@@ -117,7 +109,8 @@ class Deduplication:
         videos, verdicts, partners = self._result.videos, self._pairs.verdicts, defaultdict(list)
         for video, other in pairs:
             verdicts[pair := Pair((video, other))] = None
-            partners[video].append(Partner(self._inputs[other], videos[other], candidates.get(pair)))
+            if not self._match_filter.review.rejected.between(videos[video], videos[other]):
+                partners[video].append(Partner(self._inputs[other], videos[other], candidates.get(pair)))
         in_memory = any(partner.source.held is not None for own in partners.values() for partner in own)
         plan = {name: (videos[name], own) for name, own in partners.items()}
         task = (InspectHere if in_memory else Inspect)(plan, snapshot, self._spool)

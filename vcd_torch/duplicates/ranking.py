@@ -17,6 +17,7 @@ from vcd_torch.duplicates.verdict import (
     SLIGHTLY_SHARPER,
     Side,
     Verdict,
+    advantages,
     listed,
 )
 
@@ -43,16 +44,31 @@ def best(anchor: str, verdicts: Mapping[str, Verdict], eligible: Collection[str]
     return min(left, key=lambda video: (len(video), video))
 
 
-def why_go(verdict: Verdict, video: str, may_lose: Collection[str]) -> str:
-    """The first merit in which the video is behind the other, after anything that the user chose to lose with it."""
+def why_go(verdict: Verdict, video: str, may_lose: Collection[str], choice: str = "") -> str:
+    """The user's `choice`, or the first merit in which the video is behind the other; then what is lost with it."""
     side, kept = verdict.seen_from(video)
     lacks = (merit.lack(kept, side) for merit in _merits(may_lose) if merit.lead(kept, side, verdict) > merit.margin)
-    reasons = [next(lacks, "a copy with nothing of its own" if not side.extras else "a copy")]
+    reasons = [choice or next(lacks, "a copy with nothing of its own" if not side.extras else "a copy")]
     if verdict.edits:
         reasons.append(f"edited: {', '.join(verdict.edits)}")
     if side.extras:
         reasons.append(f"loses {listed([extra.words for extra in side.extras])}")
     return "; ".join(reasons)
+
+
+def shortfall(verdict: Verdict, video: str) -> list[str]:
+    """What only the other file has: all that would be lost if the video were kept in its place."""
+    side, kept = verdict.seen_from(video)
+    merits = {
+        f"{kept.extra_seconds:.1f} s of video": kept.extra_seconds > SAME_LENGTH,
+        "a higher resolution": kept.is_larger_than(side),
+        "more sound channels": kept.channels > side.channels > 0,
+        f"its form of the picture, since one of the two was {', '.join(verdict.edits)}": verdict.edits,
+    }
+    clear = [*advantages(kept, side), *(words for words, holds in merits.items() if holds)]
+    # The last merit is only the files' age.
+    is_behind = any(merit.lead(kept, side, verdict) > merit.margin for merit in _merits(())[:-1])
+    return clear or ["a somewhat better encoding"] * is_behind
 
 
 def _merits(may_lose: Collection[str]) -> list[Merit]:

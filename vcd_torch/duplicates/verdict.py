@@ -4,18 +4,49 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from vcd_torch.duplicates.detail import Detail
-from vcd_torch.duplicates.extras import Extra
 from vcd_torch.results import Match, Video
 
 # In seconds: encoders and containers add or lose a few frames at the ends.
 SAME_LENGTH, SAME_STILL_LENGTH = 0.25, 0.15
 # A file with more than this share to itself is another video that contains the clip.
 _MOST_EXTRA_SHARE = 0.2
-_LEAST_CROP = 0.3
+_LEAST_CROP, _BLOCKIER = 0.3, 1.2
 # Logarithms of ratios.
 CLEARLY_SHARPER, SHARPER, SLIGHTLY_SHARPER = math.log(1.6), math.log(1.25), math.log(1.05)
 MORE_PIXELS, MORE_FRAMES = math.log(1.2), math.log(1.3)
+
+
+class Detail(NamedTuple):
+    """Any one measure can be fooled, so there are three."""
+
+    energy: float = 1.0
+    """Above half of the coarser video's resolution, against that of larger shapes. Coding noise adds to it."""
+    steepness: float = 1.0
+    """How much that energy steepens the edges of the shapes. Noise cancels out here, but so does texture."""
+    blockiness: float = 1.0
+    """How much larger the steps are on an encoder's grid than between."""
+
+    def lead(self, other: "Detail", has_more_pixels: bool) -> float:
+        """The logarithm of how much more this is, or 0.
+
+        A doubt is settled for the file with more pixels: keeping an enlargement loses less than the opposite.
+        """
+        signs = math.log(self.energy / other.energy), math.log(self.steepness / other.steepness) / 0.6
+        if has_more_pixels:
+            return max(*signs, 0.0)
+        return max(min(signs), 0.0) if self.blockiness < _BLOCKIER * other.blockiness else 0.0
+
+
+class Extra(NamedTuple):
+    """Something that would be lost with a file."""
+
+    words: str
+    kinds: tuple[str, ...] = ()
+    """The user may give it up by naming any of these in `may_lose`."""
+    amount: float = 1.0
+
+    def counts(self, may_lose: Collection[str]) -> bool:
+        return not any(kind in may_lose for kind in self.kinds)
 
 
 class Side(NamedTuple):
@@ -46,6 +77,7 @@ class Side(NamedTuple):
     taken: float | None = None
     bit_rate: float = 1.0
     """Of its video stream."""
+    tracks: tuple[str, ...] = ()
 
     @property
     def pixels(self) -> float:

@@ -1,16 +1,25 @@
 """The data that the page's scripts read: matches, and what `dedup` found."""
 
+import hashlib
+import os
 import re
+import time
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
+from vcd_torch.duplicates.choices import DROPPED
 from vcd_torch.report.files import absence
 from vcd_torch.report.pictures import Pictures
-from vcd_torch.results import Duplicates, Group, Match, Matches, Problem, Relation, SharedPart, Video
+from vcd_torch.report.retouching import Retouching
+from vcd_torch.results import Duplicates, Group, Match, Matches, Problem, Relation, SharedPart
+from vcd_torch.results.duplicates import Holdings
+from vcd_torch.results.review import FORMAT, File, Mark, Marks
+from vcd_torch.results.rows import csv_lines, match_rows
 
 # Controls, marks that reorder the text around them, and the surrogates that stand for bytes that are not UTF-8.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -27,10 +36,17 @@ def _escape(found: re.Match[str]) -> str:
     return f"\\x{code & 0xFF:02x}" if code < 0x100 or 0xDC80 <= code <= 0xDCFF else f"\\u{code:04x}"
 
 
-def describe(result: Matches | Duplicates, pictures: Pictures) -> dict[str, Any]:
+def describe(
+    result: Matches | Duplicates, pictures: Pictures, retouching: Retouching, renamed: Mapping[str, str]
+) -> dict[str, Any]:
     """Videos and frames are listed once each, and named elsewhere by their place in those lists."""
     numbers: dict[str, int] = defaultdict(count().__next__)  # so that videos that nothing names take no room
-    frames: dict[bytes, int] = {}
+    frames: dict[bytes, int] = defaultdict(count().__next__)
+    videos = result.videos | {new: result.videos[new]._replace(id=old) for new, old in renamed.items()}
+    heading, *lines = csv_lines(
+        match_rows(replace(one, ref_id=renamed[one.ref_id]) if one.ref_id in renamed else one for one in result.matches)
+    )
+    confirmed, repeated = Marks(result.review.right), set[Mark]()
 
     def describe_match(number: int, match: Match) -> dict[str, Any]:
         sides: list[dict[str, Any]] = [
@@ -42,46 +58,91 @@ def describe(result: Matches | Duplicates, pictures: Pictures) -> dict[str, Any]
         ]
         for role, planned in enumerate(pictures.plan.sides.get(number, ())):
             sides[role]["moments"], sides[role]["axis"] = _rounded(*planned.moments), _rounded(*planned.axis)
-            jpegs = pictures.frames.get((number, role), [])
-            sides[role]["frames"] = [frames.setdefault(jpeg, len(frames)) for jpeg in jpegs]
+            sides[role]["frames"] = [frames[jpeg] for jpeg in pictures.frames.get((number, role), [])]
         matrix = pictures.matrices.get(number)
+        repeated.update(marks := confirmed.on(match, videos[match.query_id], videos[match.ref_id]))
         return {
             "query": sides[0],
             "ref": sides[1],
             "score": round(match.score, 4),
             "edits": match.edits(),
+            "retouching": retouching.get(number),
             "reversed": match.reversed,
             "still": not match.timing_determined,
             "matrix": None if matrix is None else b64encode(matrix.numpy().tobytes()).decode(),
+            "csv": lines[number].encode(errors="backslashreplace").decode(),
+            "mark": "right" if marks else None,
         }
 
+    def describe_video(name: str) -> dict[str, Any]:
+        video, path = result.videos[name], PurePath(_near(name, here))
+        missing, own = absence(video), holdings.get(name) or Holdings(File.of(videos[name]))
+        described = {
+            "id": shown(_near(name, here)),
+            "name": shown(path.name or name),
+            "folder": shown(_near(name, here).removesuffix(path.name or name)),
+            "duration": round(video.duration, 3),
+            "width": video.width,
+            "height": video.height,
+            "size": video.size or own.file.size,
+            "damage": video.damage,
+            "url": None if missing else Path(video.location).as_uri(),
+            "notDecoded": pictures.not_decoded.get(name, missing),
+            "fromIndex": name in pictures.from_index,
+            "file": vars(own.file),
+        }
+        if name in pictures.covers:
+            described["frames"] = [frames[pictures.covers[name]]]
+        if isinstance(result, Duplicates):
+            described |= {kind: [*map(shown, getattr(own, kind))] for kind in ("tracks", "beside", "lacks")}
+            described |= {"modified": video.modified_ns // 10**6, "mustStay": own.must_stay}
+            described["isLink"] = os.path.islink(own.file.path)  # noqa: PTH114 - it never raises
+        return described
+
+    here, holdings = Path.cwd(), result.holdings if isinstance(result, Duplicates) else {}
     matches = [describe_match(number, match) for number, match in enumerate(result.matches)]
     findings = describe_findings(result, numbers) if isinstance(result, Duplicates) else None
+    checked, matched = _checked(result), numbers if findings else {match.query_id for match in result.matches}
+    described = [*map(describe_video, numbers)]
+    earlier = replace(result.review, right=[mark for mark in result.review.right if mark not in repeated])
     return {
-        "checked": len(result.videos),
-        "videos": [_describe_video(result.videos[name], pictures) for name in numbers],
+        "id": _identity(described, matches, findings and findings["groups"]),
+        "made": round(time.time() * 1000),
+        "checked": len(checked),
+        "unmatched": [shown(_near(name, here)) for name in checked if name not in matched],
+        "videos": described,
         "matches": matches,
         "findings": findings,
         "skipped": [*map(_describe_problem, result.skipped)],
         "damaged": [*map(_describe_problem, result.damaged)],
+        "csvHeading": heading,
+        "earlier": {"vcd_decisions": FORMAT} | asdict(earlier),
         "frames": [b64encode(jpeg).decode() for jpeg in frames],
     }
 
 
-def _describe_video(video: Video, pictures: Pictures) -> dict[str, Any]:
-    missing = absence(video)
-    return {
-        "id": shown(video.id),
-        "name": shown(PurePath(video.id).name or video.id),
-        "duration": round(video.duration, 3),
-        "width": video.width,
-        "height": video.height,
-        "size": video.size,
-        "damage": video.damage,
-        "url": None if missing else Path(video.location).as_uri(),
-        "notDecoded": pictures.not_decoded.get(video.id, missing),
-        "fromIndex": video.id in pictures.from_index,
-    }
+def _checked(result: Matches | Duplicates) -> list[str]:
+    """Of a search, the queries."""
+    if isinstance(result, Duplicates):
+        return list(result.videos)
+    queries = {match.query_id for match in result}
+    references = {match.ref_id: result.videos[match.ref_id] for match in result} | result.references
+    return [name for name, video in result.videos.items() if name in queries or references.get(name) is not video]
+
+
+def _near(name: str, here: Path) -> str:
+    """Without the folders that lead to the working directory, which all paths share."""
+    return name.removeprefix(f"{here}{os.sep}")
+
+
+def _identity(videos: list[dict[str, Any]], matches: list[dict[str, Any]], groups: Any) -> str:
+    """The browser keeps marks under it. So it stays the same when a run is repeated, and changes with the result."""
+    sides = [
+        (side["video"], round(side["start"]), match["mark"])
+        for match in matches
+        for side in (match["query"], match["ref"])
+    ]
+    return hashlib.sha256(ascii([[video["file"] for video in videos], sides, groups]).encode()).hexdigest()[:32]
 
 
 def _describe_problem(problem: Problem) -> dict[str, str]:
@@ -114,7 +175,12 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
     def describe_group(group: Group) -> dict[str, Any]:
         def files(reasons: Mapping[str, str]) -> list[dict[str, Any]]:
             return [
-                {"video": numbers[name], "reason": shown(reason), "evidence": between(name, group.keep)}
+                {
+                    "video": numbers[name],
+                    "reason": shown(reason),
+                    "evidence": between(name, group.keep),
+                    "chosen": reason.startswith(DROPPED),
+                }
                 for name, reason in reasons.items()
             ]
 
@@ -129,7 +195,7 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         return vars(relation) | {
             "video": numbers[relation.video],
             "source": numbers[relation.source],
-            "detail": shown(relation.detail),
+            "detail": "" if relation.detail == "none" else shown(relation.detail),
             "evidence": between(relation.video, relation.source),
         }
 
@@ -146,6 +212,7 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         "contained": [*map(describe_relation, result.contained)],
         "derived": [*map(describe_relation, result.derived)],
         "shared": [*map(describe_part, result.shared)],
+        "exact": result.exact,
         "leaks": len(result.leaks),
         "leaksThatStay": len(result.leaks_that_stay),
     }

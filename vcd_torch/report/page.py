@@ -3,6 +3,8 @@
 import hashlib
 import json
 from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -12,22 +14,36 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.files import whole_or_absent
 from vcd_torch.report.document import describe
-from vcd_torch.report.pictures import Thumbnails, gather_pictures
+from vcd_torch.report.pictures import Thumbnails, gather_covers, gather_pictures
+from vcd_torch.report.retouching import Retouching
 from vcd_torch.results import Duplicates, Matches
 
 # They become one module, in which each uses only those before it.
-_SCRIPTS = ["dom", "data", "list", "timelines", "matrix", "player", "match", "findings", "tabs", "main"]
+_SCRIPTS = (
+    *("dom", "data", "review", "export", "list", "timelines", "matrix", "player"),
+    *("match", "findings", "tabs", "header", "main"),
+)
 
 
 def write_page(
-    result: Matches | Duplicates, path: Path, thumbnails: Thumbnails = lambda _: None, progress: Progress | None = None
+    result: Matches | Duplicates,
+    path: Path,
+    thumbnails: Thumbnails = lambda _: None,
+    progress: Progress | None = None,
+    retouching: Retouching | None = None,
+    renamed: Mapping[str, str] | None = None,
 ) -> None:
     """`thumbnails` gives a video's (T, h, w) uint8 pictures from the index, to stand in where its file cannot be read.
 
+    `renamed` has the true id of each video that has another one here.
     An earlier page at `path` is replaced only by a complete one.
     """
-    pictures = gather_pictures(result.matches, result.videos, thumbnails, progress or Progress())
-    page = _render(describe(result, pictures))
+    progress, keepers = progress or Progress(), []
+    if isinstance(result, Duplicates) and result.exact:  # their matches have no times
+        result, keepers = replace(result, matches=[]), [result.videos[group.keep] for group in result.groups]
+    pictures = gather_pictures(result.matches, result.videos, thumbnails, progress)
+    pictures.covers = gather_covers(keepers, progress)
+    page = _render(describe(result, pictures, retouching or {}, renamed or {}))
     try:
         with whole_or_absent(path) as partial:
             partial.write_bytes(page.encode())

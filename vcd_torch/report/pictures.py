@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from torch import Tensor
 
+from vcd_torch.devices import CPU
 from vcd_torch.engine.progress import Progress
+from vcd_torch.engine.threads import computing_threads
 from vcd_torch.errors import UnreadableVideo
-from vcd_torch.report.files import absence, decoding_work, read_files
+from vcd_torch.report.files import Decoder, absence, decoding_work, read_files, read_pictures
 from vcd_torch.report.matrix import similarity_matrix
-from vcd_torch.report.picking import Needs, Picked, pick
-from vcd_torch.report.plan import THUMBNAIL_SECONDS, Plan, Side, plan_pictures
+from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
+from vcd_torch.report.plan import MOST_ILLUSTRATED, THUMBNAIL_SECONDS, Axis, Plan, Side, detail_for, plan_pictures
 from vcd_torch.results import Match, Region, Video
 
 Thumbnails = Callable[[str], Tensor | None]
@@ -32,6 +35,8 @@ class Pictures:
     not_decoded: dict[str, str] = field(default_factory=dict)
     """For each video whose pictures are not from its file, why."""
     from_index: set[str] = field(default_factory=set)
+    covers: dict[str, bytes] = field(default_factory=dict)
+    """A JPEG of each video that no match shows."""
 
 
 def gather_pictures(
@@ -68,19 +73,33 @@ def gather_pictures(
     for name, reason in passed_over.items():
         fall_back(name, reason)
     files = [videos[name] for name in needs if name not in passed_over]
-    with closing(read_files(files, needs, plan.detail.area, progress)) as readings:
+
+    def read(video: Video, decoder: Decoder) -> dict[tuple[int, int], Picked]:
+        return read_pictures(video, decoder, needs[video.id], plan.detail.area)
+
+    readings = read_files("Illustrating", files, read, plan.detail.area, progress)
+    with computing_threads(1, CPU) as core, closing(readings):
         for video, reading in readings:
             if isinstance(reading, UnreadableVideo):
                 fall_back(video.id, f"the file could not be read again ({reading})")
             else:
-                keep(reading)
+                core.submit(keep, reading).result()
     return pictures
+
+
+def gather_covers(videos: Sequence[Video], progress: Progress) -> dict[str, bytes]:
+    """One frame of each, past the first, which is often black."""
+    videos = [video for video in videos[:MOST_ILLUSTRATED] if not absence(video)]
+    needs, area = {(0, 0): (Side([1.0], Axis(1.0, 1.0, 1)), Region())}, detail_for(len(videos)).area
+    read = partial(read_pictures, needs=needs, area=area)
+    with closing(read_files("Illustrating", videos, read, area, progress)) as readings:
+        return {video.id: own[0, 0].frames[0] for video, own in readings if not isinstance(own, UnreadableVideo)}
 
 
 def _not_to_decode(needs: Mapping[str, Needs], videos: Mapping[str, Video], thumbnails: Thumbnails) -> dict[str, str]:
     """With the reasons. The budget goes to the cheapest files, and binds only those that have thumbnails."""
     reasons = {name: reason for name in needs if (reason := absence(videos[name]))}
-    work = {name: decoding_work(videos[name], needs[name]) for name in needs}
+    work = {name: decoding_work(videos[name], wanted_times(needs[name])) for name in needs}
     spent = 0.0
     for name in sorted(needs.keys() - reasons.keys(), key=lambda name: (work[name], name)):
         spent += work[name]

@@ -59,8 +59,12 @@ class Plan(NamedTuple):
 
 def plan_pictures(matches: Sequence[Match], videos: Mapping[str, Video]) -> Plan:
     chosen = sorted(range(len(matches)), key=lambda number: -matches[number].score)[:MOST_ILLUSTRATED]
-    detail = next(detail for most, detail in _DETAIL_UP_TO.items() if len(chosen) <= most)
+    detail = detail_for(len(chosen))
     return Plan(detail, {number: _sides(matches[number], videos, detail) for number in chosen})
+
+
+def detail_for(count: int) -> Detail:
+    return next(detail for most, detail in _DETAIL_UP_TO.items() if count <= most)
 
 
 def _sides(match: Match, videos: Mapping[str, Video], detail: Detail) -> tuple[Side, Side]:

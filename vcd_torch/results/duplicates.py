@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from vcd_torch.results.matches import Match
 from vcd_torch.results.outcomes import Outcome, Video
+from vcd_torch.results.review import File, Removal, Review
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,21 @@ class Group:
     """The files that stay too, each with the reason: it was edited, or has something that the kept one lacks."""
     freed: int = 0
     """The bytes that deleting the duplicates gives back."""
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """What a file of a group has, to choose by."""
+
+    file: File
+    tracks: list[str] = field(default_factory=list)
+    """In words. Empty for a file of which only the bytes were compared."""
+    beside: list[str] = field(default_factory=list)
+    """The names of its sidecars."""
+    lacks: list[str] = field(default_factory=list)
+    """What only the kept file of its group has."""
+    must_stay: bool = False
+    """It belongs to `against`, or another id leads to it too."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +78,21 @@ class Duplicates(Outcome):
     matches: list[Match] = field(default_factory=list, repr=False)
     """The evidence, each pair of videos in one direction. Byte-for-byte copies have a match too."""
     videos: dict[str, Video] = field(default_factory=dict, repr=False)
+    holdings: dict[str, Holdings] = field(default_factory=dict, repr=False)
+    """For each file of a group."""
+    review: Review = field(default_factory=Review, repr=False)
+    """The decisions that were followed, which a report hands on."""
+    exact: bool = False
+    """Only bytes were compared, so no video has a duration, a width or a height."""
 
     @property
     def removable(self) -> list[str]:
         return [duplicate for group in self.groups for duplicate in group.duplicates]
+
+    @property
+    def removals(self) -> list[Removal]:
+        pairs = [(duplicate, group.keep) for group in self.groups for duplicate in group.duplicates]
+        return [Removal(self.holdings[name].file, self.holdings[keeper].file) for name, keeper in pairs]
 
     @property
     def leaks_that_stay(self) -> list[str]:
@@ -87,3 +114,17 @@ class Duplicates(Outcome):
 
     def __bool__(self) -> bool:
         return bool(self.groups or self.contained or self.derived or self.shared or self.leaks)
+
+
+@dataclass(kw_only=True)
+class Moves(Outcome):
+    """The files that `move` was to move, by their original paths. Those in `skipped` are where they were."""
+
+    moved: list[str] = field(default_factory=list)
+    already: list[str] = field(default_factory=list)
+    """An earlier run has moved them."""
+    aside: int = 0
+    """After an undo, how many files still lie aside."""
+
+    def __repr__(self) -> str:
+        return self._in_brief(f"{len(self.moved):,} moved")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product, takewhile
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +36,11 @@ class File:
     digest: str = ""
     """Of samples of its bytes, as an index has it."""
     sha256: str = ""
-    beside: list[str] = field(default_factory=list)
-    """The names of its sidecars. Only the files of dedup's groups have these two."""
+    """Of all its bytes. Only the files of dedup's groups have one."""
+
+    def __post_init__(self) -> None:
+        if "\0" in self.path:
+            raise ValueError("a path holds a zero byte")
 
     @classmethod
     def of(cls, video: Video) -> File:
@@ -83,6 +86,7 @@ class Marks:
             spans = (mark.query_start, mark.query_end), (mark.ref_start, mark.ref_end)
             self._by_pair[query, ref].append((mark, spans[0], spans[1]))
             self._by_pair[ref, query].append((mark, spans[1], spans[0]))
+        self._marked = {name for name, _ in self._by_pair}
 
     def between(self, query: Video, reference: Video) -> bool:
         return any(self._of_pair(query, reference))
@@ -97,7 +101,9 @@ class Marks:
         ]
 
     def _of_pair(self, query: Video, reference: Video) -> Iterator[tuple[Mark, Span, Span]]:
-        for pair in product(_known_as(query), _known_as(reference)) if self._by_pair else ():
+        # The reference first: an index has its digest, while a query's must be read.
+        marked = _known_as(reference) & self._marked if self._marked else ()
+        for pair in product(_known_as(query), marked) if marked else ():
             yield from self._by_pair.get(pair, ())
 
 
@@ -166,14 +172,3 @@ def _proposed(document: dict[str, Any]) -> list[Removal]:
     if unknown := {name for pair in pairs for name in pair} - output.files.keys():
         raise ValueError(f"{min(unknown)} is not among its files")
     return [Removal(output.files[name], output.files[keeper]) for name, keeper in pairs]
-
-
-def whereabouts(file: File, alike: Sequence[str]) -> list[str]:
-    """Of the paths that now hold the file's content, those that are likeliest to be the file: they end as its did."""
-
-    def shared_end(path: str) -> int:
-        names = zip(Path(path).parts[::-1], Path(file.path).parts[::-1], strict=False)
-        return len([*takewhile(lambda pair: pair[0] == pair[1], names)])
-
-    most = max(map(shared_end, alike), default=0)
-    return [path for path in alike if shared_end(path) == most]

@@ -3,30 +3,54 @@
 const report = JSON.parse(byId("data").textContent);
 byId("data").remove();
 const { videos, matches, findings } = report;
+const groups = findings?.groups ?? [];
 
 // Dedup has no queries: it compares the files of a collection with one another.
-const ROLES = findings ? { query: "Video A", ref: "Video B" } : { query: "Query", ref: "Reference" };
+const TITLES = findings ? { query: () => "One video", ref: () => "The other" } : { query: () => "Query", ref: () => "Reference" };
 
-for (const video of videos) Object.assign(video, { sides: [], searchable: video.id.toLowerCase() });
-for (const match of matches) {
+videos.forEach((video, number) => Object.assign(video, { number, sides: [], searchable: video.id.toLowerCase() }));
+matches.forEach((match, number) => {
   for (const role of ["query", "ref"]) {
-    const side = Object.assign(match[role], { role, video: videos[match[role].video] });
+    const side = Object.assign(match[role], { role, title: TITLES[role], video: videos[match[role].video] });
     side.seconds = side.end - side.start;
     side.coverage = Math.min(1, side.seconds / side.video.duration);
     side.video.sides.push(side);
   }
+  // What was copied is the reference's time, at whatever speed. A still matches all of its like, however long.
+  const { query, ref, still, retouching } = match;
+  const seconds = still ? Math.min(query.seconds, ref.seconds) : ref.seconds;
+  const copied = { video: ref.video, start: ref.start, end: ref.start + seconds };
+  Object.assign(match, { number, seconds, copied, looked: Boolean(retouching), retouching: retouching ?? [] });
+  match.edits.push(...match.retouching);
+});
+
+/** Names the two sides of each match in the evidence. The titles are functions, since a review changes them. */
+function entitle({ video, evidence }, own, other) {
+  for (const { query, ref } of evidence) for (const side of [query, ref]) side.title = side.video === video ? own : other;
 }
 
 if (findings) {
-  const { groups, contained, derived, shared } = findings;
-  const relations = [...contained, ...derived];
-  const copies = groups.flatMap((group) => [...group.duplicates, ...group.versions]);
-  const members = [...copies, ...shared.flatMap((part) => part.appearances)];
-  for (const group of groups) group.keep = videos[group.keep];
-  for (const relation of relations) relation.source = videos[relation.source];
-  for (const member of [...members, ...relations]) {
+  const { contained, derived, shared } = findings;
+  for (const group of groups) group.members = [...group.versions, ...group.duplicates];
+  const members = [...groups.flatMap((group) => group.members), ...shared.flatMap((part) => part.appearances)];
+  for (const member of [...members, ...contained, ...derived]) {
     member.video = videos[member.video];
     member.evidence = member.evidence.map((number) => matches[number]);
+  }
+  for (const [relations, title] of [[contained, "Clip"], [derived, "Derived work"]]) {
+    for (const relation of relations) {
+      relation.source = videos[relation.source];
+      entitle(relation, () => title, () => "Source");
+    }
+  }
+  for (const group of groups) {
+    group.keep = Object.assign(videos[group.keep], { heads: group });
+    group.files = [group.keep, ...group.members.map((member) => member.video)];
+    for (const member of group.duplicates) member.isDuplicate = true;
+    for (const member of group.members) {
+      Object.assign(member, { group }).video.member = member;
+      entitle(member, () => titleIn(group, member.video), () => titleIn(group, group.keep));
+    }
   }
 }
 
@@ -52,5 +76,8 @@ function covered(stretches) {
   return total;
 }
 
+/** The name of a side's part in its match. */
+const roleTag = (side) => Object.assign(html(`span.role.${side.role}`, {}, side.title()), { side });
+
 const factsOf = ({ width, height, duration: seconds, size }) =>
-  [`${width}×${height}`, duration(seconds), size && bytes(size)].filter(Boolean).join(" · ");
+  [width && `${width}×${height}`, duration(seconds), size && bytes(size)].filter(Boolean).join(" · ");

@@ -29,6 +29,8 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const percent = (share) => `${100 * share}%`;
 const grouped = (number) => number.toLocaleString("en");
 const count = (number, one, many = `${one}s`) => `${grouped(number)} ${number === 1 ? one : many}`;
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const listed = (things) => [things.slice(0, -1).join(", "), things.at(-1)].filter(Boolean).join(" and ");
 
 /** A position in a video: 0:07.5, or 1:02:07.5. */
 function clock(seconds, digits = 1) {
@@ -45,6 +47,15 @@ function duration(seconds) {
   const [whole, minutes] = [Math.round(seconds), Math.round(seconds / 60)];
   if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
   return `${grouped(Math.floor(minutes / 60))} h ${minutes % 60} min`;
+}
+
+/** As `duration` shows them. */
+const roundedSeconds = (seconds) =>
+  seconds < 59.95 ? Number(seconds.toFixed(1)) : seconds < 3599.5 ? Math.round(seconds) : 60 * Math.round(seconds / 60);
+
+function dateOf(milliseconds) {
+  const local = new Date(milliseconds - 60_000 * new Date(milliseconds).getTimezoneOffset());
+  return local.toISOString().slice(0, 16).replace("T", " ");
 }
 
 function bytes(size) {

@@ -17,18 +17,38 @@ class List {
     this.#onSelect = onSelect;
     box.append(this.#sheet);
     box.addEventListener("scroll", () => this.#draw());
-    box.addEventListener("keydown", (event) => this.#press(event));
     new ResizeObserver(() => this.#draw()).observe(box);
   }
 
   /** `row` gives the children of an item's row. */
-  show(items, row) {
+  show(items, row, place) {
     this.#items = items;
     this.#row = row;
     this.#rows.clear();
     this.#sheet.replaceChildren();
     this.#sheet.style.height = `${items.length * ROW_HEIGHT}px`;
-    this.#select(0);
+    this.#select(place);
+  }
+
+  get place() {
+    return this.#selected;
+  }
+
+  get item() {
+    return this.#items[this.#selected];
+  }
+
+  step(rows) {
+    this.#select(this.#selected + rows);
+  }
+
+  /** Says whether the key is one that moves the selection. */
+  press(key) {
+    const page = Math.max(1, Math.floor(this.#box.clientHeight / ROW_HEIGHT));
+    const all = this.#items.length;
+    const rows = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: all, Home: -all }[key];
+    if (rows) this.step(rows);
+    return Boolean(rows);
   }
 
   #select(place) {
@@ -38,16 +58,7 @@ class List {
     box.scrollTop = clamp(box.scrollTop, top + ROW_HEIGHT - box.clientHeight, top);
     box.setAttribute("aria-activedescendant", this.#items.length ? `row-${this.#selected}` : "");
     this.#draw();
-    this.#onSelect(this.#items[this.#selected]);
-  }
-
-  #press(event) {
-    const page = Math.max(1, Math.floor(this.#box.clientHeight / ROW_HEIGHT));
-    const all = this.#items.length;
-    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: all, Home: -all }[event.key];
-    if (!step) return;
-    event.preventDefault();
-    this.#select(this.#selected + step);
+    this.#onSelect(this.item);
   }
 
   #draw() {

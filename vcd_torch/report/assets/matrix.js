@@ -56,12 +56,12 @@ function matrix(match, seek) {
     node: html("figure.matrix", {},
       heading,
       html("div.chart", {},
-        html("span.role.ref", {}, ROLES.ref),
+        roleTag(match.ref),
         html("div.ticks.up", {}, up.ticks.map(({ label, place }) => html("span", { style: { bottom: place } }, label))),
         plot,
         html("div.ticks.across", {},
           across.ticks.map(({ label, place }) => html("span", { style: { left: place } }, label))),
-        html("span.role.query", {}, ROLES.query)),
+        roleTag(match.query)),
       html("figcaption", {}, caption)),
     move(times) {
       const [cx, cy] = point(times);

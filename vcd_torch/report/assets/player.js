@@ -1,11 +1,12 @@
-// The two videos side by side: stored frames at first, and the files themselves once the browser has opened them.
+// The two videos side by side: the stored frames, and the files themselves while the reader plays or scrubs.
+// A page cannot read a local file's bytes or pixels, so only the stored frames are sure to be what was compared.
 
 const OPENING_DELAY_MS = 200; // so that running down the list opens no files
 const MOST_DRIFT_SECONDS = 0.3;
 const PLAYBACK_RATES = [1 / 16, 16];
 
 class Screen {
-  /** "opening", "open", or "closed" for a file that is missing or that the browser cannot play. */
+  /** "opening", "open", or "closed" for a file that is missing, was replaced, or that the browser cannot play. */
   state;
   video = html("video", { playsinline: "", preload: "auto" });
   #still = html("img", { alt: "" });
@@ -14,21 +15,23 @@ class Screen {
   #side;
   #origin = 0;
   #firstFrame;
+  #isLive = false;
+  #difference = null;
 
   constructor(side) {
     const { video, role, region: [left, top, right, bottom] } = side;
     this.#side = side;
     this.state = video.url ? "opening" : "closed";
-    this.video.muted = this.video.hidden = true;
+    this.video.muted = true;
     const box = { left: percent(left), top: percent(top), right: percent(1 - right), bottom: percent(1 - bottom) };
     const frame = html("div.frame", {}, this.#still, this.video, html("div.region", { style: box }));
     frame.style.setProperty("--aspect", video.width / video.height);
     this.node = html(`figure.screen.${role}`, {},
       html("figcaption", {},
-        html("div.legend", {}, html("span.role", {}, ROLES[role]), html("span.muted", {}, factsOf(video))),
+        html("div.legend", {}, roleTag(side), html("span.muted", {}, factsOf(video))),
         html("strong.name", { title: video.id }, video.name),
-        video.id !== video.name && html("span.path.muted", {}, video.id)),
-      html("div.stage", {}, frame, this.#time),
+        video.folder && html("span.path.muted", {}, video.folder)),
+      html("div.stage", {}, frame, this.#time, html("span.source", {}, "The file as it is now")),
       this.#note);
     this.#explain();
   }
@@ -37,7 +40,6 @@ class Screen {
     if (this.state === "closed") return;
     const become = (state) => {
       this.state = state;
-      if (state === "closed") this.video.hidden = true;
       this.#explain();
       onChange();
     };
@@ -46,13 +48,11 @@ class Screen {
     // Our times count from the first frame, which a file may stamp with any time.
     this.#firstFrame = this.video.requestVideoFrameCallback?.((_, { mediaTime }) => {
       this.#origin = mediaTime;
-      become("open");
+      this.#difference = this.#compare();
+      become(this.#difference?.isSure ? "closed" : "open");
     });
     this.video.onerror = () => become("closed");
-    this.video.onseeked = () => {
-      this.video.hidden = false;
-      this.#explain();
-    };
+    this.video.onseeked = () => this.node.classList.toggle("live", this.#isLive);
     this.video.src = this.#side.video.url;
   }
 
@@ -63,7 +63,9 @@ class Screen {
     this.video.load(); // frees the decoder
   }
 
-  show(time, moment) {
+  show(time, moment, isLive) {
+    this.#isLive = isLive;
+    if (!isLive) this.node.classList.remove("live");
     const frame = frameOf(this.#side, moment);
     this.#still.hidden = !frame;
     if (frame) this.#still.src = frame;
@@ -82,14 +84,27 @@ class Screen {
     this.#time.textContent = clock(time);
   }
 
+  /** How the file differs from the one that was compared, as far as a browser tells. */
+  #compare() {
+    const [{ video }, { videoWidth: width, videoHeight: height, duration: end }] = [this.#side, this.video];
+    // Where pixels are not square, a browser may stretch the one side where we shrink the other.
+    const isOther = width < 0.98 * video.width || Math.abs(width / height / (video.width / video.height) - 1) > 0.02;
+    if (isOther || width > 1.2 * video.width) return { isSure: isOther, words: `is ${width}×${height} now` };
+    const slack = 0.5 + 0.02 * video.duration;
+    const isShorter = end < video.duration - slack;
+    if (video.damage || !(isShorter || (Number.isFinite(end) && end - this.#origin > video.duration + slack))) return null;
+    // Its sound may simply outlast its pictures.
+    return { isSure: isShorter, words: `lasts ${duration(end - this.#origin)} now` };
+  }
+
   #explain() {
-    const { video, frames } = this.#side;
+    const [{ video, frames }, difference] = [this.#side, this.#difference];
     const notes = [video.damage && `Damaged: ${video.damage}.`];
-    if (this.video.hidden && !frames) notes.push("No frames: only the surest matches of a long report have them.");
-    else if (this.video.hidden && video.notDecoded) {
-      notes.push(`${video.fromIndex ? "Thumbnails from the index" : "No frames"}: ${video.notDecoded}.`);
-    } else if (video.fromIndex) notes.push("The matrix uses thumbnails from the index.");
-    if (video.url && this.state === "closed") notes.push("This browser cannot find or cannot play the file.");
+    if (!frames) notes.push("No frames: only the surest matches of a long report have them.");
+    else if (video.notDecoded) notes.push(`${video.fromIndex ? "Thumbnails from the index" : "No frames"}: ${video.notDecoded}.`);
+    if (difference) {
+      notes.push(`The file ${difference.words}, so it ${difference.isSure ? "was" : "may have been"} replaced after this page was made.`);
+    } else if (video.url && this.state === "closed") notes.push("This browser cannot find or cannot play the file.");
     this.#note.textContent = notes.filter(Boolean).join(" ");
   }
 }
@@ -102,7 +117,8 @@ class Player {
   #onMove;
   #opening;
   #animation = null;
-  #button = html("button.play", { onclick: () => this.toggle() }, "Play both");
+  #isLive = false;
+  #button = html("button.play.primary", { onclick: () => this.toggle() }, "Play both");
   #slider = html("input", { type: "range", min: 0, max: 1, step: 0.005, "aria-label": "Position in the match" });
   #moments;
 
@@ -113,11 +129,11 @@ class Player {
     this.#screens = [new Screen(match.query), new Screen(match.ref)];
     this.#shares = match.query.moments?.map((time) => shareAt(match, time)) ?? [0.5];
     this.#moments = this.#shares.map((share, moment) => this.#momentButton(share, moment));
-    this.#slider.oninput = () => this.seek(this.#slider.valueAsNumber);
+    this.#slider.oninput = () => this.scrub(this.#slider.valueAsNumber);
     this.node = html("section.player", {},
       html("div.screens", {}, this.#screens.map((screen) => screen.node)),
       html("div.transport", {},
-        this.#button, this.#slider, this.#moments.length > 1 && html("div.moments", {}, this.#moments)));
+        this.#button, this.#slider, match.query.moments && html("div.moments", {}, this.#moments)));
     this.#share = this.#shares[this.#shares.length >> 1];
     this.#refresh();
     const open = () => this.#screens.forEach((screen) => screen.open(() => this.#refresh()));
@@ -130,24 +146,30 @@ class Player {
     for (const screen of this.#screens) screen.close();
   }
 
-  /** Unless both files are open, to the nearest stored frames: the two screens always show the same moment. */
-  seek(share) {
+  scrub(share) {
+    this.#isLive = this.#playable;
+    this.#seek(share);
+  }
+
+  /** Unless the files are on show, to the nearest stored frames: the two screens always show the same moment. */
+  #seek(share) {
     const distances = this.#shares.map((stored) => Math.abs(stored - share));
     const moment = distances.indexOf(Math.min(...distances));
-    this.#moveTo(this.#playable ? share : this.#shares[moment]);
+    this.#moveTo(this.#isLive ? share : this.#shares[moment]);
     const times = timesAt(this.#match, this.#share);
-    this.#screens[0].show(times.query, moment);
-    this.#screens[1].show(times.ref, moment);
+    this.#screens[0].show(times.query, moment, this.#isLive);
+    this.#screens[1].show(times.ref, moment, this.#isLive);
   }
 
   toggle() {
     if (!this.#playable) return;
     if (this.#animation !== null) {
       this.#pause();
-      this.seek(this.#share);
+      this.#seek(this.#share);
       return;
     }
-    if (this.#share > 0.99 || this.#shares.includes(this.#share)) this.seek(0);
+    this.scrub(this.#share > 0.99 ? 0 : this.#share);
+    this.node.scrollIntoView({ block: "nearest" });
     this.#button.textContent = "Pause";
     // A pause that comes before the start rejects these.
     this.#screens[0].video.play().catch(() => {});
@@ -166,9 +188,10 @@ class Player {
 
   #refresh() {
     if (!this.#playable) this.#pause();
+    this.#isLive &&= this.#playable;
     this.#button.disabled = this.#slider.disabled = !this.#playable;
     this.#button.title = this.#playable ? "" : "Playback needs both files, in a format that this browser plays";
-    this.seek(this.#share);
+    this.#seek(this.#share);
   }
 
   #pause() {
@@ -185,7 +208,7 @@ class Player {
     this.#moveTo(shareAt(this.#match, leader.time));
     if (this.#share === 1 || leader.video.ended) {
       this.#pause();
-      this.seek(0.995); // the end itself is the first moment that is not copied
+      this.#seek(0.995); // the end itself is the first moment that is not copied
       return;
     }
     const due = timesAt(this.#match, this.#share).ref;
@@ -200,7 +223,7 @@ class Player {
   #moveTo(share) {
     const times = timesAt(this.#match, share);
     this.#share = this.#slider.value = share;
-    this.#moments.forEach((button, moment) => button.setAttribute("aria-pressed", this.#shares[moment] === share));
+    this.#moments.forEach((button, moment) => button.setAttribute("aria-pressed", !this.#isLive && this.#shares[moment] === share));
     this.#screens[0].tell(times.query);
     this.#screens[1].tell(times.ref);
     this.#onMove(times);
@@ -210,7 +233,8 @@ class Player {
     const frames = [this.#match.query, this.#match.ref].map((side) => frameOf(side, moment));
     const onclick = () => {
       this.#pause();
-      this.seek(share);
+      this.#isLive = false;
+      this.#seek(share);
     };
     return html("button.moment", { onclick, "aria-label": `Frames at ${clock(timesAt(this.#match, share).query)}` },
       frames.map((src) => (src ? html("img", { src, alt: "" }) : html("span"))));

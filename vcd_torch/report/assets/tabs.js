@@ -9,60 +9,78 @@ const most = (key) => (a, b) => key(b) - key(a);
 const least = (key) => (a, b) => key(a) - key(b);
 const byVideo = (role) => (a, b) => a[role].video.rank - b[role].video.rank || a[role].start - b[role].start;
 
+/** The filters by review, for items whose matches `evidence` gives. */
+const byMarks = (evidence) => ({
+  Any: () => true,
+  "Not marked": (item) => !verdictOn(evidence(item)),
+  Right: (item) => verdictOn(evidence(item)) === "right",
+  Wrong: (item) => verdictOn(evidence(item)) === "wrong",
+});
+const KEYS = [["↑↓", "move"], ["R", "right"], ["W", "wrong"], ["Space", "play"]];
+
 const MATCHES = {
-  title: "All matches",
+  title: findings ? "All matches" : "Matches",
   nouns: ["match", "matches"],
   items: matches,
   videosOf: (match) => [match.query.video, match.ref.video],
   orders: {
     "Highest score": most((match) => match.score),
     "Lowest score": least((match) => match.score),
-    Longest: most((match) => match.query.seconds),
-    Shortest: least((match) => match.query.seconds),
-    [findings ? "Share of A" : "Share of query"]: most((match) => match.query.coverage),
-    [findings ? "Name of A" : "Query name"]: byVideo("query"),
-    [findings ? "Name of B" : "Reference name"]: byVideo("ref"),
+    Longest: most((match) => match.seconds),
+    Shortest: least((match) => match.seconds),
+    [findings ? "Share of the first" : "Share of query"]: most((match) => match.query.coverage),
+    [findings ? "First name" : "Query name"]: byVideo("query"),
+    [findings ? "Second name" : "Reference name"]: byVideo("ref"),
   },
+  reviews: byMarks((match) => [match]),
+  keys: KEYS,
   row: matchRow,
   detail: (match) => [matchDetail(match)],
 };
 
 const RELATIONS = {
+  nouns: ["pair"],
+  reviews: byMarks((relation) => relation.evidence),
+  keys: KEYS,
   videosOf: (relation) => [relation.video, relation.source],
   orders: {
-    Longest: most(secondsOf),
+    Longest: most((relation) => relation.video.duration),
     Name: least((relation) => relation.video.rank),
     "Source name": least((relation) => relation.source.rank),
   },
 };
 
-const TABS = !findings ? [MATCHES] : [
+const FINDINGS = findings && [
   {
     title: "Duplicates",
     nouns: ["group"],
-    items: findings.groups,
-    videosOf: (group) => [group.keep, ...[...group.duplicates, ...group.versions].map(({ video }) => video)],
+    items: groups,
+    videosOf: (group) => group.files,
     orders: {
       "Most space freed": most((group) => group.freed),
-      "Most files": most((group) => group.duplicates.length + group.versions.length),
+      "Most files": most((group) => group.files.length),
       Name: least((group) => group.keep.rank),
     },
+    reviews: {
+      ...byMarks((group) => evidenceOf(group.members)),
+      Changed: isChanged,
+      "Loses something": (group) => group.files.some((video) => lossesOf(video).length),
+    },
+    keys: [...(findings.exact ? KEYS.slice(0, 1) : KEYS), ["←→", "file"], ["K", "keep or remove"], ["I", "keep instead"]],
     row: groupRow,
     detail: groupDetail,
   },
   {
     ...RELATIONS,
     title: "Contained clips",
-    nouns: ["clip"],
     items: findings.contained,
     row: (relation) => relationRow(relation, "in"),
     detail: (relation) =>
-      relationDetail(relation, "A clip from a longer video", "Neither file is listed as removable.", "Clip"),
+      relationDetail(relation, "A clip from a longer video", "Being part of another video makes no file removable.", "Clip"),
   },
   {
     ...RELATIONS,
     title: "Derived work",
-    nouns: ["video"],
     items: findings.derived,
     row: (relation) => relationRow(relation, "from"),
     detail: (relation) =>
@@ -74,8 +92,11 @@ const TABS = !findings ? [MATCHES] : [
     items: findings.shared,
     videosOf: partVideos,
     orders: { "Most videos": most((part) => part.appearances.length), Longest: most(partSeconds) },
+    reviews: byMarks((part) => evidenceOf(part.appearances)),
+    keys: [...KEYS, ["←→", "file"]],
     row: partRow,
     detail: partDetail,
   },
-  MATCHES,
 ];
+
+const TABS = !findings ? [MATCHES] : findings.exact ? FINDINGS.slice(0, 1) : [...FINDINGS, MATCHES];

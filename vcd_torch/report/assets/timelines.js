@@ -20,7 +20,7 @@ function timelines(match) {
 
   const legend = (side) =>
     html(`div.legend.${side.role}`, {},
-      html("span.role", {}, ROLES[side.role]),
+      roleTag(side),
       html("strong", {}, span(side)),
       html("span.muted", {}, `${Math.round(100 * side.coverage)}% of ${duration(side.video.duration)}`));
 
