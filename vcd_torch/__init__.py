@@ -12,6 +12,7 @@ _HOMES = {
     "Index": "api.index",
     "Extractor": "api.extractor",
     "Frames": "sources.decoded",
+    "Waveform": "sources.waveforms",
     "Match": "results",
     "Matches": "results",
     "Duplicates": "results",
@@ -28,6 +29,7 @@ __all__ = [
     "Matches",
     "Progress",
     "VcdError",
+    "Waveform",
     "compare",
     "dedup",
     "move",
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from vcd_torch.errors import VcdError
     from vcd_torch.results import Duplicates, Match, Matches
     from vcd_torch.sources.decoded import Frames
+    from vcd_torch.sources.waveforms import Waveform
 else:  # or type checkers would accept any misspelt name
 
     def __getattr__(name: str) -> object:

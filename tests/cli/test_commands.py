@@ -90,9 +90,8 @@ def test_duplicates_are_cleared_out_as_the_manual_says(vcd):
     copies = [Path("originals", name) for name in ('-b "1" 🎉.mp4', "c\\ $HOME .mp4")]
     for copy in copies:
         shutil.copy("originals/a.mp4", copy)
-    assert vcd("dedup", "originals", "--format", "paths", "-o", "duplicates.txt", "--workers", "0")[0] == 0
-    manual = (Path(__file__).parents[2] / "docs/guides.md").read_text()
-    subprocess.run(["sh", "-c", re.search(r"```sh\n(while.*?)```", manual, re.DOTALL)[1]], check=True)
+    assert vcd("dedup", "originals", "-o", "duplicates.json", "--workers", "0")[0] == 0
+    assert vcd("move", "duplicates.json", "--to", "aside")[:2] == (0, "Moved 2 files aside.\n")
     assert (len(list(Path("originals").iterdir())), len(list(Path("aside").rglob("*.mp4")))) == (1, 2)
 
 

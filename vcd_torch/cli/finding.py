@@ -32,13 +32,14 @@ def search(
     destination: Destination,
     filtering: o.Filtering,
     setup: o.Setup,
+    sound: o.Sound = None,
     ray: o.Ray = None,
 ) -> None:
     """Find the parts of videos that were copied from those in an index."""
     _refuse_indexes(*videos)
     with _checkpoint(destination.path, [str(Path.cwd()), str(folder), *videos]) as checkpoint:
         with TerminalProgress() as progress:
-            index = Index(folder, **setup.options(ray=ray, progress=progress))
+            index = Index(folder, **setup.options(sound=sound, ray=ray, progress=progress))
             result = index.search(videos, checkpoint=checkpoint, **filtering.filters())
         destination.deliver(result, index)
 
@@ -53,11 +54,12 @@ def compare(
     filtering: o.Filtering,
     setup: o.Setup,
     codebook: o.Codebook = None,
+    sound: o.Sound = None,
 ) -> None:
     """Find the parts of QUERY that were copied from REFERENCE, without an index."""
     _refuse_indexes(query, reference)
     with TerminalProgress() as progress:
-        options = setup.options(codebook=codebook, progress=progress)
+        options = setup.options(codebook=codebook, sound=sound, progress=progress)
         result = functions.compare(query, reference, **filtering.filters(), **options)
     destination.deliver(result)
 

@@ -13,7 +13,7 @@ VSC_FIELDS = ("query_id", "ref_id", "score", "query_start", "query_end", "ref_st
 MATCH_FIELDS = (
     *VSC_FIELDS,
     *("speed", "reversed", "mirrored", "rotation", "query_region", "ref_region"),
-    *("query_coverage", "ref_coverage", "timing_determined"),
+    *("query_coverage", "ref_coverage", "timing_determined", "signal", "pitch"),
 )
 
 
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 def match_rows(matches: Iterable[Match]) -> Rows:
-    kinds = get_type_hints(Match)
+    kinds = get_type_hints(Match) | {"signal": str}
     columns = {
         column: float if kinds[name] is Region else kinds[name]
         for name in MATCH_FIELDS
