@@ -25,6 +25,7 @@ from pathlib import Path
 
 import large_library
 import torch
+import torch.nn.functional as F
 from benchmark import now
 from made_inputs import make_input
 
@@ -39,17 +40,20 @@ from vcd_torch.features.faiss_gpu import faiss_gpu
 from vcd_torch.features.stock_sift import stock_sift
 from vcd_torch.features.tracking import build_pyramid, track
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.shard import KEY
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.demo import sample_clip, write_demo
 from vcd_torch.methods.base import Method
-from vcd_torch.methods.factory import build_method, new_index_config
+from vcd_torch.methods.factory import build_method, new_index_config, shipped_codebook
 from vcd_torch.methods.geometric.extraction import STORED_VIEW, stored_points
+from vcd_torch.methods.sound.extraction import sound_codebook, stored_fingerprints
 from vcd_torch.options import DecoderName, Runtime, core_count
 from vcd_torch.results import Outcome, Video
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.video.decoding.reading import read_video
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.gpu.decoders import gpu_decoders, sessions
+from vcd_torch.video.samples import SAMPLE_RATE
 
 # In this order, with the seconds that each may take. Inputs are made beside the first three, which time nothing.
 PARTS = {
@@ -151,6 +155,17 @@ class Checks:
             raise SystemExit("the copy was not found")
         spent = best_seconds(lambda: method.search([query], library), repeats=20)
         show(f"A `minhash` search of {hours} hours", 1000 * spent, "ms", at_most=4)
+
+    def sound(self) -> None:
+        """Of noise that swells and fades, which has as many peaks as any sound."""
+        count, seconds = (2, 10) if self.tiny else (64, 60)
+        swells = F.interpolate(torch.rand(count, 1, 8 * seconds), seconds * SAMPLE_RATE, mode="linear")[:, 0]
+        waveforms = (0.1 * swells * torch.randn_like(swells)).to(self.device)
+        codebook = sound_codebook(shipped_codebook("sound"), self.device)
+        if not all(len(one[KEY]) for one in stored_fingerprints(waveforms, codebook)):
+            raise SystemExit("a fingerprint has no points")
+        spent = best_seconds(lambda: stored_fingerprints(waveforms, codebook))
+        show("Fingerprints of sound", count * seconds / spent, "x real time", at_least=20_000)
 
     def indexing(self) -> None:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
