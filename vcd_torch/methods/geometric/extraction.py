@@ -22,7 +22,7 @@ STORED_VIEW = View(POINT_RATE, 20_000)
 QUERY_VIEW = View(QUERY_POINT_RATE, 2 * STORED_VIEW.area, exact=False)
 _STORED_SHARES = (26, 18, 12, 8)
 _QUERY_SHARES = (36, 36, 25, 16, 11, 5, 2)
-PROBES = 2
+PROBES = 4
 REFRESH_SECONDS = 4
 _RESHAPED_EVERY = 3
 POINT_COLUMNS = ("time", "position", "shape", "reshaped", "keys")
