@@ -2,6 +2,7 @@
 
 import io
 import os
+import wave
 from fractions import Fraction
 from pathlib import Path
 
@@ -75,6 +76,12 @@ def write(
     options = {"preset": "veryfast", "crf": str(crf)}
     write_video(path, frames() if pictures is None else pictures, rate, options=options, prepare=add_the_rest)
     return made_older(path) if older else path
+
+
+def write_audio(name, samples, rate=SOUND_RATE):
+    with wave.open(str(name), "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes((samples[0] * 32767).astype(np.int16).tobytes())
 
 
 def made_older(path):

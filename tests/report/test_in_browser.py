@@ -1,12 +1,18 @@
+import io
+import math
 import os
 import statistics
+from base64 import b64decode
 
+import av
+import numpy as np
 import pytest
 
+from tests.duplicates.made import SOUND_RATE, tune, write, write_audio
 from tests.footage import RATE, clip
 from tests.report.made import absent, collection, match, on_disk, result_of, thumbnails_of
 from tests.report.page import DOWN, END, UP
-from vcd_torch.results import Duplicates, Problem, Region
+from vcd_torch.results import Duplicates, Problem, Region, Video
 
 
 def test_a_match_shows_its_evidence(page, original):
@@ -139,7 +145,7 @@ def test_each_finding_of_dedup_leads_to_its_evidence(page):
     assert "2 leaks, of which 1 cannot" in page.find("header").text
     assert page.texts("#totals dd") == ["506", "2", "10.5 MB"]
     assert page.texts(".badge") == ["1", "1", "1", "1", "505"]
-    assert page.texts(".label") == ["Keep", "Keep too", "Remove", "Remove"]
+    assert page.texts(".label") == ["Keeper", "Stays too", "To remove", "To remove"]
     assert page.texts(".remark")[1:] == ["only it has 60.0 s of sound", "lower resolution", "the same bytes"]
     assert page.texts(".name") == ["dub.mp4", "master.mp4"]
     page.press("Evidence", 2)
@@ -241,3 +247,27 @@ def test_after_back_the_list_still_fits_the_controls(page, tmp_path):
         go()
         assert (page.find("#search").get_property("value"), page.texts("#count")) == ("episode 49", count)
     assert count == ["15 of 505 matches"]
+
+
+@pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
+def test_a_match_by_sound_is_heard_and_shows_two_like_spectrograms(page, tmp_path):
+    song, video = tune(1, 6), tmp_path / "dance.mkv"
+    write(
+        video, clip("bikes", 160, 90)[:100], [tune(2), song[:, 2 * SOUND_RATE :]], codec=("libopus", "stereo", 48_000)
+    )
+    write_audio(audio := tmp_path / "song.wav", song, round(SOUND_RATE / 1.25))
+    query, reference = Video("dance", 4.0, 160, 90, location=str(video)), Video("song", 7.5, 0, 0, location=str(audio))
+    heard = match(query, reference, (0, 4), (2.5, 7.5), signal="sound", speed=1.25, pitch=12 * math.log2(1.25))
+    page.open(result_of([heard], query, reference))
+    jpegs = [
+        b64decode(url.split(",")[1])
+        for url in page.run("return [...document.querySelectorAll('.strip img')].map(i => i.src)")
+    ]
+    pictures = [next(av.open(io.BytesIO(jpeg)).decode()).to_ndarray(format="gray").ravel() for jpeg in jpegs]
+    assert np.corrcoef(pictures)[0, 1] > 0.85
+
+    page.wait(page.find(".play").is_enabled)
+    assert page.texts(".note, .matrix") == ["", ""]
+    for choice, muted in (("Hear the first", [False, True]), ("Hear the second", [True, False])):
+        page.choose(".listen", choice)
+        assert page.run("return [...document.querySelectorAll('video')].map(video => video.muted)") == muted

@@ -86,7 +86,7 @@ def test_a_dedup_is_changed_moved_undone_and_remembered(page, home, tmp_path, mo
     page.press_for("videos/phone/tiny.mp4", "Evidence")
     page.type("w")
     page.browser.refresh()
-    assert page.texts(".label") == ["Remove", "Remove", "Keep", "No copy"]
+    assert page.texts(".label") == ["To remove", "To remove", "Keeper", "No copy"]
     going = [home / "videos/best.mp4", home / "videos/backup/best.mp4"]
     assert page.save("Files to remove", "remove.txt").read_text().splitlines() == [*map(str, going)]
     page.save("Save decisions", "decisions.json")
@@ -107,18 +107,18 @@ def test_a_dedup_is_changed_moved_undone_and_remembered(page, home, tmp_path, mo
 def test_keys_choose_files_and_one_always_stays(page):
     page.open(collection())
     page.type("k")
-    assert page.texts(".label") == ["Keep", "Remove", "Remove", "Remove"]
+    assert page.texts(".label") == ["Keeper", "To remove", "To remove", "To remove"]
     assert page.texts(".warning") == ["Removing it loses something: only it has 60.0 s of sound."]
     page.find(".file .path").click()
     page.type("k")
-    assert page.texts(".label")[0] == "Keep"
+    assert page.texts(".label")[0] == "Keeper"
     page.type(RIGHT, RIGHT, RIGHT, "i")
-    assert page.texts(".label") == ["Remove", "Keep too", "Remove", "Keep"]
+    assert page.texts(".label") == ["To remove", "Stays too", "To remove", "Keeper"]
     assert page.texts(".screen .role") == ["Duplicate", "Keeper"]
     page.type("w")
-    assert page.texts(".label") == ["Remove", "Keep", "Remove", "No copy"]
+    assert page.texts(".label") == ["To remove", "Keeper", "To remove", "No copy"]
     page.press("Back to the proposal")
-    assert page.texts(".label") == ["Keep", "Keep too", "Remove", "No copy"]
+    assert page.texts(".label") == ["Keeper", "Stays too", "To remove", "No copy"]
     assert page.texts("#totals dd")[1:] == ["1", "1.5 MB"]
 
 
@@ -137,7 +137,7 @@ def test_a_file_of_the_other_side_cannot_be_removed(page):
     result.holdings["master.mp4"] = Holdings(File("master.mp4"), must_stay=True)
     page.open(result)
     page.type(RIGHT, "i")
-    assert page.texts(".label")[0] == "Keep"
+    assert page.texts(".label")[0] == "Keeper"
     assert page.texts(".file")[0].endswith("others show")
 
 

@@ -45,14 +45,16 @@ def dedup(
 
     A file is removable only if nothing is lost with it. `may_lose` names what you can do without: any of "sound",
     "tracks", "tags" and "edits". `prefer` names the folders in which the kept files should lie, the best first. `exact`
-    looks only for files with the same bytes.
+    looks only for files with the same bytes. With `sound=True`, sound that is shared under other pictures is
+    a finding too.
     """
     losses = checked_losses(may_lose)
     match_filter, setup = resolve_both(options)
     folders = _folders(prefer or ())
-    if exact and (index or match_filter.min_duration or match_filter.ignore or setup.runtime.ray):
-        raise VcdError("an exact dedup decodes nothing, so it takes no index, least duration, ignored videos or Ray")
-    own, others, on_both = _two_sides(videos, against, match_filter.excluded)
+    if exact and (index or match_filter.min_duration or match_filter.ignore or setup.config.sound or setup.runtime.ray):
+        raise VcdError("an exact dedup decodes nothing; leave out the index, min-duration, ignore, sound and ray")
+    sound = _holds_sound(index) if setup.config.sound is None else setup.config.sound
+    own, others, on_both = _two_sides(videos, against, match_filter.excluded, sound)
     if index is None:
         own, others = ([replace(source, named=True) for source in side] for side in (own, others))
     files = Files(own, others)
@@ -90,6 +92,10 @@ def _compare(
         return job.run(store, index_all=index is not None)
 
 
+def _holds_sound(index: PathLike | None) -> bool:
+    return index is not None and (store := FolderStore(user_path(index))).exists() and bool(store.index_config().sound)
+
+
 def _folders(given: PathLike | Iterable[PathLike]) -> list[Path]:
     folders = [*map(user_path, [given] if isinstance(given, str | os.PathLike) else given)]
     for folder in folders:
@@ -107,20 +113,20 @@ def checked_losses(may_lose: str | Iterable[str]) -> set[str]:
 
 
 def _two_sides(
-    videos: Videos, against: Videos | None, excluded: Exclusions
+    videos: Videos, against: Videos | None, excluded: Exclusions, sound: bool
 ) -> tuple[list[Input], list[Input], list[tuple[Input, Input]]]:
     """A file that both sides reach, as when one folder lies inside the other, belongs to `against`.
 
     Under an id of its own, a file is a video of its own. One that a manifest lists among the videos is a leak,
     and comes third, as each side has it.
     """
-    others = [] if against is None else excluded.leave(find_videos(against))
+    others = [] if against is None else excluded.leave(find_videos(against, sound))
     # Videos in memory without ids are numbered from 0 on each side.
     others = [one if one.location or one.named else replace(one, id=f"against {one.id}") for one in others]
     theirs = {(_identity(source), name): source for source in others for name in (source.id, None)}
     listed = _in_manifests(videos) if others else set()
     seen, own, on_both = set(theirs), [], []
-    for source in excluded.leave(find_videos(videos)):
+    for source in excluded.leave(find_videos(videos, sound)):
         if (key := (_identity(source), source.id if source.named else None)) not in seen:
             seen.add((key[0], None))
             own.append(source)

@@ -70,7 +70,11 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
         kinds = ("groups", "contained", "derived", "shared")
         found = {kind: [asdict(entry) for entry in getattr(result, kind)] for kind in kinds}
         found |= {"leaks": result.leaks, "sound_compared": True}
-        last = {"removable": result.removable, "files": {name: vars(own.file) for name, own in result.holdings.items()}}
+        last = {
+            "removable": result.removable,
+            "files": {name: vars(own.file) for name, own in result.holdings.items()},
+            "sound": [asdict(part) for part in result.sound],
+        }
     else:
         found = {"matches": [{name: getattr(match, name) for name in MATCH_FIELDS} for match in result]}
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
@@ -89,6 +93,7 @@ def _findings(result: Duplicates) -> Iterator[_Finding]:
     for kind in ("contained", "derived"):
         for relation in getattr(result, kind):
             yield _Finding(kind, relation.video, relation.source, False, relation.start, relation.end, relation.detail)
-    for number, part in enumerate(result.shared, 1):
-        for video, start, end in part.appearances:
-            yield _Finding("shared", video, "", False, start, end, f"{part.kind} {number}")
+    for kind in ("shared", "sound"):
+        for number, part in enumerate(getattr(result, kind), 1):
+            for video, start, end in part.appearances:
+                yield _Finding(kind, video, "", False, start, end, f"{part.kind} {number}")

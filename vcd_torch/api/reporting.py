@@ -44,9 +44,10 @@ class Report:
     def retouching(self, progress: Progress) -> dict[int, list[str]]:
         """Overlays and changed colours, by the number of each match that could be looked at."""
         if self._retouching is None:
-            from vcd_torch.report.retouching import FOR_A_PAGE, FOR_A_TABLE, find_retouching
+            from vcd_torch.report.retouching import FOR_A_PAGE, FOR_A_TABLE, LONG_REPORT, find_retouching
 
-            result, effort = self._distinct[0], FOR_A_PAGE if self._with_page else FOR_A_TABLE
+            result, _ = self._distinct
+            effort = FOR_A_PAGE if self._with_page and len(result.matches) <= LONG_REPORT else FOR_A_TABLE
             self._retouching = find_retouching(result.matches, result.videos, effort, progress)
         return self._retouching
 

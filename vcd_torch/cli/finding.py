@@ -91,6 +91,7 @@ def dedup(
     filtering: o.Filtering,
     setup: o.Setup,
     codebook: o.Codebook = None,
+    sound: o.Sound = None,
     ray: o.Ray = None,
 ) -> None:
     """Find duplicates, contained clips, derived work and shared intros. No file is changed or deleted."""
@@ -101,7 +102,7 @@ def dedup(
     except VcdError as error:
         raise typer.BadParameter(str(error)) from None
     with TerminalProgress() as progress:
-        options = setup.options(codebook=codebook, ray=ray, progress=progress)
+        options = setup.options(codebook=codebook, sound=sound, ray=ray, progress=progress)
         result = deduplication.dedup(
             videos, against, folder, may_lose=losses, prefer=prefer or (), exact=exact, **filtering.filters(), **options
         )

@@ -61,17 +61,20 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def _matches(matches: Sequence[Match], retouching: Mapping[int, list[str]]) -> Table:
     def edits(number: int, match: Match) -> str:
-        return ", ".join(match.edits() + retouching.get(number, [])) or ("none" if number in retouching else _UNSEEN)
+        named = [edit for edit in match.edits() if edit != "sound only"] + retouching.get(number, [])
+        return ", ".join(named) or ("none" if number in retouching or match.signal == "sound" else _UNSEEN)
+
+    by_sound = any(match.signal != "picture" for match in matches)
 
     rows = (
         [
             *(_short(match.query_id), _span(match.query_start, match.query_end)),
             *(_short(match.ref_id), _span(match.ref_start, match.ref_end)),
-            *(f"{match.score:.2f}", edits(number, match)),
+            *(f"{match.score:.2f}", *[match.signal] * by_sound, edits(number, match)),
         ]
         for number, match in enumerate(matches)
     )
-    return Table(("Query", "Time", "Reference", "Time", "Score", "Edits"), rows)
+    return Table(("Query", "Time", "Reference", "Time", "Score", *["Signal"] * by_sound, "Edits"), rows)
 
 
 def _pairs(matches: Sequence[Match]) -> Table:
@@ -105,7 +108,7 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
         yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained, removable), "")
     if result.derived:
         yield from (_relations(("Derived work", "From", "Time", "Difference"), result.derived, removable), "")
-    for part in result.shared:
+    for part in (*result.shared, *result.sound):
         shown = [[_short(video), _span(start, end)] for video, start, end in part.appearances[:_LISTED_APPEARANCES]]
         yield Table((f"One {part.kind} in {count(len(part.appearances), 'place')}", "Time"), shown)
         if more := len(part.appearances) - len(shown):
@@ -119,6 +122,7 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
         "contained clip": len({clip.video for clip in result.contained}),
         "derived work": len({work.video for work in result.derived}),
         "shared part": len(result.shared),
+        "shared sound": len(result.sound),
     }
     others = ", ".join(count(number, kind) for kind, number in kinds.items() if number)
     among = f"{total} among {count(len(result.videos), 'video')}{others and f'; also found: {others}'}"

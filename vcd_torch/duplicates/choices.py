@@ -2,15 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, product, takewhile
+from itertools import chain, product
 from pathlib import Path
 
 from vcd_torch.duplicates.files import Files
 from vcd_torch.results.review import File, Review, path_of
 
-DROPPED = "you chose to remove it"
+DROPPED, _KEPT, _PREFERRED = CHOSEN = "you chose to remove it", "you chose to keep it", "it lies in a preferred folder"
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Choices:
     """By the ids of this run."""
 
     kept: frozenset[str] = frozenset()
-    dropped: frozenset[tuple[str, str]] = frozenset()
-    """Each a file that goes whatever is lost with it, and the one that stays in its place."""
+    dropped: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The files that go whatever is lost with them, each with those that may stay in its place."""
     rejected: frozenset[tuple[str, str]] = frozenset()
     """The query and the reference of each match that was marked as wrong."""
     preference: Mapping[str, int] = field(default_factory=dict)
@@ -34,13 +34,12 @@ class Choices:
         folders = [Path(os.path.realpath(folder)) for folder in reversed(prefer)]
         return cls(
             kept=frozenset(name for file in review.keep for name in known.likeliest(file) + known.at[file.path]),
-            dropped=frozenset(
-                (name, keeper)
+            # What the user gave up was in these very bytes.
+            dropped={
+                name: known.identical(removal.keeper)
                 for removal in removals
-                for name, keeper in product(known.likeliest(removal.file), known.alike(removal.keeper))
-                # What the user gave up was in these very bytes.
-                if (files.checksum(name), files.checksum(keeper)) == (removal.file.sha256, removal.keeper.sha256)
-            ),
+                for name in known.identical(removal.file).intersection(known.likeliest(removal.file))
+            },
             rejected=frozenset(both for a, b in pairs for both in product(known.likeliest(a), known.likeliest(b))),
             preference={
                 name: level
@@ -56,8 +55,8 @@ class Choices:
 
     def why_stay(self, video: str, keeper: str) -> str:
         if video in self.kept:
-            return "you chose to keep it"
-        return "it lies in a preferred folder" if self.standing(video) < self.standing(keeper) else ""
+            return _KEPT
+        return _PREFERRED if self.standing(video) < self.standing(keeper) else ""
 
     def why_go(self, video: str, keeper: str) -> str:
         """Why the keeper was chosen over the video, if not for its merits."""
@@ -66,7 +65,7 @@ class Choices:
         return ""
 
     def drops(self, video: str, keeper: str) -> bool:
-        return (video, keeper) in self.dropped and video not in self.kept
+        return keeper in self.dropped.get(video, ()) and video not in self.kept
 
 
 class _Known:
@@ -74,27 +73,32 @@ class _Known:
 
     def __init__(self, files: Files, sought: Iterable[File]) -> None:
         self.at: dict[str, list[str]] = defaultdict(list)
-        self._by_digest: dict[str, set[str]] = defaultdict(set)
+        self._files = files
+        self._identical: dict[tuple[str, str], set[str]] = {}
+        # The paths of each content, under every number of last names that they have, from none to all.
+        self._ending: dict[tuple[str, tuple[str, ...]], set[str]] = defaultdict(set)
         sizes = {file.size for file in sought}
         for name in files.inputs if sizes else ():
             video = files.video(name)
             file = File.of(video) if video.size in sizes else File(path_of(video) or name)
             self.at[file.path].append(name)
-            self._by_digest[file.digest].add(file.path)
+            for end in _ends(file.path) if file.digest else ():
+                self._ending[file.digest, end].add(file.path)
 
-    def alike(self, file: File) -> list[str]:
-        return [name for path in self._paths(file) for name in self.at[path]]
+    def identical(self, file: File) -> set[str]:
+        if (key := (file.digest, file.sha256)) not in self._identical:
+            alike = (name for path in self._ending[file.digest, ()] for name in self.at[path])
+            self._identical[key] = {name for name in alike if self._files.checksum(name) == file.sha256}
+        return self._identical[key]
 
     def likeliest(self, file: File) -> list[str]:
-        """Of several copies, those whose paths end most like the one that it had."""
+        """Of several copies, those whose paths end most like the one that it had. Without a file, the path must do."""
+        found = (self._ending.get((file.digest, end)) for end in _ends(file.path))
+        paths = next(filter(None, found), set()) if Path(file.path).is_absolute() else {file.path}
+        return [name for path in paths for name in self.at[path]]
 
-        def shared_end(path: str) -> int:
-            names = zip(Path(path).parts[::-1], Path(file.path).parts[::-1], strict=False)
-            return len([*takewhile(lambda pair: pair[0] == pair[1], names)])
 
-        ends = {file.path: 0} if file.path in self._paths(file) else {p: shared_end(p) for p in self._paths(file)}
-        most = max(ends.values(), default=0)
-        return [name for path, end in ends.items() if end == most for name in self.at[path]]
-
-    def _paths(self, file: File) -> set[str]:
-        return self._by_digest[file.digest] if file.digest else {file.path}
+def _ends(path: str) -> list[tuple[str, ...]]:
+    """The longest first."""
+    names = Path(path).parts
+    return [names[at:] for at in range(len(names) + 1)]

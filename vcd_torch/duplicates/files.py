@@ -16,7 +16,7 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.files import checksum
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
-from vcd_torch.sources.places import VIDEO_SUFFIXES
+from vcd_torch.sources.places import AUDIO_SUFFIXES, VIDEO_SUFFIXES, suffix_of
 
 _HEAD_BYTES = 1 << 16
 # Those of Windows, macOS, Linux desktops, Android, Samba, Synology and QNAP.
@@ -42,7 +42,10 @@ class Files:
             self._look_at(name)
         self._aside = lying_aside(Path(self.inputs[name].location) for name in self._statuses)
         self._checksums: dict[str, str] = {}
-        self._locations = {source.location for source in self.inputs.values()}
+        # Sound beside a video belongs to it, even where audio files are compared too.
+        self._locations = {
+            one.location for one in self.inputs.values() if suffix_of(one.location) not in AUDIO_SUFFIXES
+        }
         self._listings: dict[Path, list[tuple[str, str]]] = {}
 
     def in_bin(self, video: str) -> bool:

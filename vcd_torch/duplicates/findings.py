@@ -22,6 +22,7 @@ Node = TypeVar("Node", bound=Hashable)
 
 # In seconds from either end of a video.
 _AT_THE_EDGE = 1.0
+_MOSTLY, _MOST_CITED = 0.6, 2
 
 
 def conclude(
@@ -36,6 +37,7 @@ def conclude(
     rejected = {Pair(twins.get(video, video) for video in pair) for pair in choices.rejected}
     _add_relations(result, pairs, decisions, rejected, every_pair=bool(files.against))
     _add_twins(result, pairs, decisions, twins, files, choices, may_lose)
+    _add_sound(result, pairs, decisions)
     _keep_shared_files(decisions, files)
     _add_groups(result, pairs, decisions, twins, files)
     if files.against:
@@ -94,6 +96,9 @@ def _add_twins(
         result.videos[twin] = video
         if choices.rejected & {(twin, original), (original, twin)}:
             continue
+        if not (video.has_pictures or result.exact):
+            pairs.add_heard([replace(Match.of_whole(video, result.videos[original]), signal="sound")])
+            continue
         keeper, reason = decisions.removable.get(original, (original, "the same bytes"))
         verdict = pairs.verdicts.get(Pair((original, keeper)))
         matches = with_query(verdict.matches, original) if verdict else [Match.of_whole(video, result.videos[keeper])]
@@ -109,6 +114,43 @@ def _add_twins(
             decisions.versions[twin] = keeper, stays
         else:
             decisions.removable[twin] = keeper, reason
+
+
+def _add_sound(result: Duplicates, pairs: Pairs, decisions: Decisions) -> None:
+    """The sound that videos share where their pictures do not. The matches so far are of relations and shared parts."""
+    links = [(decisions.head(match.query_id), decisions.head(match.ref_id)) for match in result.matches]
+    family = {video: number for number, videos in enumerate(_connected(links)) for video in videos}
+    shown = defaultdict(list)
+    for appearance in (one for match in result.matches for one in _appearances(match)):
+        shown[decisions.head(appearance.video)].append(appearance)
+
+    def is_shown(heard: Appearance) -> bool:
+        overlaps = (
+            min(heard.end, end) - max(heard.start, start) for _, start, end in shown[decisions.head(heard.video)]
+        )
+        return max(overlaps) > _MOSTLY * (heard.end - heard.start)
+
+    alone = []
+    for pair, matches in pairs.heard.items():
+        if len(heads := set(map(decisions.head, pair))) == 2:
+            # Not all pairs of a cluster were compared by their pictures.
+            are_related = heads <= family.keys() and len({family[head] for head in heads}) == 1
+            alone += [match for match in matches if not (are_related and all(map(is_shown, _appearances(match))))]
+    result.sound = [replace(part, kind="sound") for part in _shared_parts(alone, result.videos)]
+    # All who share a song match each other, and a few of those matches are evidence enough.
+    cited: Counter[tuple[str, int]] = Counter()
+    for match in sorted(alone, key=lambda match: (-match.score, match.query_id, match.ref_id)):
+        places = [(video, round(start)) for video, start, _ in _appearances(match)]
+        if min(cited[place] for place in places) < _MOST_CITED:
+            cited.update(places)
+            result.matches.append(match)
+
+
+def _appearances(match: Match) -> tuple[Appearance, Appearance]:
+    return (
+        Appearance(match.query_id, match.query_start, match.query_end),
+        Appearance(match.ref_id, match.ref_start, match.ref_end),
+    )
 
 
 def _keep_shared_files(decisions: Decisions, files: Files) -> None:
@@ -204,13 +246,7 @@ def _edits(clip: str, matches: Sequence[Match]) -> str:
 
 def _shared_parts(matches: Iterable[Match], videos: Mapping[str, Video]) -> list[SharedPart]:
     """One cluster for each stretch that several videos show, the largest first."""
-    links = [
-        (
-            Appearance(match.query_id, match.query_start, match.query_end),
-            Appearance(match.ref_id, match.ref_start, match.ref_end),
-        )
-        for match in matches
-    ]
+    links = [*map(_appearances, matches)]
     by_video = defaultdict(set)
     for link in links:
         for appearance in link:

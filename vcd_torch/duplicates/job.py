@@ -10,7 +10,7 @@ from vcd_torch.duplicates.files import Files
 from vcd_torch.duplicates.findings import conclude
 from vcd_torch.duplicates.grouping import Decisions, Grouping, decide_against
 from vcd_torch.duplicates.inspection import Inspect, InspectHere, Partner
-from vcd_torch.duplicates.neighbours import FindNeighbours, Member
+from vcd_torch.duplicates.neighbours import FindNeighbours, FindSound, Member
 from vcd_torch.duplicates.pairs import Candidate, Pair, Pairs
 from vcd_torch.duplicates.spool import ExtractAndSpool, Spool
 from vcd_torch.duplicates.verdict import Side
@@ -41,14 +41,20 @@ class Deduplication:
         self._files, self._choices, self._inputs, self._against = files, choices, files.inputs, files.against
         self._twins = files.twins(choices.standing, engine.progress)
         self._spool = None if engine.runtime.ray else Spool.in_folder(scratch / "spool")
-        self._result, self._pairs = Duplicates(), Pairs()
+        self._result, self._pairs = Duplicates(by_sound=engine.uses_sound), Pairs()
 
     def run(self, store: FolderStore, index_all: bool) -> Duplicates:
         """Unless `index_all`, files with the same bytes are indexed once."""
         result, ignored = self._result, extract_ignored(self._engine, self._match_filter)
         members = self._index(store, index_all)
-        self._search(snapshot := store.snapshot(), ignored, members)
-        decisions = self._decide(snapshot)
+        pictures, _ = (snapshot := store.snapshot()).pictures()
+        seen = {name: member for name, member in members.items() if name in pictures.numbers}
+        self._search(pictures, ignored and ignored.pictures()[0], seen)
+        decisions = self._decide(pictures)
+        if self._engine.uses_sound:
+            # A file that can go has the sound of its keeper. Across two sides, all pairs count.
+            staying = {name: one for name, one in members.items() if one.side or one.id not in decisions.removable}
+            self._listen(snapshot, ignored, staying)
         return conclude(result, self._pairs, decisions, self._twins, self._files, self._choices, self._may_lose)
 
     def _index(self, store: FolderStore, index_all: bool) -> dict[str, Member]:
@@ -56,7 +62,8 @@ class Deduplication:
         distinct = [source for source in self._inputs.values() if source.id not in self._twins]
         # A link on one side to a file on the other has the same stored id.
         everything = {source.stored_id: source for source in (*self._inputs.values(), *distinct)}
-        extract = ExtractAndSpool(self._spool) if self._spool else Extract()
+        sound = self._engine.uses_sound
+        extract = ExtractAndSpool(self._spool, sound=sound) if self._spool else Extract(sound=sound)
         additions = index_files(self._engine, store, list(everything.values()) if index_all else distinct, extract)
         self._result.skipped, self._result.damaged = (
             [Problem(everything[one.path].id if one.path in everything else one.path, one.reason) for one in problems]
@@ -83,6 +90,15 @@ class Deduplication:
             matches, not_ignored, weak = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
             others = [result.videos[match.ref_id] for match in (*matches, *weak)]
             self._pairs.add(matches, wanted(video, not_ignored, others), wanted(video, weak, others))
+
+    def _listen(self, snapshot: Snapshot, ignored: Snapshot | None, members: dict[str, Member]) -> None:
+        videos, task = self._result.videos, FindSound(snapshot, ignored, members)
+        done = self._engine.run("Listening", task, [self._inputs[one.id] for one in members.values()], self._result)
+        found = sorted(done, key=lambda entry: entry[0].id)
+        videos |= {video.id: video for video, _ in found if not video.has_pictures}
+        for video, neighbours in found:
+            matches = [match for match in neighbours.not_ignored if {video.id, match.ref_id} <= videos.keys()]
+            self._pairs.add_heard(self._match_filter.wanted_of(video, matches, [videos[m.ref_id] for m in matches]))
 
     def _decide(self, snapshot: Snapshot) -> Decisions:
         @cache

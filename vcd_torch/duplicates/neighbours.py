@@ -1,8 +1,9 @@
 """Searches a collection with one of its own videos. All of dedup's calls of the search are here."""
 
+from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -19,6 +20,8 @@ from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric import retrieval
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.methods.geometric.planning import Scope
+from vcd_torch.methods.sound.extraction import Extraction, sound_codebook
+from vcd_torch.methods.sound.method import search_sound
 from vcd_torch.results import Match, Segment, Video
 from vcd_torch.sources.inputs import Input
 
@@ -64,10 +67,7 @@ class FindNeighbours(SearchTask):
         else:
             copies, weak = _search(source, query, self.both, self._scope(number), self.spool, tools)
 
-        def named(found: Found) -> list[Match]:
-            matches = name_matches(found, query, self.snapshot)
-            return [replace(match, ref_id=self.members[match.ref_id].id) for match in matches]
-
+        named = partial(self._named, query=query)
         ignored = [segment for video, segment in copies if video >= count]
         return query, Neighbours(
             named([(video, segment) for video, segment in copies if video < count]),
@@ -75,11 +75,15 @@ class FindNeighbours(SearchTask):
             named([(video, segment) for video, segment in weak if video < count and outside_of(segment, ignored)]),
         )
 
+    def _named(self, found: Found, query: Video) -> list[Match]:
+        matches = name_matches(found, query, self.snapshot)
+        return [replace(match, ref_id=self.members[match.ref_id].id) for match in matches]
+
     def _without(self, side: int) -> tuple[Snapshot, list[int]]:
-        """The other side and the ignored videos, and the numbers that they have among all."""
+        """The members of other sides and the ignored videos, and the numbers that they have among all."""
 
         def select() -> tuple[Snapshot, list[int]]:
-            ids = {name for name, member in self.members.items() if member.side != side}
+            ids = {name for name, member in self.members.items() if not side or member.side != side}
             shards = [
                 (shard, chosen)
                 for shard, videos in self.snapshot.shards
@@ -89,7 +93,7 @@ class FindNeighbours(SearchTask):
             numbers += range(len(self.snapshot.videos), len(self.both.videos))
             return Snapshot([*shards, *(self.ignored.shards if self.ignored else ())]), numbers
 
-        return self.both.cached(("without side", side), select)
+        return self.both.cached((type(self), "without side", side), select)
 
     def _scope(self, number: int) -> Scope:
         (is_member, rank, durations), count = self._columns, len(self.snapshot.videos)
@@ -121,6 +125,23 @@ class FindNeighbours(SearchTask):
         )
         is_member = np.array([video.id in self.members for video in videos])
         return is_member, np.argsort(order), np.array([video.duration for video in videos])
+
+
+class FindSound(FindNeighbours):
+    """Decodes no pictures, so all of its matches are by sound alone."""
+
+    def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:
+        number, device = self.snapshot.numbers[source.stored_id], tools.method.device
+        query = self.snapshot.videos[number]._replace(id=source.id)
+        others, numbers = self._without(self.members[source.stored_id].side)
+        with tools.reader.open(source, {}, listener := Extraction.query(device)) as reading:
+            deque(reading, maxlen=0)
+        if (sound := listener.finish()) is None or not others.videos:
+            return query, Neighbours([], [], [])
+        codebook = sound_codebook(tools.index_config.sound, device)
+        (found,) = search_sound([sound], [[]], others, codebook, tools.method.least_probability)
+        copies = self.without_ignored([(numbers[at], segment) for at, segment in found if numbers[at] != number])
+        return query, Neighbours([], self._named(copies, query), [])
 
 
 def compare_pair(source: Input, query: Video, snapshot: Snapshot, spool: Spool | None, tools: Tools) -> Candidate:

@@ -32,6 +32,8 @@ class Pairs:
     """What the user's filters leave of those."""
     weak: dict[Pair, list[Match]] = field(default_factory=dict)
     verdicts: dict[Pair, Verdict | None] = field(default_factory=dict)
+    heard: dict[Pair, list[Match]] = field(default_factory=dict)
+    """The wanted matches by sound, likewise in one direction."""
 
     def add(self, matches: Iterable[Match], wanted: Iterable[Match], weak: Iterable[Match]) -> None:
         """What one query found."""
@@ -40,6 +42,10 @@ class Pairs:
         for pair, kept in _by_pair(wanted).items():
             if pair not in self.matches or _merit(whole[pair]) > _merit(self.matches[pair]):
                 self.matches[pair], self.wanted[pair] = whole[pair], kept
+
+    def add_heard(self, matches: Iterable[Match]) -> None:
+        for pair, own in _by_pair(matches).items():
+            self.heard[pair] = max(own, self.heard.get(pair, own), key=_merit)
 
     def candidates(self, shown_seconds: Callable[[str], float]) -> dict[Pair, Candidate]:
         """The pairs that are worth an inspection. `shown_seconds` is a video's length without its blank frames."""

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,9 +15,10 @@ import msgspec
 import safetensors.torch
 
 from vcd_torch.engine.tasks import Tools
-from vcd_torch.index.shard import Tensors
-from vcd_torch.jobs.fingerprints import Extract
+from vcd_torch.index.shard import SOUND, Tensors
+from vcd_torch.jobs.fingerprints import Extract, lasting
 from vcd_torch.methods.base import Method
+from vcd_torch.methods.sound.extraction import Extraction, sound_codebook
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk, Views
@@ -80,9 +82,13 @@ class ExtractAndSpool(Extract):
         if source.held is not None or not self.spool.has_room():
             return super().run(source, tools)
         method = tools.method
-        with tools.reader.open(source, {**method.stored_views, **_query_views(method)}) as reading:
-            fingerprint = method.extract(self.spool.filling(source, reading, method))
-        return reading.video, fingerprint
+        sound = Extraction.stored(sound_codebook(tools.index_config.sound, method.device)) if self.sound else None
+        with tools.reader.open(source, {**method.stored_views, **_query_views(method)}, sound) as reading:
+            chunks = (chunk for chunk in reading if chunk.frames)  # an audio file has none
+            first = next(chunks, None)
+            pictures = method.extract(self.spool.filling(source, chain([first], chunks), method)) if first else {}
+        heard = sound.finish() if sound else None
+        return lasting(reading.video, heard), pictures | {SOUND + name: part for name, part in (heard or {}).items()}
 
 
 def use_query_form(

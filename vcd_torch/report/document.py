@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
-from vcd_torch.duplicates.choices import DROPPED
+from vcd_torch.duplicates.choices import CHOSEN
 from vcd_torch.report.files import absence
 from vcd_torch.report.pictures import Pictures
 from vcd_torch.report.retouching import Retouching
@@ -43,7 +43,7 @@ def describe(
     numbers: dict[str, int] = defaultdict(count().__next__)  # so that videos that nothing names take no room
     frames: dict[bytes, int] = defaultdict(count().__next__)
     videos = result.videos | {new: result.videos[new]._replace(id=old) for new, old in renamed.items()}
-    heading, *lines = csv_lines(
+    lines = csv_lines(
         match_rows(replace(one, ref_id=renamed[one.ref_id]) if one.ref_id in renamed else one for one in result.matches)
     )
     confirmed, repeated = Marks(result.review.right), set[Mark]()
@@ -59,7 +59,7 @@ def describe(
         for role, planned in enumerate(pictures.plan.sides.get(number, ())):
             sides[role]["moments"], sides[role]["axis"] = _rounded(*planned.moments), _rounded(*planned.axis)
             sides[role]["frames"] = [frames[jpeg] for jpeg in pictures.frames.get((number, role), [])]
-        matrix = pictures.matrices.get(number)
+        matrix, drawn = pictures.matrices.get(number), pictures.spectrograms.get(number)
         repeated.update(marks := confirmed.on(match, videos[match.query_id], videos[match.ref_id]))
         return {
             "query": sides[0],
@@ -67,10 +67,11 @@ def describe(
             "score": round(match.score, 4),
             "edits": match.edits(),
             "retouching": retouching.get(number),
+            "signal": match.signal,
+            "sound": drawn and {"shares": drawn.shares, "frames": [frames[jpeg] for jpeg in drawn.jpegs]},
             "reversed": match.reversed,
             "still": not match.timing_determined,
             "matrix": None if matrix is None else b64encode(matrix.numpy().tobytes()).decode(),
-            "csv": lines[number].encode(errors="backslashreplace").decode(),
             "mark": "right" if marks else None,
         }
 
@@ -108,6 +109,7 @@ def describe(
     return {
         "id": _identity(described, matches, findings and findings["groups"]),
         "made": round(time.time() * 1000),
+        "bySound": result.by_sound if isinstance(result, Duplicates) else any(m.signal != "picture" for m in result),
         "checked": len(checked),
         "unmatched": [shown(_near(name, here)) for name in checked if name not in matched],
         "videos": described,
@@ -115,7 +117,7 @@ def describe(
         "findings": findings,
         "skipped": [*map(_describe_problem, result.skipped)],
         "damaged": [*map(_describe_problem, result.damaged)],
-        "csvHeading": heading,
+        "csv": [line.encode(errors="backslashreplace").decode() for line in lines],
         "earlier": {"vcd_decisions": FORMAT} | asdict(earlier),
         "frames": [b64encode(jpeg).decode() for jpeg in frames],
     }
@@ -160,10 +162,14 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         involving[match.query_id].append((number, match.ref_id, match.query_start, match.query_end))
         involving[match.ref_id].append((number, match.query_id, match.ref_start, match.ref_end))
 
-    def evidence(video: str, others: Collection[str], start: float = 0.0, end: float = float("inf")) -> list[int]:
+    def evidence(
+        video: str, others: Collection[str], start: float = 0.0, end: float = float("inf"), by_sound: bool = False
+    ) -> list[int]:
         """The matches between this stretch of the video and the others, longest first."""
         found = (n for n, other, low, high in involving[video] if other in others and low < end and high > start)
-        return list(dict.fromkeys(found))[:_MOST_EVIDENCE]
+        return list(dict.fromkeys(n for n in found if (result.matches[n].signal == "sound") == by_sound))[
+            :_MOST_EVIDENCE
+        ]
 
     # A file may have been matched through a duplicate of the one that a finding names.
     groups = [{group.keep, *group.duplicates, *group.versions} for group in result.groups]
@@ -179,7 +185,7 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
                     "video": numbers[name],
                     "reason": shown(reason),
                     "evidence": between(name, group.keep),
-                    "chosen": reason.startswith(DROPPED),
+                    "chosen": reason.startswith(CHOSEN),
                 }
                 for name, reason in reasons.items()
             ]
@@ -202,7 +208,12 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
     def describe_part(part: SharedPart) -> dict[str, Any]:
         members = {twin for name, _, _ in part.appearances for twin in twins.get(name, [name])}
         appearances = [
-            {"video": numbers[name], "start": start, "end": end, "evidence": evidence(name, members, start, end)[:1]}
+            {
+                "video": numbers[name],
+                "start": start,
+                "end": end,
+                "evidence": evidence(name, members, start, end, part.kind == "sound")[:1],
+            }
             for name, start, end in part.appearances
         ]
         return {"kind": part.kind, "appearances": appearances}
@@ -212,6 +223,7 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         "contained": [*map(describe_relation, result.contained)],
         "derived": [*map(describe_relation, result.derived)],
         "shared": [*map(describe_part, result.shared)],
+        "sound": [*map(describe_part, result.sound)],
         "exact": result.exact,
         "leaks": len(result.leaks),
         "leaksThatStay": len(result.leaks_that_stay),

@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.resources import files
+from itertools import accumulate
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -20,7 +21,7 @@ from vcd_torch.results import Duplicates, Matches
 
 # They become one module, in which each uses only those before it.
 _SCRIPTS = (
-    *("dom", "data", "review", "export", "list", "timelines", "matrix", "player"),
+    *("dom", "data", "review", "export", "list", "timelines", "matrix", "sound", "player"),
     *("match", "findings", "tabs", "header", "main"),
 )
 
@@ -57,9 +58,17 @@ def _render(document: dict[str, Any]) -> str:
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; media-src file:; "
         "base-uri 'none'; form-action 'none'"
     )
-    # Without a "<", no name can end the element that holds the data. Regions may hold NumPy's floats.
-    data = json.dumps(document, separators=(",", ":"), default=float).replace("<", "\\u003c")
-    return Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=data)
+    # These two are most of the page, and are read only as they are needed.
+    frames, csv = document.pop("frames"), document.pop("csv")
+    data = _json(document | {"frameStarts": [0, *accumulate(map(len, frames))]})
+    return Template(_asset("page.html")).substitute(
+        policy=policy, style=style, script=script, data=data, frames="".join(frames), csv=_json(csv)
+    )
+
+
+def _json(value: object) -> str:
+    """Without a "<", no name can end the element that holds it. Regions may hold NumPy's floats."""
+    return json.dumps(value, separators=(",", ":"), default=float).replace("<", "\\u003c")
 
 
 def _asset(name: str) -> str:

@@ -16,6 +16,7 @@ from vcd_torch.report.files import Decoder, absence, decoding_work, read_files, 
 from vcd_torch.report.matrix import similarity_matrix
 from vcd_torch.report.picking import Needs, Picked, pick, wanted_times
 from vcd_torch.report.plan import MOST_ILLUSTRATED, THUMBNAIL_SECONDS, Axis, Plan, Side, detail_for, plan_pictures
+from vcd_torch.report.spectrograms import Spectrograms, gather_spectrograms
 from vcd_torch.results import Match, Region, Video
 
 Thumbnails = Callable[[str], Tensor | None]
@@ -37,24 +38,29 @@ class Pictures:
     from_index: set[str] = field(default_factory=set)
     covers: dict[str, bytes] = field(default_factory=dict)
     """A JPEG of each video that no match shows."""
+    spectrograms: dict[int, Spectrograms] = field(default_factory=dict)
 
 
 def gather_pictures(
     matches: Sequence[Match], videos: Mapping[str, Video], thumbnails: Thumbnails, progress: Progress
 ) -> Pictures:
     pictures = Pictures(plan := plan_pictures(matches, videos))
+    pictures.spectrograms = gather_spectrograms(matches, videos, progress)
     needs: dict[str, dict[tuple[int, int], tuple[Side, Region]]] = defaultdict(dict)
     for number, (query, reference) in plan.sides.items():
         match = matches[number]
-        needs[match.query_id][number, 0] = query, match.query_region
-        needs[match.ref_id][number, 1] = reference, match.ref_region
+        if videos[match.query_id].has_pictures:
+            needs[match.query_id][number, 0] = query, match.query_region
+        if videos[match.ref_id].has_pictures:
+            needs[match.ref_id][number, 1] = reference, match.ref_region
     waiting: dict[tuple[int, int], Tensor] = {}
 
     def keep(picked: dict[tuple[int, int], Picked]) -> None:
         while picked:  # emptied, so that patches are freed as soon as their matrix is made
             key, (frames, patches) = picked.popitem()
-            pictures.frames[key], waiting[key] = frames, patches
-            number = key[0]
+            pictures.frames[key], number = frames, key[0]
+            if matches[number].signal != "sound":
+                waiting[key] = patches
             if (number, 0) in waiting and (number, 1) in waiting:
                 match, (query, reference) = matches[number], plan.sides[number]
                 pair, axes = (videos[match.query_id], videos[match.ref_id]), (query.axis, reference.axis)

@@ -40,6 +40,8 @@ class Effort(NamedTuple):
 
 
 FOR_A_TABLE, FOR_A_PAGE = Effort(25, 30.0, 3.0), Effort(200, 600.0, float("inf"))
+LONG_REPORT = 1500
+"""Beyond so many matches, a page spends no more than a table."""
 
 _RATE, _AREA = 12, 160 * 90
 _MOMENTS, _REACH = (1 / 6, 1 / 2, 5 / 6), 2
@@ -95,7 +97,7 @@ def _plan(
         pair = videos[match.query_id], videos[match.ref_id]
         if taken == effort.matches:
             break
-        if not all(video.width and video.duration for video in pair) or any(map(absence, pair)):
+        if match.signal == "sound" or not all(video.has_pictures for video in pair) or any(map(absence, pair)):
             continue
         length = min(match.query_end - match.query_start, effort.spread)
         moments = [(match.query_start + match.query_end) / 2 + (share - 0.5) * length for share in _MOMENTS]

@@ -61,7 +61,7 @@ class Appearance(NamedTuple):
 class SharedPart:
     """A stretch that otherwise different videos have in common."""
 
-    kind: Literal["intro", "outro", "excerpt"]
+    kind: Literal["intro", "outro", "excerpt", "sound"]
     appearances: list[Appearance]
 
 
@@ -82,6 +82,10 @@ class Duplicates(Outcome):
     """For each file of a group."""
     review: Review = field(default_factory=Review, repr=False)
     """The decisions that were followed, which a report hands on."""
+    sound: list[SharedPart] = field(default_factory=list)
+    """Sound that videos share under other pictures, or with audio files. It makes no file removable."""
+    by_sound: bool = False
+    """Whether that was looked for."""
     exact: bool = False
     """Only bytes were compared, so no video has a duration, a width or a height."""
 
@@ -102,7 +106,11 @@ class Duplicates(Outcome):
     def __repr__(self) -> str:
         lists = {kind: getattr(self, kind) for kind in ("removable", "contained", "derived", "shared")}
         versions = [f"{name!r} stays beside {g.keep!r}: {why}" for g in self.groups for name, why in g.versions.items()]
-        lists |= {kind: entries for kind, entries in (("versions", versions), ("leaks", self.leaks)) if entries}
+        lists |= {
+            kind: entries
+            for kind, entries in (("versions", versions), ("sound", self.sound), ("leaks", self.leaks))
+            if entries
+        }
         return self._in_brief(
             ", ".join(f"{len(entries):,} {kind}" for kind, entries in lists.items()),
             [f"{copy!r} repeats {group.keep!r}: {why}" for group in self.groups for copy, why in group.reasons.items()],
@@ -110,10 +118,11 @@ class Duplicates(Outcome):
             [f"{clip.video!r} is contained in {clip.source!r}" for clip in self.contained],
             [f"{work.video!r} is derived from {work.source!r}: {work.detail}" for work in self.derived],
             [f"an {part.kind} in {len(part.appearances):,} places" for part in self.shared],
+            [f"the same sound in {len(part.appearances):,} places" for part in self.sound],
         )
 
     def __bool__(self) -> bool:
-        return bool(self.groups or self.contained or self.derived or self.shared or self.leaks)
+        return bool(self.groups or self.contained or self.derived or self.shared or self.sound or self.leaks)
 
 
 @dataclass(kw_only=True)

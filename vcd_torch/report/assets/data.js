@@ -1,12 +1,13 @@
 // Reads what document.py wrote, and turns its numbers into references.
 
 const report = JSON.parse(byId("data").textContent);
-byId("data").remove();
+const storedFrames = byId("frames").textContent;
+for (const id of ["data", "frames"]) byId(id).remove();
 const { videos, matches, findings } = report;
 const groups = findings?.groups ?? [];
 
 // Dedup has no queries: it compares the files of a collection with one another.
-const TITLES = findings ? { query: () => "One video", ref: () => "The other" } : { query: () => "Query", ref: () => "Reference" };
+const TITLES = findings ? { query: () => "One file", ref: () => "The other" } : { query: () => "Query", ref: () => "Reference" };
 
 videos.forEach((video, number) => Object.assign(video, { number, sides: [], searchable: video.id.toLowerCase() }));
 matches.forEach((match, number) => {
@@ -30,9 +31,9 @@ function entitle({ video, evidence }, own, other) {
 }
 
 if (findings) {
-  const { contained, derived, shared } = findings;
+  const { contained, derived, shared, sound } = findings;
   for (const group of groups) group.members = [...group.versions, ...group.duplicates];
-  const members = [...groups.flatMap((group) => group.members), ...shared.flatMap((part) => part.appearances)];
+  const members = [...groups.flatMap((group) => group.members), ...[...shared, ...sound].flatMap((part) => part.appearances)];
   for (const member of [...members, ...contained, ...derived]) {
     member.video = videos[member.video];
     member.evidence = member.evidence.map((number) => matches[number]);
@@ -56,7 +57,9 @@ if (findings) {
 
 /** The address of a side's stored frame, by default the middle one; null if it has none. */
 function frameOf({ frames = [] }, moment = frames.length >> 1) {
-  return frames.length ? `data:image/jpeg;base64,${report.frames[frames[moment]]}` : null;
+  if (!frames.length) return null;
+  const [start, end] = report.frameStarts.slice(frames[moment], frames[moment] + 2);
+  return `data:image/jpeg;base64,${storedFrames.slice(start, end)}`;
 }
 
 /** The time in each video at a share of the way through the query's stretch. */

@@ -57,8 +57,9 @@ function saveDecisions() {
 
 function exportMatches(chosen) {
   const withMark = (line, mark) => `${line.slice(0, -1)},${mark ?? ""}\n`;
-  const lines = chosen.map((match) => withMark(match.csv, markOf(match)));
-  download("matches.csv", "text/csv", withMark(report.csvHeading, "mark"), lines.join(""));
+  const [heading, ...rows] = JSON.parse(byId("csv").textContent);
+  const lines = chosen.map((match) => withMark(rows[match.number], markOf(match)));
+  download("matches.csv", "text/csv", withMark(heading, "mark"), lines.join(""));
 }
 
 /** Gives the files that it had to leave out: a name with a line break would be read as two. */

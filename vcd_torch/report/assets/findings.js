@@ -1,6 +1,6 @@
 // What dedup found: each finding is a table of files, above the evidence for the one that is chosen.
 
-const PART_NAMES = { intro: "Intro", outro: "Outro", excerpt: "Excerpt" };
+const PART_NAMES = { intro: "Intro", outro: "Outro", excerpt: "Excerpt", sound: "Sound" };
 const FILES_AT_FIRST = 8;
 const FILES_AT_ONCE = 100;
 
@@ -34,7 +34,7 @@ function factColumns(files) {
   const facts = Object.entries(FACTS).filter(([name, [text]]) => (isGroup || name !== "Tracks") && files.some(({ video }) => text(video)));
   return facts.map(([name, [text, merit]]) => {
     const merits = merit ? files.map(({ video }) => merit(video)).sort((a, b) => b - a) : [];
-    const isBest = (video) => merits[0] > merits.at(-1) && merit(video) === merits[0];
+    const isBest = (video) => isGroup && merits[0] > merits.at(-1) && merit(video) === merits[0];
     return { name, cell: (video) => html(`span.${name.toLowerCase()}${isBest(video) ? ".best" : ""}`, {}, text(video) || "") };
   });
 }
@@ -143,7 +143,7 @@ function groupDetail(group) {
       : [isRejected(video) ? "You marked its match as wrong" : reason];
     if (keeper && !group.files.includes(keeper)) remarks.push(`${keeper.id} stays in its place`);
     return {
-      label: keeper ? "Remove" : isRejected(video) ? "No copy" : video === group.keep || isReplaced ? "Keep" : "Keep too",
+      label: keeper ? "To remove" : isRejected(video) ? "No copy" : video === group.keep || isReplaced ? "Keeper" : "Stays too",
       kind: keeper ? "goes" : isRejected(video) ? "plain" : "stays",
       remark: remarks.join("; "),
       warnings: lossesOf(video),
@@ -192,14 +192,15 @@ function relationDetail(relation, title, explanation, label) {
 
 function partRow(part) {
   const names = part.appearances.slice(0, 5).map(({ video }) => video.id);
-  const lines = [PART_NAMES[part.kind], `in ${count(partVideos(part).length, "video")}`, names.join(", ")];
+  const lines = [PART_NAMES[part.kind], `in ${count(partVideos(part).length, part.kind === "sound" ? "file" : "video")}`, names.join(", ")];
   return rowOf(coverOf(part.appearances[0]), lines, duration(partSeconds(part)), markSign(verdictOn(evidenceOf(part.appearances))));
 }
 
 function partDetail(part) {
-  const heading = headingOf(
-    `${count(partVideos(part).length, "video")} share an ${part.kind}`,
-    `They have about ${duration(partSeconds(part))} in common, and otherwise differ.`);
+  const [number, length] = [partVideos(part).length, duration(partSeconds(part))];
+  const heading = part.kind === "sound"
+    ? headingOf(`${count(number, "file")} share their sound`, `They have about ${length} of it in common, which makes none removable.`)
+    : headingOf(`${count(number, "video")} share an ${part.kind}`, `They have about ${length} in common, and otherwise differ.`);
   const describe = (file) => ({ label: PART_NAMES[part.kind], kind: "plain", remark: withFate(file.video, span(file)) });
   return findingDetail(part.appearances, heading, describe);
 }

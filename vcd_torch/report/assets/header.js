@@ -2,7 +2,7 @@
 
 function scope() {
   const made = `Made ${dateOf(report.made)}.`;
-  if (!findings) return `${made} Only pictures were compared, not sound.`;
+  if (!findings) return `${made} ${report.bySound ? "Pictures and sound were compared." : "Only pictures were compared, not sound."}`;
   const { exact, leaks, leaksThatStay } = findings;
   const leaking = leaksThatStay
     ? ` ${count(leaks, "leak")}, of which ${grouped(leaksThatStay)} cannot be deleted without loss; --format leaks lists all.`

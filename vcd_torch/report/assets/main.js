@@ -9,6 +9,7 @@ const EDIT_NAMES = {
   cropped: "Cropped",
   fills: "Inset or borders",
   still: "Still",
+  sound: "Sound only",
   covered: "Covered",
   no: "Colours",
   colour: "Colours",

@@ -31,7 +31,7 @@ function rowOf(side, lines, figure, ...signs) {
   const src = side && frameOf(side);
   const [first, second, third] = lines;
   return [
-    src ? html("img.cover", { src, alt: "" }) : html("div.cover"),
+    src ? html("img.cover", { src, alt: "" }) : html("div.cover", {}, side?.video?.width === 0 && "♪"),
     html("div.lines", {}, html("strong", {}, first), html("span", {}, second), html("span.muted", {}, third)),
     html("div.figure", {}, figure, html("div", {}, signs)),
   ];
@@ -54,17 +54,23 @@ function markButtons(match) {
   return html("div.marks", { role: "group", "aria-label": "Is this match right?" }, buttons);
 }
 
-function editList({ edits, looked }) {
+function editList({ edits, looked, signal }) {
   const unseen = { title: "Overlays and colours are compared in both files, and in a long report only for some matches" };
   return html("ul.edits", { "aria-label": "Edits" },
     edits.map((edit) => html("li", {}, edit)),
-    looked ? !edits.length && html("li.none", {}, "no edits found") : html("li.none", unseen, "overlays and colours not compared"));
+    signal === "both" && html("li.none", {}, "picture and sound agree"),
+    looked || signal === "sound" ? !edits.length && html("li.none", {}, "no edits found") : html("li.none", unseen, "overlays and colours not compared"));
 }
 
 function matchDetail(match) {
   closePlayer();
   current.match = match;
-  const charts = [timelines(match), matrix(match, (share) => player.scrub(share))];
+  const scrub = (share) => player.scrub(share);
+  const charts = [
+    match.signal !== "picture" && spectrograms(match, scrub),
+    timelines(match),
+    match.signal !== "sound" && matrix(match, scrub),
+  ].filter(Boolean);
   player = new Player(match, (times) => charts.forEach((chart) => chart.move(times)));
   return html("section.card.match", {},
     html("div.heading", {},
@@ -72,5 +78,5 @@ function matchDetail(match) {
       editList(match),
       html("span.score", {}, "Score ", html("strong", {}, match.score.toFixed(2))),
       markButtons(match)),
-    html("div.evidence", {}, player.node, charts.map((chart) => chart.node)));
+    html(`div.evidence.by-${match.signal}`, {}, player.node, charts.map((chart) => chart.node)));
 }

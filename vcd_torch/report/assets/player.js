@@ -5,6 +5,9 @@ const OPENING_DELAY_MS = 200; // so that running down the list opens no files
 const MOST_DRIFT_SECONDS = 0.3;
 const PLAYBACK_RATES = [1 / 16, 16];
 
+/** The role whose sound plays, or "" for neither. Until the reader chooses, only matches by sound are heard. */
+let listening = null;
+
 class Screen {
   /** "opening", "open", or "closed" for a file that is missing, was replaced, or that the browser cannot play. */
   state;
@@ -25,8 +28,8 @@ class Screen {
     this.video.muted = true;
     const box = { left: percent(left), top: percent(top), right: percent(1 - right), bottom: percent(1 - bottom) };
     const frame = html("div.frame", {}, this.#still, this.video, html("div.region", { style: box }));
-    frame.style.setProperty("--aspect", video.width / video.height);
-    this.node = html(`figure.screen.${role}`, {},
+    frame.style.setProperty("--aspect", video.width / video.height || 16 / 9);
+    this.node = html(`figure.screen.${role}${video.width ? "" : ".audio"}`, {},
       html("figcaption", {},
         html("div.legend", {}, roleTag(side), html("span.muted", {}, factsOf(video))),
         html("strong.name", { title: video.id }, video.name),
@@ -43,14 +46,15 @@ class Screen {
       this.#explain();
       onChange();
     };
-    // A browser that knows only the file's sound reports no error.
-    this.video.onloadedmetadata = () => this.video.videoWidth || become("closed");
-    // Our times count from the first frame, which a file may stamp with any time.
-    this.#firstFrame = this.video.requestVideoFrameCallback?.((_, { mediaTime }) => {
-      this.#origin = mediaTime;
+    const opened = (origin) => {
+      this.#origin = origin;
       this.#difference = this.#compare();
       become(this.#difference?.isSure ? "closed" : "open");
-    });
+    };
+    // A browser that knows only the file's sound reports no error.
+    this.video.onloadedmetadata = () => (this.#side.video.width ? this.video.videoWidth || become("closed") : opened(0));
+    // Our times count from the first frame, which a file may stamp with any time.
+    this.#firstFrame = this.video.requestVideoFrameCallback?.((_, { mediaTime }) => opened(mediaTime));
     this.video.onerror = () => become("closed");
     this.video.onseeked = () => this.node.classList.toggle("live", this.#isLive);
     this.video.src = this.#side.video.url;
@@ -100,7 +104,8 @@ class Screen {
   #explain() {
     const [{ video, frames }, difference] = [this.#side, this.#difference];
     const notes = [video.damage && `Damaged: ${video.damage}.`];
-    if (!frames) notes.push("No frames: only the surest matches of a long report have them.");
+    if (!frames && video.width) notes.push("No frames: only the surest matches of a long report have them.");
+    else if (!video.width && video.notDecoded) notes.push(`No sound: ${video.notDecoded}.`);
     else if (video.notDecoded) notes.push(`${video.fromIndex ? "Thumbnails from the index" : "No frames"}: ${video.notDecoded}.`);
     if (difference) {
       notes.push(`The file ${difference.words}, so it ${difference.isSure ? "was" : "may have been"} replaced after this page was made.`);
@@ -130,10 +135,11 @@ class Player {
     this.#shares = match.query.moments?.map((time) => shareAt(match, time)) ?? [0.5];
     this.#moments = this.#shares.map((share, moment) => this.#momentButton(share, moment));
     this.#slider.oninput = () => this.scrub(this.#slider.valueAsNumber);
+    const hasFrames = [match.query, match.ref].some((side) => frameOf(side));
     this.node = html("section.player", {},
       html("div.screens", {}, this.#screens.map((screen) => screen.node)),
       html("div.transport", {},
-        this.#button, this.#slider, match.query.moments && html("div.moments", {}, this.#moments)));
+        this.#button, this.#soundChoice(), this.#slider, hasFrames && html("div.moments", {}, this.#moments)));
     this.#share = this.#shares[this.#shares.length >> 1];
     this.#refresh();
     const open = () => this.#screens.forEach((screen) => screen.open(() => this.#refresh()));
@@ -227,6 +233,20 @@ class Player {
     this.#screens[0].tell(times.query);
     this.#screens[1].tell(times.ref);
     this.#onMove(times);
+  }
+
+  #soundChoice() {
+    const { query, ref, signal } = this.#match;
+    const options = [["No sound", ""], ["Hear the first", query.role], ["Hear the second", ref.role]];
+    const choice = html("select.listen", { "aria-label": "Sound" }, options.map(([text, value]) => new Option(text, value)));
+    const apply = () => [query, ref].forEach(({ role }, at) => (this.#screens[at].video.muted = choice.value !== role));
+    choice.value = listening ?? (signal === "picture" ? "" : query.role);
+    choice.onchange = () => {
+      listening = choice.value;
+      apply();
+    };
+    apply();
+    return choice;
   }
 
   #momentButton(share, moment) {

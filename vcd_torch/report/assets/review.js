@@ -10,12 +10,19 @@ const review = {
   unsaved: false,
 };
 const watchers = new Map();
+/** By group, until the next change. */
+const standIns = new Map();
 let isRemembered = true;
 
 /** Calls `draw` now and after every change, in place of the last one of that name. */
 function watch(name, draw) {
   watchers.set(name, draw);
   draw();
+}
+
+function redraw() {
+  standIns.clear();
+  for (const draw of watchers.values()) draw();
 }
 
 function recall() {
@@ -34,14 +41,14 @@ function changed(unsaved = true) {
   } catch {
     isRemembered = false;
   }
-  for (const draw of watchers.values()) draw();
+  redraw();
 }
 
 recall();
 addEventListener("storage", ({ key }) => {
   if (key !== STORAGE_KEY) return;
   recall(); // the same report in another tab
-  for (const draw of watchers.values()) draw();
+  redraw();
 });
 addEventListener("beforeunload", (event) => review.unsaved && !isRemembered && event.preventDefault());
 
@@ -64,13 +71,18 @@ const isUnwanted = (video) =>
 
 /** The file that would stay in this one's place, if there is one. No file goes without it. */
 function standInFor(video) {
-  const fits = (other) => !isUnwanted(other) && !other.isLink && other.file.path !== video.file.path;
-  for (const group of [video.heads, video.member?.group].filter(Boolean)) {
-    if (fits(group.keep)) return group.keep;
-    const others = group.members.map((member) => member.video).filter((other) => fits(other) && !isRejected(other));
-    if (others.length) return others.find(choiceOf) ?? others[0];
+  const isOther = (other) => other.file.path !== video.file.path;
+  return standInsOf(video.heads).find(isOther) ?? standInsOf(video.member?.group).find(isOther) ?? null;
+}
+
+/** The proposed keeper first, and then those that the reader chose. */
+function standInsOf(group) {
+  if (group && !standIns.has(group)) {
+    const others = group.members.map((member) => member.video).filter((video) => !isRejected(video));
+    const ranked = [group.keep, ...others.filter(choiceOf), ...others.filter((video) => !choiceOf(video))];
+    standIns.set(group, ranked.filter((video) => !isUnwanted(video) && !video.isLink));
   }
-  return null;
+  return standIns.get(group) ?? [];
 }
 
 const keeperOf = (video) => (isUnwanted(video) ? standInFor(video) : null);
@@ -82,7 +94,7 @@ const removedOf = (group) => group.files.filter((video) => keeperOf(video) && (v
 function titleIn(group, video) {
   if (keeperOf(video)) return "Duplicate";
   if (video === (keeperOf(group.keep) ?? group.keep)) return "Keeper";
-  return isRejected(video) ? "No copy" : isProposed(video) ? "Kept too" : "Other version";
+  return isRejected(video) ? "No copy" : isProposed(video) ? "Stays too" : "Other version";
 }
 
 function freedBy(group) {
@@ -116,11 +128,11 @@ function lossesOf(video) {
   if (!keeper) return [];
   const hasBytesOf = (one, other) => one.file.sha256 && one.file.sha256 === other.file.sha256;
   const { group } = keeper.member ?? {};
-  if (group?.files.includes(video) && (video === group.keep || hasBytesOf(video, group.keep)) && keeper.lacks.length) {
+  if (group && (video === group.keep || hasBytesOf(video, group.keep)) && keeper.lacks.length) {
     return [`Removing it loses ${listed(keeper.lacks)}, which ${keeper.name} lacks.`];
   }
   if (video.heads && group === video.heads) return [];
-  const losses = member.isDuplicate ? [] : [`Removing it loses something: ${member.reason}.`];
+  const losses = member.isDuplicate || member.chosen ? [] : [`Removing it loses something: ${member.reason}.`];
   const proposed = member.group.keep;
   if (keeper !== proposed && !hasBytesOf(keeper, proposed) && !hasBytesOf(keeper, video) && keeper.lacks.length) {
     losses.push(`It was compared with ${proposed.name}, and may have something that ${keeper.name} lacks.`);

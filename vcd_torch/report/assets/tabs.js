@@ -50,6 +50,16 @@ const RELATIONS = {
   },
 };
 
+const PARTS = {
+  nouns: ["part"],
+  videosOf: partVideos,
+  orders: { "Most videos": most((part) => part.appearances.length), Longest: most(partSeconds) },
+  reviews: byMarks((part) => evidenceOf(part.appearances)),
+  keys: [...KEYS, ["←→", "file"]],
+  row: partRow,
+  detail: partDetail,
+};
+
 const FINDINGS = findings && [
   {
     title: "Duplicates",
@@ -86,17 +96,8 @@ const FINDINGS = findings && [
     detail: (relation) =>
       relationDetail(relation, "A video made from another", "Neither can stand in for the other.", "Derived"),
   },
-  {
-    title: "Shared parts",
-    nouns: ["part"],
-    items: findings.shared,
-    videosOf: partVideos,
-    orders: { "Most videos": most((part) => part.appearances.length), Longest: most(partSeconds) },
-    reviews: byMarks((part) => evidenceOf(part.appearances)),
-    keys: [...KEYS, ["←→", "file"]],
-    row: partRow,
-    detail: partDetail,
-  },
+  { ...PARTS, title: "Shared parts", items: findings.shared },
+  ...(report.bySound ? [{ ...PARTS, title: "Shared sound", items: findings.sound }] : []),
 ];
 
 const TABS = !findings ? [MATCHES] : findings.exact ? FINDINGS.slice(0, 1) : [...FINDINGS, MATCHES];
