@@ -10,6 +10,7 @@ from vcd_torch.devices import upload
 
 _LEAST_READ = 6
 _MANY_KEYS = 8192
+_AT_ONCE = {"cpu": 1 << 15, "cuda": 1 << 25}
 
 
 def places_in(keys: Tensor, sought: Tensor) -> Tensor:
@@ -55,6 +56,35 @@ class Nearby(NamedTuple):
             probe, at = _spread(start, torch.minimum(start + most, end))
         kept = self.accept(sought.index_select(0, probe), keys.index_select(0, at)).nonzero()[:, 0]
         return probe[kept], at[kept]
+
+
+class Cells(NamedTuple):
+    """Reads whole cells, for so many keys that they share them."""
+
+    keys: Tensor
+    """(P,) rising."""
+    cell_bits: int
+    limit: int
+    accept: Callable[[Tensor, Tensor], Tensor]
+    """All as for `Nearby`."""
+
+    def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        sought = upload(self.keys, keys.device)
+        cells, cell = torch.unique_consecutive(sought >> self.cell_bits, return_inverse=True)
+        bounds = torch.searchsorted(keys, torch.stack([cells, cells + 1], dim=1) << self.cell_bits)
+        start, end = bounds.index_select(0, cell).T.contiguous()
+        if len(crowded := (end - start > self.limit).nonzero()[:, 0]):
+            around = torch.searchsorted(keys, sought[crowded]) - self.limit // 2
+            start[crowded] = around.clamp(start[crowded], end[crowded] - self.limit)
+            end[crowded] = start[crowded] + self.limit
+        # On a CPU, what is compared at once should fit in the cache.
+        step = max(1, len(sought) * _AT_ONCE[keys.device.type] // max(1, int((end - start).sum())))
+        found = [(start[:0], start[:0])]
+        for first in range(0, len(sought), step):
+            probe, at = _spread(start[first : first + step], end[first : first + step])
+            kept = self.accept(sought[first:].index_select(0, probe), keys.index_select(0, at)).nonzero()[:, 0]
+            found.append((probe[kept] + first, at[kept]))
+        return torch.cat([probe for probe, _ in found]), torch.cat([at for _, at in found])
 
 
 def _spread(start: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:

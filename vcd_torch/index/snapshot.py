@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from vcd_torch.devices import CPU, free_memory, upload
-from vcd_torch.index.postings import Nearby, in_ranges
+from vcd_torch.index.postings import Cells, Nearby, in_ranges
 from vcd_torch.index.shard import KEY, OFFSETS, PICTURES, POSTINGS, ROW, SOUND, Shard, Tensors
 from vcd_torch.results import Video
 
@@ -152,7 +152,7 @@ class Snapshot:
         """The postings with `low <= key < high`, for (P,) ranges."""
         return self._hits(lambda keys: in_ranges(keys, low.to(keys.device), high.to(keys.device)), low.device)
 
-    def nearby(self, nearby: Nearby) -> Hits:
+    def nearby(self, nearby: Nearby | Cells) -> Hits:
         return self._hits(nearby.find, nearby.keys.device)
 
     def _hits(self, find: Callable[[Tensor], tuple[Tensor, Tensor]], device: torch.device) -> Hits:

@@ -18,8 +18,9 @@ from vcd_torch.features.batching import in_batches
 from vcd_torch.index.shard import KEY, ROW, Tensors
 from vcd_torch.methods.sound import keys
 from vcd_torch.methods.sound.peaks import pack_peaks
+from vcd_torch.methods.sound.plainness import is_monotonous, is_steady
 from vcd_torch.methods.sound.points import find_points, patches, smoothed
-from vcd_torch.methods.sound.spectrogram import BLOCK, HOP, spectrogram
+from vcd_torch.methods.sound.spectrogram import BLOCK, HOP, band_powers, contrast, log_levels
 from vcd_torch.video.samples import Samples
 
 STORED_POINTS = 12
@@ -28,7 +29,7 @@ LEVEL_UNIT = 1 / 24
 """Of a query's spectrogram, which is kept as int8."""
 BLOCK_SAMPLES = BLOCK * HOP
 # A long track is cut into pieces of so many blocks. Nothing in a block depends on sound beyond the margin.
-_PIECE, _MARGIN = {"cpu": 64, "cuda": 2048}, 2
+_PIECE, _MARGIN = {"cpu": 96, "cuda": 2048}, 5
 _BYTES_A_SAMPLE = 64
 
 
@@ -46,7 +47,9 @@ def stored_fingerprints(waveforms: Tensor, codebook: Tensors, blocks: slice = sl
     """
 
     def describe(batch: Tensor) -> list[Tensor]:
-        smooth = smooth_spectrogram(batch)
+        levels = _levels(batch)
+        smooth = smoothed(contrast(levels))
+        smooth.masked_fill_((is_steady(levels) | is_monotonous(smooth))[..., None], 0)
         points = find_points(smooth, STORED_POINTS)
         key = keys.encode(keys.project(patches(smooth, points), codebook), points.band)
         parts = key, points.column.int() - (blocks.start or 0) * BLOCK, points.valid, pack_peaks(smooth)
@@ -68,7 +71,11 @@ def query_fingerprints(waveforms: Tensor, blocks: slice = slice(None)) -> list[T
 
 def smooth_spectrogram(waveforms: Tensor) -> Tensor:
     """(B, T, BANDS) of (B, N) samples, which silence fills up to whole blocks."""
-    return smoothed(spectrogram(F.pad(waveforms, (0, -waveforms.shape[1] % BLOCK_SAMPLES))))
+    return smoothed(contrast(_levels(waveforms)))
+
+
+def _levels(waveforms: Tensor) -> Tensor:
+    return log_levels(band_powers(F.pad(waveforms, (0, -waveforms.shape[1] % BLOCK_SAMPLES))))
 
 
 class Extraction:
@@ -113,7 +120,7 @@ class Extraction:
         waveform = upload(held[None, : (before + count + _MARGIN) * BLOCK_SAMPLES], self._device)
         (piece,) = self._fingerprints(waveform, blocks=slice(before, before + count))
         track.pieces.append(piece | {ROW: piece[ROW] + track.done * BLOCK} if ROW in piece else piece)
-        track.held, track.done = [held[(before + count - _MARGIN) * BLOCK_SAMPLES :]], track.done + count
+        track.held, track.done = [held[max(0, before + count - _MARGIN) * BLOCK_SAMPLES :]], track.done + count
 
 
 class _Track:

@@ -12,6 +12,7 @@ from vcd_torch.index.shard import Tensors
 
 SIGNS, BAND_BITS = 55, 7
 _PARTS = 5
+_DOUBTED = 8
 
 
 def project(patches: Tensor, codebook: Tensors) -> Tensor:
@@ -27,13 +28,11 @@ def encode(descriptors: Tensor, band: Tensor) -> Tensor:
     return (parts << _part_shifts(band.device)).sum(-1) | band
 
 
-def probes(descriptors: Tensor, keys: Tensor, cell_signs: int, doubted: int) -> Tensor:
-    """(M, 2 ** doubted): each of (M,) keys with the least certain signs of its cell set in every way."""
-    weakest = descriptors[:, :cell_signs].abs().topk(doubted, largest=False).indices
-    keys = keys[:, None]
-    for flip in (1 << SIGNS + BAND_BITS - 1 - weakest).split(1, dim=1):
-        keys = torch.cat([keys, keys ^ flip], dim=1)
-    return keys
+def probes(descriptors: Tensor, keys: Tensor, cell_signs: int, count: int) -> Tensor:
+    """(M, count): each of (M,) keys in the cells where an edit has most likely taken it from."""
+    weakest = descriptors[:, :cell_signs].abs().topk(_DOUBTED, largest=False).indices
+    flips = (2.0 ** (cell_signs - 1 - weakest).double() @ _flips(count, keys.device)).long()
+    return keys[:, None] ^ flips << SIGNS + BAND_BITS - cell_signs
 
 
 def band_of(keys: Tensor) -> Tensor:
@@ -46,6 +45,13 @@ def sign_distance(keys: Tensor, others: Tensor) -> Tensor:
     bits -= (bits >> 1).bitwise_and_(0x5555555555555555)
     bits = (bits >> 2).bitwise_and_(0x3333333333333333).add_(bits.bitwise_and_(0x3333333333333333))
     return bits.add_(bits >> 4).bitwise_and_(0x0F0F0F0F0F0F0F0F).mul_(0x0101010101010101).bitwise_right_shift_(56)
+
+
+@constant
+def _flips(count: int) -> Tensor:
+    """(_DOUBTED, count): the likeliest sets of signs to have flipped, where the first sign is the least certain."""
+    sets = (torch.arange(1 << _DOUBTED) >> torch.arange(_DOUBTED)[:, None] & 1).double()
+    return sets[:, ((torch.arange(_DOUBTED) + 1.5).double() @ sets).argsort(stable=True)[:count]]
 
 
 @constant

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.index.postings import Nearby
+from vcd_torch.index.postings import Cells
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.sound import keys
@@ -19,15 +19,15 @@ MOST_SHIFT = 14
 """Bands, up or down."""
 
 _SPEEDS = (1.0, 1.3, 0.8)
-# A cell holds about this many postings, whatever the size of the library.
-_CELL_POSTINGS, _FEWEST_CELL_SIGNS = 4, 8
-_DOUBTED = 3
-_MOST_READ = 64
-_FARTHEST = 17
+_SMALL_LIBRARY = 1 << 15
+"""Postings, which the next three are meant for."""
+_CELL_SIGNS, _PROBES, _FARTHEST = 12, 12, 15
+_MOST_READ = 128
 # Votes are grouped by stretches of the query of this many columns.
-_STRETCH = 4 * BLOCK
-_NEIGHBOURS, _NEAR_COLUMNS, _TOLERANCE = 8, 4 * BLOCK, 2.5
-_WEAK_LINES, _STRONG, _LINES_A_VIDEO = 2, 40.0, 3
+_STRETCH = 8 * BLOCK
+_NEIGHBOURS, _NEAR_COLUMNS, _TOLERANCE = 8, 8 * BLOCK, 2.5
+_WEAK_LINES, _STRONG, _LINES_A_VIDEO = 8, 40.0, 4
+
 
 
 class Lines(NamedTuple):
@@ -87,18 +87,19 @@ def _votes(smooth: Tensor, snapshot: Snapshot, codebook: Tensors) -> tuple[Tenso
     points = Points(*(part[is_wanted][None] for part in found))
     descriptors = torch.cat([keys.project(patches(smooth[None], points, speed)[0], codebook) for speed in _SPEEDS])
     sought = keys.encode(descriptors, points.band[0].repeat(len(_SPEEDS)))
-    cell_signs = max(_FEWEST_CELL_SIGNS, round(math.log2(1 + snapshot.postings / _CELL_POSTINGS)))
-    probes = keys.probes(descriptors, sought, cell_signs, _DOUBTED)
-    farthest = _FARTHEST * (keys.SIGNS - cell_signs) / 43
+    # In a larger library cells are finer, more of them are read, and a vote needs a closer likeness.
+    size = math.log2(max(snapshot.postings, _SMALL_LIBRARY) / _SMALL_LIBRARY)
+    cell_signs, farthest = round(_CELL_SIGNS + 0.65 * size), _FARTHEST - 0.3 * size
+    count = round(_PROBES + size)
+    probes, order = keys.probes(descriptors, sought, cell_signs, count).flatten().sort()
 
     def accept(probe: Tensor, stored: Tensor) -> Tensor:
-        return keys.sign_distance(probe, stored) <= farthest
+        return keys.sign_distance(probe, stored) <= int(farthest)
 
-    cell_bits = keys.SIGNS + keys.BAND_BITS - cell_signs
-    hits = snapshot.nearby(Nearby(probes.flatten(), cell_bits, _MOST_READ, accept))
-    point = hits.probe // probes.shape[1] % max(1, points.band.shape[1])
+    hits = snapshot.nearby(Cells(probes, keys.SIGNS + keys.BAND_BITS - cell_signs, _MOST_READ, accept))
+    point = order[hits.probe] // count % max(1, points.band.shape[1])
     shift = points.band[0, point] - keys.band_of(hits.columns["key"])
-    weight = farthest + 1.0 - keys.sign_distance(probes.flatten()[hits.probe], hits.columns["key"])
+    weight = farthest + 1.0 - keys.sign_distance(probes[hits.probe], hits.columns["key"])
     # A pair that was found at several speeds counts once.
     kept = (shift.abs() <= MOST_SHIFT).nonzero()[:, 0]
     kept = kept[weight[kept].argsort(descending=True, stable=True)]

@@ -21,28 +21,24 @@ _SHARPEN, _SHARPEN_BANDS = 0.7, 15
 _DEVIATION_BANDS, _LEAST_DEVIATION = 41, 0.15
 
 
-def spectrogram(waveforms: Tensor) -> Tensor:
-    """(B, T, BANDS) of (B, T * HOP) samples, where T is whole blocks. Column t is centred on sample `t * HOP`."""
-    return contrast(band_powers(waveforms))
-
-
 def band_powers(waveforms: Tensor, octaves: float = 0.0) -> Tensor:
-    """(B, T, BANDS), as if the sound were so many octaves higher."""
+    """(B, T, BANDS) of (B, T * HOP) samples, as if so many octaves higher. Column t is centred on sample `t * HOP`."""
     device = waveforms.device
     frames = F.pad(waveforms, (_WINDOW // 2, _WINDOW // 2 - 1)).unfold(1, _WINDOW, HOP)
     spectrum = torch.fft.rfft(frames * _taper(device))
     return torch.view_as_real(spectrum).flatten(2).square_() @ _filters(octaves, device)
 
 
-def contrast(powers: Tensor) -> Tensor:
-    """How far each place stands out from its surroundings, in deviations. What is steady, such as hum, gives zero."""
-    device = powers.device
-    # What lies far below its neighbours is the first thing that a codec or noise changes.
-    floor = _local_mean(powers, 5, _masking(device))
-    level = floor.add_(powers).add_(_SILENCE).log_()
-    level = level.sub_(_local_mean(level, 5)) @ _sharpening(device)
-    variance = _local_mean(level.square(), 5, _band_mean(_DEVIATION_BANDS, device))
-    return level.mul_(variance.add_(_LEAST_DEVIATION**2).rsqrt_())
+def log_levels(powers: Tensor) -> Tensor:
+    """What lies far below its neighbours is the first thing that a codec or noise changes, so it is evened out."""
+    return _local_mean(powers, 5, _masking(powers.device)).add_(powers).add_(_SILENCE).log_()
+
+
+def contrast(levels: Tensor) -> Tensor:
+    """How far each place stands out from its surroundings, in deviations. What is constant, such as hum, gives zero."""
+    excess = (levels - _local_mean(levels, 5)) @ _sharpening(levels.device)
+    variance = _local_mean(excess.square(), 5, _band_mean(_DEVIATION_BANDS, levels.device))
+    return excess.mul_(variance.add_(_LEAST_DEVIATION**2).rsqrt_())
 
 
 def _local_mean(values: Tensor, groups: int, mixing: Tensor | None = None) -> Tensor:
