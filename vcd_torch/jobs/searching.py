@@ -163,7 +163,7 @@ def search_files(
 ) -> Matches:
     """Adds the matches of all queries to `result`, in the order of the queries."""
     by_query, noted = {}, {*result.skipped, *result.damaged}  # a query may have been read as a reference
-    match_filter = match_filter or MatchFilter()
+    match_filter, result.sound = match_filter or MatchFilter(), engine.uses_sound
     queries, result.review = match_filter.excluded.leave([*queries]), match_filter.review
     with closing(search_each(engine, queries, snapshot, match_filter, checkpoint, noted)) as searches:
         for source, own in searches:
@@ -195,7 +195,7 @@ def search_each(
     ) -> Generator[tuple[Input, Matches], None, None]:
         with closing(results):
             for source, result in results:
-                own = Matches(review=match_filter.review)
+                own = Matches(review=match_filter.review, sound=engine.uses_sound)
                 if (problem := result.problem(source)) and problem not in noted:
                     engine.note(problem, result, own)
                 if result.video is not None:

@@ -166,6 +166,8 @@ class Matches(Outcome, Sequence[Match]):
     """By id: the references alone."""
     review: Review = field(default_factory=Review, repr=False)
     """The decisions that were followed, which a report hands on."""
+    sound: bool = field(default=False, repr=False)
+    """Whether sound was compared too."""
 
     @overload
     def __getitem__(self, position: int) -> Match: ...

@@ -1,7 +1,7 @@
 """What is known of one way to lay a reference's track over a query's, and the copy that this amounts to."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,10 +13,16 @@ from vcd_torch.methods.sound.peaks import STRIP
 from vcd_torch.methods.sound.spectrogram import BANDS_AN_OCTAVE, COLUMN_RATE
 from vcd_torch.results import Segment
 
-# A strip belongs to a copy if it has this share of the loudness that is usual in the copy.
-_SHARE, _LEAST_LOUDNESS = 0.45, 0.12
+# The likeness that other sound may have, and a weight that stands for how little a brief likeness proves.
+_CHANCE, _BRIEF = 0.15, 400
 # The strength at which a copy is as likely as not, and how fast the odds grow with it.
-_EVEN, _STEEPNESS = 10.0, 6.0
+_EVEN, _STEEPNESS = 7.6, 6.0
+PROMISING = 3.5
+# A run is first sought at this likeness. It ends where a share of its own is lost, unless a faint stretch beyond makes
+# up for a cost.
+_FIRST_GUESS, _SHARE, _FAINT, _FAINT_COST = 0.25, 0.35, 0.08, 28
+LONGEST_GAP = round(4 * COLUMN_RATE / STRIP)
+"""The strips of a reference that may go unheard within one copy, beside silent ones."""
 
 
 class Track(NamedTuple):
@@ -102,7 +108,9 @@ class Alignment:
 
     @cached_property
     def strength(self) -> float:
-        return float((self.loudness.sum() - 0.1 * self.weight.sum()) / math.sqrt(self.weight.sum() + 100))
+        """Grows with the likeness and with the root of the length. Peaks that a faster copy crowds count less."""
+        weight = float(self.weight.sum())
+        return (float(self.loudness.sum()) - _CHANCE * weight) * math.sqrt(min(1, self.line.slope) / (weight + _BRIEF))
 
     @property
     def odds(self) -> float:
@@ -113,9 +121,26 @@ class Alignment:
         """Strips count from its first."""
         return replace(self, first=self.first + low, loudness=self.loudness[low:high], weight=self.weight[low:high])
 
-    def best_run(self) -> "Alignment":
-        run = self.between(*_largest_sum(self.loudness - 0.25 * self.weight))
-        return self.between(*_largest_sum(self.loudness - max(_LEAST_LOUDNESS, _SHARE * run.likeness) * self.weight))
+    def runs(self) -> Iterator["Alignment"]:
+        """Its promising stretches, none of which has a long gap."""
+        left = [self]
+        while left:
+            low, high = (rest := left.pop())._best_run()
+            if (run := rest.between(low, high)).strength < PROMISING:
+                continue
+            start, end = _largest_sum(_CHANCE * run.weight - run.loudness)
+            if np.count_nonzero(run.weight[start:end]) > LONGEST_GAP:
+                low, high = low + start, low + end
+            else:
+                yield run
+            left += [rest.between(0, low), rest.between(high, len(rest.weight))]
+
+    def _best_run(self) -> tuple[int, int]:
+        likeness = self.between(*_largest_sum(self.loudness - _FIRST_GUESS * self.weight)).likeness
+        low, high = _largest_sum(self.loudness - max(_CHANCE, _SHARE * likeness) * self.weight)
+        faint = self.loudness - _FAINT * self.weight
+        before, after = (np.append(_FAINT_COST, rest.cumsum()).argmax() for rest in (faint[:low][::-1], faint[high:]))
+        return low - int(before), high + int(after)
 
     def outside(self, spans: Iterable[tuple[float, float]]) -> list["Alignment"]:
         """Its parts that lie in none of these stretches of the query, which are in seconds."""

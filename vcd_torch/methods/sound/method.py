@@ -55,10 +55,9 @@ def search_sound(
     by_query: list[list[Alignment]] = [[] for _ in queries]
     for run in runs:
         by_query[run.line.query.owner].append(run)
-    fused = (
-        fuse(seen, stitch(best_alignments(own, bonus), search.sounding))
-        for seen, own in zip(pictures, by_query, strict=True)
-    )
+    least = min(max(min_score, 1e-9), 0.5)  # what falls short of a higher score may still agree with the picture
+    heard_in = (stitch(best_alignments(own, bonus, math.log(least / (1 - least))), search.sounding) for own in by_query)
+    fused = map(fuse, pictures, heard_in)
     return [[(number, one) for number, one in own if one.signal != "sound" or one.score >= min_score] for own in fused]
 
 

@@ -29,7 +29,6 @@ _NEIGHBOURS, _NEAR_COLUMNS, _TOLERANCE = 8, 8 * BLOCK, 2.5
 _WEAK_LINES, _STRONG, _LINES_A_VIDEO = 8, 40.0, 4
 
 
-
 class Lines(NamedTuple):
     """Ways to lay a reference over a query, each through one pair of moments. All (L,)."""
 

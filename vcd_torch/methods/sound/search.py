@@ -16,7 +16,7 @@ from vcd_torch.methods.sound.alignments import Alignment, Line, Track
 from vcd_torch.methods.sound.extraction import LEVEL_UNIT
 from vcd_torch.methods.sound.peaks import BOXES, STRIP
 from vcd_torch.methods.sound.retrieval import propose_lines
-from vcd_torch.methods.sound.spectrogram import BANDS, BLOCK, COLUMN_RATE
+from vcd_torch.methods.sound.spectrogram import BANDS, BLOCK
 from vcd_torch.methods.sound.verification import Tiles, by_band, measure
 
 # The strips of a tile in each round, from 4 s to 5 minutes. A line is precise enough for three times its length.
@@ -25,7 +25,6 @@ ROUNDS = (64, 192, 576, 1728, 5184)
 _LOOKED_UP, _VERIFIED = {"cpu": 128, "cuda": 2048}, {"cpu": 1 << 12, "cuda": 1 << 18}
 # In strips. A run that ends this near the end of its tile may go on beyond.
 _NEAR_END = 24
-_PROMISING = 4.0
 _RIVALS = 3
 
 
@@ -61,10 +60,10 @@ class SoundSearch:
             self._references[number] = reference
         return self._references[number]
 
-    def sounding(self, earlier: Alignment, later: Alignment) -> float:
-        """The seconds of their reference that lie between two runs, and are not silent."""
+    def sounding(self, earlier: Alignment, later: Alignment) -> int:
+        """The strips of their reference that lie between two runs, and are not silent."""
         peaks = self.reference(later.line.reference.owner).peaks[earlier.first + len(earlier.weight) : later.first]
-        return int(peaks.any(1).sum()) * STRIP / COLUMN_RATE
+        return int(peaks.any(1).sum())
 
     def proposed(self) -> Iterator[Line]:
         step = _LOOKED_UP[self._device.type] * BLOCK
@@ -76,12 +75,12 @@ class SoundSearch:
                 yield Line(query, reference, start + column, row, 1 / speed, shift)
 
     def follow(self, lines: Iterable[Line]) -> list[Alignment]:
-        """The best run around the anchor of each line that has one."""
+        """The promising runs that lie on these lines, or near them, as far as they go."""
         finished: list[Alignment] = []
         for strips in ROUNDS:
-            runs = {tile.best_run(): tile for tile in self.measure(list(lines), strips)}
+            runs = {run: tile for tile in self.measure(list(lines), strips) for run in tile.runs()}
             lines = []
-            for run in _distinct(run for run in runs if run.strength > _PROMISING):
+            for run in _distinct(runs):
                 if _is_open(run, runs[run]) and strips != ROUNDS[-1]:
                     middle = sum(run.rows) / 2
                     lines.append(run.line._replace(row=middle, column=run.line.column_at(middle)))

@@ -7,24 +7,25 @@ from dataclasses import replace
 from itertools import count
 
 from vcd_torch.methods.base import Found
-from vcd_torch.methods.sound.alignments import Alignment
+from vcd_torch.methods.sound.alignments import LONGEST_GAP, Alignment
 from vcd_torch.results import Segment
 
-# In seconds: how far apart two parts of one copy may be, beside any silence, and how far off each other's line.
-_LONGEST_GAP, _DRIFT = 8.0, 0.1
-_SPEED_ERROR = 0.003
+# How far two parts of one copy may lie off each other's line: in seconds, and for each second between them.
+_DRIFT, _SPEED_ERROR = 0.1, 0.003
 # How much stronger an alignment must be to displace one that the picture agrees with.
 _FAVOUR = 1.5
 
 
-def best_alignments(alignments: Iterable[Alignment], bonus: Callable[[Alignment], float]) -> Iterator[Alignment]:
-    """What stronger ones leave of each, as far as that is likely. `bonus` is the log odds that the picture adds."""
+def best_alignments(
+    alignments: Iterable[Alignment], bonus: Callable[[Alignment], float], least_odds: float
+) -> Iterator[Alignment]:
+    """What stronger ones leave of each, as far as that has the odds with the `bonus` that the picture adds."""
     queue: list[tuple[float, int, Alignment]] = []
     order = count()
     taken: dict[int, list[tuple[float, float]]] = defaultdict(list)
 
     def offer(run: Alignment) -> None:
-        if run.odds + (lent := bonus(run)) > 0:
+        if run.odds + (lent := bonus(run)) > least_odds:
             heapq.heappush(queue, (-run.strength * (_FAVOUR if lent else 1), next(order), run))
 
     for alignment in alignments:
@@ -37,18 +38,18 @@ def best_alignments(alignments: Iterable[Alignment], bonus: Callable[[Alignment]
             own.append((start, end))
             yield run
         else:
-            for part in parts:
-                offer(part.best_run())
+            for rest in (rest for part in parts for rest in part.runs()):
+                offer(rest)
 
 
-def stitch(alignments: Iterable[Alignment], sounding: Callable[[Alignment, Alignment], float]) -> Found:
-    """Joins those on one line. `sounding` gives the seconds of the reference between two that are not silent."""
+def stitch(alignments: Iterable[Alignment], sounding: Callable[[Alignment, Alignment], int]) -> Found:
+    """Joins those on one line. `sounding` gives the strips of the reference between two that are not silent."""
     found: Found = []
     latest: dict[tuple, list[tuple[int, Alignment]]] = defaultdict(list)
     for run in sorted(alignments, key=lambda run: run.times):
         segment, own = run.segment(), latest[run.line.query, run.line.reference]
         for at, before in own[::-1][:8]:
-            if _goes_on(before.segment(), segment) and sounding(before, run) < _LONGEST_GAP:
+            if _goes_on(before.segment(), segment) and sounding(before, run) <= LONGEST_GAP:
                 found[at] = run.line.reference.owner, _joined(found[at][1], segment)
                 own.remove((at, before))
                 own.append((at, run))
