@@ -16,10 +16,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.methods.factory import codebook_bytes
-from vcd_torch.methods.sound.extraction import STORED_POINTS, smooth_spectrogram
+from vcd_torch.methods.sound.extraction import STORED_POINTS
 from vcd_torch.methods.sound.keys import SIGNS
 from vcd_torch.methods.sound.points import QUERY_POINTS, Points, find_points, patches, smoothed
-from vcd_torch.methods.sound.spectrogram import BANDS_AN_OCTAVE, BLOCK, HOP, band_powers, contrast, log_levels
+from vcd_torch.methods.sound.spectrogram import (
+    BANDS_AN_OCTAVE,
+    BLOCK,
+    HOP,
+    audibility,
+    band_powers,
+    contrast,
+    log_levels,
+)
 from vcd_torch.video.decoding.waveform import read_sound
 from vcd_torch.video.samples import SAMPLE_RATE, Samples
 
@@ -68,8 +76,8 @@ def patch_pairs(clip: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     powers = band_powers(edited(clip, other).roll(delay)[None], shift / BANDS_AN_OCTAVE)
     powers = F.interpolate(powers.mT, scale_factor=1 / speed, mode="linear").mT
     copy = smoothed(contrast(log_levels(F.pad(powers, (0, 0, 0, -powers.shape[1] % BLOCK)))))
-    original = smooth_spectrogram(clip[None])
-    ours, theirs = find_points(original, STORED_POINTS), find_points(copy, QUERY_POINTS)
+    original = smoothed(contrast(levels := log_levels(band_powers(clip[None]))))
+    ours, theirs = find_points(original, STORED_POINTS, audibility(levels)), find_points(copy, QUERY_POINTS)
     columns = ((ours.column + delay / HOP + 0.5) / speed - 0.5).T - theirs.column
     apart, nearest = torch.maximum(columns.abs() / 2.5, ((ours.band + shift).T - theirs.band).abs() / 1.5).min(1)
     found = (apart < 1) & ours.valid[0] & theirs.valid[0, nearest]

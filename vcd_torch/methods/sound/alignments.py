@@ -16,11 +16,11 @@ from vcd_torch.results import Segment
 # The likeness that other sound may have, and a weight that stands for how little a brief likeness proves.
 _CHANCE, _BRIEF = 0.15, 400
 # The strength at which a copy is as likely as not, and how fast the odds grow with it.
-_EVEN, _STEEPNESS = 7.6, 6.0
-PROMISING = 3.5
+_EVEN, _STEEPNESS = 6.3, 6.0
+PROMISING = 3.0
 # A run is first sought at this likeness. It ends where a share of its own is lost, unless a faint stretch beyond makes
 # up for a cost.
-_FIRST_GUESS, _SHARE, _FAINT, _FAINT_COST = 0.25, 0.35, 0.08, 28
+_FIRST_GUESS, _SHARE, _FAINT, _FAINT_COST = 0.25, 0.35, 0.06, 40
 LONGEST_GAP = round(4 * COLUMN_RATE / STRIP)
 """The strips of a reference that may go unheard within one copy, beside silent ones."""
 

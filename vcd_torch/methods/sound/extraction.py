@@ -20,7 +20,7 @@ from vcd_torch.methods.sound import keys
 from vcd_torch.methods.sound.peaks import pack_peaks
 from vcd_torch.methods.sound.plainness import is_monotonous, is_steady
 from vcd_torch.methods.sound.points import find_points, patches, smoothed
-from vcd_torch.methods.sound.spectrogram import BLOCK, HOP, band_powers, contrast, log_levels
+from vcd_torch.methods.sound.spectrogram import BLOCK, HOP, audibility, band_powers, contrast, log_levels
 from vcd_torch.video.samples import Samples
 
 STORED_POINTS = 12
@@ -50,9 +50,10 @@ def stored_fingerprints(waveforms: Tensor, codebook: Tensors, blocks: slice = sl
         levels = _levels(batch)
         smooth = smoothed(contrast(levels))
         smooth.masked_fill_((is_steady(levels) | is_monotonous(smooth))[..., None], 0)
-        points = find_points(smooth, STORED_POINTS)
+        merit = audibility(levels)
+        points = find_points(smooth, STORED_POINTS, merit)
         key = keys.encode(keys.project(patches(smooth, points), codebook), points.band)
-        parts = key, points.column.int() - (blocks.start or 0) * BLOCK, points.valid, pack_peaks(smooth)
+        parts = key, points.column.int() - (blocks.start or 0) * BLOCK, points.valid, pack_peaks(smooth * merit)
         return [part.unflatten(1, (smooth.shape[1] // BLOCK, -1))[:, blocks].flatten(1, 2) for part in parts]
 
     size = _BYTES_A_SAMPLE * waveforms.shape[1]

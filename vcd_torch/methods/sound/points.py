@@ -35,13 +35,13 @@ def smoothed(spectrogram: Tensor) -> Tensor:
     return (padded[:, :-2] + padded[:, 2:]).add_(spectrogram, alpha=2) @ _blur(spectrogram.device)
 
 
-def find_points(smooth: Tensor, count: int) -> Points:
-    """The `count` highest local maxima of each block of (B, T, BANDS)."""
-    heights = smooth * (smooth == _highest_nearby(smooth))
+def find_points(smooth: Tensor, count: int, merit: Tensor | float = 1.0) -> Points:
+    """The `count` local maxima of each block of (B, T, BANDS) that are highest when multiplied by `merit`."""
+    heights = (smooth * merit).mul_(smooth >= _highest_nearby(smooth).clamp_min_(_WEAKEST))
     height, place = F.max_pool2d(heights, _APART, return_indices=True)
     height, order = height.view(len(smooth), smooth.shape[1] // BLOCK, -1).topk(count)
     place = place.view(*order.shape[:2], -1).gather(2, order).flatten(1)
-    return Points(place // BANDS, place % BANDS, height.flatten(1) > _WEAKEST)
+    return Points(place // BANDS, place % BANDS, height.flatten(1) > 0)
 
 
 def patches(smooth: Tensor, points: Points, speed: float = 1.0) -> Tensor:

@@ -18,92 +18,113 @@ SLOWEST, FASTEST = 0.64, 1.65
 MOST_SHIFT = 14
 """Bands, up or down."""
 
+# A patch is described as it was before each of these.
 _SPEEDS = (1.0, 1.3, 0.8)
-_SMALL_LIBRARY = 1 << 15
-"""Postings, which the next three are meant for."""
-_CELL_SIGNS, _PROBES, _FARTHEST = 12, 12, 15
+# For a library of up to so many postings: the signs that name a cell, the cells that are read for a point, and the
+# signs in which a vote may differ. Then by how much each changes when the library doubles.
+_SMALL_LIBRARY, _LOOKUP, _FOR_A_DOUBLING = 1 << 15, (12, 12, 15), (0.65, 1, -0.3)
 _MOST_READ = 128
-# Votes are grouped by stretches of the query of this many columns.
-_STRETCH = 8 * BLOCK
-_NEIGHBOURS, _NEAR_COLUMNS, _TOLERANCE = 8, 8 * BLOCK, 2.5
-_WEAK_LINES, _STRONG, _LINES_A_VIDEO = 8, 40.0, 4
+# Votes are grouped by stretches of the query of this many columns, and lie on a line within this many.
+_STRETCH, _TOLERANCE = 8 * BLOCK, 2.5
+_NEIGHBOURS = 8
+# A stretch has so many lines of each kind, besides strong ones, and so many in one reference.
+_WEAK_LINES, _STRONG, _LINES_A_VIDEO = 5, 40.0, 4
 
 
-class Lines(NamedTuple):
-    """Ways to lay a reference over a query, each through one pair of moments. All (L,)."""
+class Votes(NamedTuple):
+    """Pairs of a query's point and a stored one that is like it. All (V,)."""
 
     column: Tensor
-    """Of the query."""
     video: Tensor
     row: Tensor
     """The column of the reference."""
-    speed: Tensor
     shift: Tensor
     """The bands by which the query is higher."""
+    weight: Tensor
+
+    def take(self, at: Tensor) -> "Votes":
+        return Votes(*(part[at] for part in self))
+
+    @property
+    def group(self) -> Tensor:
+        """One for each stretch and reference, with room for a column in its lower bits."""
+        return (self.column // _STRETCH << 23 | self.video) << 31
 
 
-def propose_lines(smooth: Tensor, snapshot: Snapshot, codebook: Tensors) -> Lines:
-    """For the (T, BANDS) spectrogram of queries end to end."""
-    column, video, row, shift, weight = _votes(smooth, snapshot, codebook)
-    # So a vote's neighbours are those of the same stretch for nearby moments of the same reference.
-    group = column // _STRETCH * len(snapshot.videos) + video
-    order = (group * (1 << 31) + row).argsort(stable=True)
-    group, column, video, row, shift, weight = (part[order] for part in (group, column, video, row, shift, weight))
-
-    def around(values: Tensor, at: Tensor) -> Tensor:
-        return F.pad(values, (_NEIGHBOURS, _NEIGHBOURS + 1), value=-1).unfold(0, 2 * _NEIGHBOURS + 1, 1)[at]
-
-    is_near = (group.diff() == 0) & (row.diff() < _NEAR_COLUMNS)
-    at = (F.pad(is_near, (1, 0)) | F.pad(is_near, (0, 1)))[: len(row)].nonzero()[:, 0]
-    rows, columns, shifts = ((around(part, at) - part[at, None]).float() for part in (row, column, shift))
-    speeds = rows / columns
-    fits = (around(group, at) == group[at, None]) & (shifts.abs() <= 1) & (speeds > SLOWEST) & (speeds < FASTEST)
-    kept = fits.any(1).nonzero()[:, 0]
-    at, rows, columns, shifts, speeds, fits = (part[kept] for part in (at, rows, columns, shifts, speeds, fits))
-
-    # Each neighbour suggests a speed, and those that then lie on the line support it.
-    weights = around(weight, at) * fits
-    agrees = (speeds.nan_to_num(0, 0, 0)[:, :, None] * columns[:, None]).sub_(rows[:, None]).abs_().le_(_TOLERANCE)
-    best = ((agrees @ weights[:, :, None])[..., 0] * fits).argmax(1)
-    weights *= agrees[torch.arange(len(at), device=at.device), best]
-    support = weights.sum(1) + weight[at]
-    speed = (weights * rows * columns).sum(1) / (weights * columns.square()).sum(1)
-    mean_shift = shift[at] + ((weights * shifts).sum(1) / support).round().long()
-
-    chosen = support.argsort(descending=True, stable=True)
-    diagonal = (row - column)[at] // _STRETCH
-    chosen = chosen[_ranks((group[at] * (1 << 31) + diagonal)[chosen]) == 0]
-    chosen = chosen[_ranks(group[at][chosen]) < _LINES_A_VIDEO]
-    chosen = chosen[(_ranks(column[at][chosen] // _STRETCH) < _WEAK_LINES) | (support[chosen] >= _STRONG)]
-    at = at[chosen]
-    return Lines(column[at].double(), video[at], row[at], speed[chosen].double(), mean_shift[chosen])
+def propose_lines(smooth: Tensor, snapshot: Snapshot, codebook: Tensors) -> tuple[Votes, Tensor]:
+    """A vote that each line goes through, and its speed, for (T, BANDS) without the first and the last block."""
+    votes = _votes(smooth, snapshot, codebook)
+    kinds = [_strongest(*lines) for lines in (_unchanged_lines(votes), _lines_at_any_speed(votes))]
+    return Votes(*map(torch.cat, zip(*(own for own, _ in kinds), strict=True))), torch.cat([own for _, own in kinds])
 
 
-def _votes(smooth: Tensor, snapshot: Snapshot, codebook: Tensors) -> tuple[Tensor, ...]:
-    """The column, video, row, shift and weight of each pair of a query's point and a stored one that is like it."""
+def _votes(smooth: Tensor, snapshot: Snapshot, codebook: Tensors) -> Votes:
     found = find_points(smooth[None], QUERY_POINTS)
     is_wanted = found.valid & (found.column >= BLOCK) & (found.column < len(smooth) - BLOCK)
     points = Points(*(part[is_wanted][None] for part in found))
     descriptors = torch.cat([keys.project(patches(smooth[None], points, speed)[0], codebook) for speed in _SPEEDS])
     sought = keys.encode(descriptors, points.band[0].repeat(len(_SPEEDS)))
-    # In a larger library cells are finer, more of them are read, and a vote needs a closer likeness.
-    size = math.log2(max(snapshot.postings, _SMALL_LIBRARY) / _SMALL_LIBRARY)
-    cell_signs, farthest = round(_CELL_SIGNS + 0.65 * size), _FARTHEST - 0.3 * size
-    count = round(_PROBES + size)
+    doublings = math.log2(max(snapshot.postings / _SMALL_LIBRARY, 1))
+    cell_signs, count, farthest = (round(at + by * doublings) for at, by in zip(_LOOKUP, _FOR_A_DOUBLING, strict=True))
     probes, order = keys.probes(descriptors, sought, cell_signs, count).flatten().sort()
 
     def accept(probe: Tensor, stored: Tensor) -> Tensor:
-        return keys.sign_distance(probe, stored) <= int(farthest)
+        return keys.sign_distance(probe, stored) <= farthest
 
     hits = snapshot.nearby(Cells(probes, keys.SIGNS + keys.BAND_BITS - cell_signs, _MOST_READ, accept))
-    point = order[hits.probe] // count % max(1, points.band.shape[1])
-    shift = points.band[0, point] - keys.band_of(hits.columns["key"])
-    weight = farthest + 1.0 - keys.sign_distance(probes[hits.probe], hits.columns["key"])
-    # A pair that was found at several speeds counts once.
-    kept = (shift.abs() <= MOST_SHIFT).nonzero()[:, 0]
+    point, key = order[hits.probe] // count % max(1, points.band.shape[1]), hits.columns["key"]
+    weight = farthest + 1.0 - keys.sign_distance(probes[hits.probe], key)
+    votes = Votes(
+        points.column[0, point], hits.video, hits.row.long(), points.band[0, point] - keys.band_of(key), weight
+    )
+    kept = (votes.shift.abs() <= MOST_SHIFT).nonzero()[:, 0]
     kept = kept[weight[kept].argsort(descending=True, stable=True)]
-    kept = kept[_ranks((hits.columns["key"] ^ point << 32 ^ hits.video << 8 ^ hits.row)[kept]) == 0]
-    return points.column[0, point[kept]], hits.video[kept], hits.row[kept].long(), shift[kept], weight[kept]
+    # A pair that was found at several speeds counts once.
+    return votes.take(kept[_ranks((key ^ point << 40 ^ hits.video << 20 ^ hits.row)[kept]) == 0])
+
+
+def _unchanged_lines(votes: Votes) -> tuple[Votes, Tensor]:
+    """Most copies keep speed and pitch, and on such a line fewer votes mean something. Each weighs its support."""
+    votes = votes.take((votes.shift.abs() <= 1).nonzero()[:, 0])
+    diagonal, order = (votes.group + votes.row - votes.column).sort()
+    votes = votes.take(order)
+    totals = F.pad((votes.weight / (1 + votes.shift.abs())).double().cumsum(0), (1, 0))
+    low, high = (torch.searchsorted(diagonal, diagonal + by) for by in (-int(_TOLERANCE), int(_TOLERANCE) + 1))
+    support = (totals[high] - totals[low]).float()
+    return votes._replace(shift=torch.zeros_like(votes.shift), weight=support), torch.ones_like(support)
+
+
+def _lines_at_any_speed(votes: Votes) -> tuple[Votes, Tensor]:
+    """Each of a vote's neighbours suggests a speed, and those that then lie on the line support it."""
+
+    def around(values: Tensor, at: Tensor) -> Tensor:
+        return F.pad(values, (_NEIGHBOURS, _NEIGHBOURS + 1)).unfold(0, 2 * _NEIGHBOURS + 1, 1)[at]
+
+    place, order = (votes.group + votes.row).sort(stable=True)
+    votes, is_near = votes.take(order), place.diff() < _STRETCH
+    at = (F.pad(is_near, (1, 0)) | F.pad(is_near, (0, 1)))[: len(place)].nonzero()[:, 0]
+    rows, columns, shifts = ((around(part, at) - part[at, None]).float() for part in (place, votes.column, votes.shift))
+    speeds = rows / columns
+    weights = around(votes.weight, at) * ((shifts.abs() <= 1) & (speeds > SLOWEST) & (speeds < FASTEST))
+    kept = weights.any(1).nonzero()[:, 0]
+    at, rows, columns, shifts, speeds, weights = (part[kept] for part in (at, rows, columns, shifts, speeds, weights))
+
+    agrees = (speeds.nan_to_num(0, 0, 0)[:, :, None] * columns[:, None]).sub_(rows[:, None]).abs_().le_(_TOLERANCE)
+    best = ((agrees @ weights[:, :, None])[..., 0] * (weights > 0)).argmax(1)
+    weights *= agrees[torch.arange(len(at), device=at.device), best]
+    support = weights.sum(1) + votes.weight[at]
+    shift = votes.shift[at] + ((weights * shifts).sum(1) / support).round().long()
+    speed = (weights * rows * columns).sum(1) / (weights * columns.square()).sum(1)
+    return votes.take(at)._replace(shift=shift, weight=support), speed
+
+
+def _strongest(lines: Votes, speed: Tensor) -> tuple[Votes, Tensor]:
+    group, diagonal = lines.group, (lines.row - lines.column) // (BLOCK // 2)
+    chosen = lines.weight.argsort(descending=True, stable=True)
+    chosen = chosen[_ranks((group + diagonal)[chosen]) == 0]
+    chosen = chosen[_ranks(group[chosen]) < _LINES_A_VIDEO]
+    chosen = chosen[(_ranks(lines.column[chosen] // _STRETCH) < _WEAK_LINES) | (lines.weight[chosen] >= _STRONG)]
+    return lines.take(chosen), speed[chosen]
 
 
 def _ranks(groups: Tensor) -> Tensor:

@@ -69,7 +69,8 @@ class SoundSearch:
         step = _LOOKED_UP[self._device.type] * BLOCK
         for start in range(0, len(self._columns) - 2 * BLOCK if self._snapshot.postings else 0, step):
             window = self._columns[start : start + step + 2 * BLOCK] * LEVEL_UNIT
-            found = download(*propose_lines(window, self._snapshot, self._codebook))
+            votes, speeds = propose_lines(window, self._snapshot, self._codebook)
+            found = download(votes.column, votes.video, votes.row, speeds, votes.shift)
             for column, video, row, speed, shift in zip(*(part.tolist() for part in found), strict=True):
                 query, reference = _track_at(self.tracks, start + column), _track_at(self.reference(video).tracks, row)
                 yield Line(query, reference, start + column, row, 1 / speed, shift)

@@ -41,6 +41,13 @@ def contrast(levels: Tensor) -> Tensor:
     return excess.mul_(variance.add_(_LEAST_DEVIATION**2).rsqrt_())
 
 
+def audibility(levels: Tensor) -> Tensor:
+    """From 0.5 for a place that is far quieter than the seconds around it, and so easily drowned, to 1.2."""
+    loudness = levels.exp().mean(2)[:, None]
+    usual = F.avg_pool1d(loudness.unflatten(2, (-1, _GROUP)).mean(3), 33, 1, 16, count_include_pad=False)
+    return (levels - usual.log_().mT.repeat_interleave(_GROUP, 1)).add_(1.8).div_(1.2).sigmoid_().mul_(0.7).add_(0.5)
+
+
 def _local_mean(values: Tensor, groups: int, mixing: Tensor | None = None) -> Tensor:
     """Of (B, T, BANDS), over an odd number of groups, and over bands as (BANDS, BANDS) says."""
     coarse = values.unflatten(1, (-1, _GROUP)).mean(2)

@@ -9,13 +9,15 @@ from vcd_torch.features.constants import constant
 from vcd_torch.methods.sound.extraction import LEVEL_UNIT
 from vcd_torch.methods.sound.peaks import STRIP, unpack_peaks
 from vcd_torch.methods.sound.retrieval import MOST_SHIFT
+from vcd_torch.methods.sound.spectrogram import BANDS
 
 REACH = 7
 """Columns, either way, by which a peak is sought beside its line."""
 _LAGS, _PARTS = 2 * REACH + 1, 16
 _MOST_MOVE, _MOST_TILT = 2.0, 5.0
 _BAND_MARGIN = MOST_SHIFT + 8
-_LOUDEST = 3.0
+_KNEE, _LOUDEST = 1.2, 1.7
+_AT_ONCE = 1 << 16
 
 
 class Tiles(NamedTuple):
@@ -45,8 +47,16 @@ class Measures(NamedTuple):
 
 
 def by_band(levels: Tensor) -> Tensor:
-    """(bands, T) of (T, BANDS), with silence above and below for peaks that are shifted out of range."""
-    return torch.nn.functional.pad(levels.T, (0, 0, _BAND_MARGIN, _BAND_MARGIN)).contiguous()
+    """(bands, T) int8 of a query's (T, BANDS), with silence above and below for peaks that are shifted out of range.
+
+    High levels are pressed together, so that loud other sound cannot outweigh a copy under it.
+    """
+    pressed = levels.new_zeros(BANDS + 2 * _BAND_MARGIN, len(levels))
+    for part, target in zip(
+        levels.split(_AT_ONCE), pressed[_BAND_MARGIN:-_BAND_MARGIN].split(_AT_ONCE, 1), strict=True
+    ):
+        target.copy_((part * (LEVEL_UNIT / _KNEE)).tanh_().mul_(_LOUDEST / LEVEL_UNIT).round_().T)
+    return pressed
 
 
 def measure(tiles: Tiles, levels: Tensor) -> Measures:
@@ -61,7 +71,7 @@ def measure(tiles: Tiles, levels: Tensor) -> Measures:
     column = column.add_(whole.long()[:, None, None] - REACH).clamp_(0, length - _LAGS)
     band = band + (tiles.shift + _BAND_MARGIN - 1)[:, None, None]
     at = column.add_(band, alpha=length)[..., None] + length * torch.arange(3, device=device)
-    around = levels.flatten().unfold(0, _LAGS, 1).index_select(0, at.flatten()).clamp_(max=int(_LOUDEST / LEVEL_UNIT))
+    around = levels.flatten().unfold(0, _LAGS, 1).index_select(0, at.flatten())
     around = around.view(count * strips, -1, 3 * _LAGS).float()
     loudness = (height.view(count * strips, 1, -1) @ around).view(count, strips, 3, _LAGS).mul_(LEVEL_UNIT)
     weight = height.square().sum(2)
