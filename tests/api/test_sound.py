@@ -217,7 +217,7 @@ def test_sound_settles_the_timing_of_a_still():
 
 
 def test_the_picture_lends_its_line_to_sound_that_is_too_faint_alone(library):
-    faint = Waveform(cut(SONG, 2, 4) + 1.6 * cut(tune(3, 10), 0, 2), RATE)
+    faint = Waveform(cut(SONG, 2, 4) + 2.7 * cut(tune(3, 10), 0, 2), RATE)
     assert not library.search(faint)
     assert found(library.search(Frames(bikes()[50:100], 25, sound=faint))) == [("film", "both")]
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from vcd_torch.index import postings
 from vcd_torch.index.postings import places_in
 
 
@@ -16,7 +17,9 @@ def test_places_are_those_of_searchsorted(count, spread, device):
 @pytest.mark.parametrize("limit", [4, 1000])
 def test_cells_give_what_a_scan_gives_around_each_key(limit, device, monkeypatch):
     monkeypatch.setitem(postings._AT_ONCE, device.type, 50)
-    keys, sought = (part.sort().values for part in torch.randint(1024, (2, 300), generator=torch.Generator().manual_seed(0)))
+    keys, sought = (
+        part.sort().values for part in torch.randint(1024, (2, 300), generator=torch.Generator().manual_seed(0))
+    )
     probe, at = postings.Cells(sought, 5, limit, lambda one, other: (one + other) % 3 > 0).find(keys.to(device))
     expected = []
     for number, key in enumerate(sought.tolist()):

@@ -129,7 +129,7 @@ def test_a_tile_finds_its_line_and_measures_it_as_plain_code_does(device):
     assert [float(part) for part in first[:3]] == approx([228, 1, 3], abs=0.01)
     found = measure(Tiles(peaks.to(device), first.middle, first.slope, first.shift.long()), by_band(levels.to(device)))
     column, band, height = (part[0] for part in unpack_peaks(peaks))
-    there = torch.nn.functional.pad(levels, (0, 3))[100 + column + STRIP * torch.arange(64)[:, None], band + 3]
+    there = torch.nn.functional.pad(levels, (0, 3))[100 + column.long() + STRIP * torch.arange(64)[:, None], band + 3]
     plain = (height * 1.7 * (there * LEVEL_UNIT / 1.2).tanh()).sum(1)
     torch.testing.assert_close(found.loudness[0].cpu(), plain, atol=0.3, rtol=0)
 

@@ -68,6 +68,10 @@ class Line(NamedTuple):
     def row_at(self, column: float) -> float:
         return self.row + (column - self.column) / self.slope
 
+    def meets(self, other: "Line", column: float) -> bool:
+        is_same_pair = (self.query, self.reference) == (other.query, other.reference)
+        return is_same_pair and abs(self.row_at(column) - other.row_at(column)) < 2 * STRIP
+
     @property
     def rows(self) -> tuple[float, float]:
         """From and to which both tracks last."""
@@ -95,7 +99,7 @@ class Alignment:
         low, high = self.rows
         return self.line.column_at(low), self.line.column_at(high)
 
-    @property
+    @cached_property
     def times(self) -> tuple[float, float]:
         """Seconds of the query."""
         low, high = self.columns
@@ -122,14 +126,14 @@ class Alignment:
         return replace(self, first=self.first + low, loudness=self.loudness[low:high], weight=self.weight[low:high])
 
     def runs(self) -> Iterator["Alignment"]:
-        """Its promising stretches, none of which has a long gap."""
+        """Its promising stretches, none of which has a long gap or silence."""
         left = [self]
         while left:
             low, high = (rest := left.pop())._best_run()
             if (run := rest.between(low, high)).strength < PROMISING:
                 continue
-            start, end = _largest_sum(_CHANCE * run.weight - run.loudness)
-            if np.count_nonzero(run.weight[start:end]) > LONGEST_GAP:
+            start, end = _largest_sum(_CHANCE * np.where(run.weight, run.weight, run.weight.mean()) - run.loudness)
+            if end - start > LONGEST_GAP:
                 low, high = low + start, low + end
             else:
                 yield run

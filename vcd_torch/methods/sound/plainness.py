@@ -7,7 +7,7 @@ from vcd_torch.methods.sound.spectrogram import BLOCK
 
 # Over cells of so many columns and an eighth of the bands, noise has a variance of 0.01. Wind and water have more.
 _CELL, _ZONES, _STEADY_CELLS, _STEADY_VARIANCE = 16, 8, 16, 0.018
-# In three blocks, beeps and clicks have one or two spectra. Speech and music have about ten, and hardly ever under three.
+# In three blocks, beeps and clicks have one or two spectra. Speech and music have about ten, and seldom under 3.
 _MONOTONOUS_BLOCKS, _FEWEST_SPECTRA = 3, 2.4
 
 

@@ -12,7 +12,7 @@ import torch
 from vcd_torch.devices import download, upload
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
-from vcd_torch.methods.sound.alignments import Alignment, Line, Track
+from vcd_torch.methods.sound.alignments import LONGEST_GAP, Alignment, Line, Track
 from vcd_torch.methods.sound.extraction import LEVEL_UNIT
 from vcd_torch.methods.sound.peaks import BOXES, STRIP
 from vcd_torch.methods.sound.retrieval import propose_lines
@@ -116,23 +116,26 @@ def _track_at(tracks: Sequence[Track], column: float) -> Track:
 
 
 def _is_open(run: Alignment, tile: Alignment) -> bool:
-    """Whether little but silence lies between the run and an end of its tile, beyond which both tracks go on."""
+    """Whether the run comes near an end of its tile, beyond which both tracks go on."""
     low, high = (row / STRIP for row in run.line.rows)
-    before, after = tile.weight[: run.first - tile.first], tile.weight[run.first - tile.first + len(run.weight) :]
-    is_near = [int(np.count_nonzero(rest)) < max(_NEAR_END, len(run.weight) / 4) for rest in (before, after)]
-    return (is_near[0] and low < tile.first - 1) or (is_near[1] and high > tile.first + len(tile.weight) + 1)
+    near, end = min(max(_NEAR_END, len(run.weight) / 4), LONGEST_GAP), tile.first + len(tile.weight)
+    is_open_before = run.first < tile.first + near and low < tile.first - 1
+    return is_open_before or (run.first + len(run.weight) > end - near and high > end + 1)
 
 
 def _distinct(runs: Iterable[Alignment]) -> Iterator[Alignment]:
-    """Without those whose middle lies in a stronger run on the same line, or in several of the same reference."""
+    """Without those that stronger runs cover, on the same line or several times over in the same reference."""
     kept: dict[tuple, list[tuple[Line, float, float]]] = defaultdict(list)
+
+    def is_covered(line: Line, column: float) -> bool:
+        near = kept[line.query, line.reference, column // BLOCK]
+        rivals = [other for other, start, end in near if start <= column <= end]
+        return len(rivals) >= _RIVALS or any(line.meets(other, column) for other in rivals)
+
     for run in sorted(runs, key=lambda run: -run.strength):
         line, (low, high) = run.line, run.columns
-        middle, pair = (low + high) / 2, (line.query, line.reference)
-        rivals = [other for other, start, end in kept[*pair, middle // BLOCK] if start < middle < end]
-        if len(rivals) < _RIVALS and all(
-            abs(other.row_at(middle) - line.row_at(middle)) > 2 * STRIP for other in rivals
-        ):
+        inset = min(2 * STRIP, (high - low) / 2)
+        if not all(is_covered(line, column) for column in [*np.arange(low + inset, high - inset, BLOCK), high - inset]):
             for block in range(int(low // BLOCK), int(high // BLOCK) + 1):
-                kept[*pair, block].append((line, low, high))
+                kept[line.query, line.reference, block].append((line, low, high))
             yield run

@@ -11,9 +11,10 @@ from vcd_torch.methods.sound.alignments import LONGEST_GAP, Alignment
 from vcd_torch.results import Segment
 
 # How far two parts of one copy may lie off each other's line: in seconds, and for each second between them.
-_DRIFT, _SPEED_ERROR = 0.1, 0.003
+_DRIFT, _SPEED_ERROR = 0.1, 0.006
 # How much stronger an alignment must be to displace one that the picture agrees with.
 _FAVOUR = 1.5
+_CLEAR = 0.7
 
 
 def best_alignments(
@@ -22,10 +23,10 @@ def best_alignments(
     """What stronger ones leave of each, as far as that has the odds with the `bonus` that the picture adds."""
     queue: list[tuple[float, int, Alignment]] = []
     order = count()
-    taken: dict[int, list[tuple[float, float]]] = defaultdict(list)
+    taken: dict[int, list[Alignment]] = defaultdict(list)
 
-    def offer(run: Alignment) -> None:
-        if run.odds + (lent := bonus(run)) > least_odds:
+    def offer(run: Alignment, goes_on: bool = False) -> None:
+        if run.odds + (lent := bonus(run)) > least_odds or goes_on:
             heapq.heappush(queue, (-run.strength * (_FAVOUR if lent else 1), next(order), run))
 
     for alignment in alignments:
@@ -33,13 +34,20 @@ def best_alignments(
     while queue:
         run = heapq.heappop(queue)[-1]
         (start, end), own = run.times, taken[run.line.reference.owner]
-        parts = run.outside(span for span in own if span[0] < end and start < span[1])
+        rivals = [other for other in own if other.times[0] < end and start < other.times[1]]
+        parts = run.outside(other.times for other in rivals)
         if len(parts) == 1 and len(parts[0].weight) == len(run.weight):
-            own.append((start, end))
+            own.append(run)
             yield run
-        else:
-            for rest in (rest for part in parts for rest in part.runs()):
-                offer(rest)
+            continue
+        # The clear rest of a copy that is longer than one tile needs no proof of its own.
+        is_same = any(run.line.meets(other.line, sum(run.columns) / 2) for other in rivals)
+        for part in parts:
+            if is_same and part.likeness > _CLEAR * run.likeness:
+                offer(part, goes_on=True)
+            else:
+                for rest in part.runs():
+                    offer(rest)
 
 
 def stitch(alignments: Iterable[Alignment], sounding: Callable[[Alignment, Alignment], int]) -> Found:

@@ -86,7 +86,8 @@ def measure(tiles: Tiles, levels: Tensor) -> Measures:
     lags = move[:, None] + tilt[:, None] * _places(strips, device)
     loudness = (loudness[rows, :, step] * _interpolation(lags)).sum(2)
     lower, here, higher = merits[rows, :, line].T
-    fraction = torch.where(step == 1, (higher - lower) / (2 * (2 * here - lower - higher)).clamp_min(1e-6), step - 1)
+    bend = 2 * here - lower - higher
+    fraction = torch.where(bend > 0, (higher - lower) / (2 * bend), step - 1).clamp(step - 1.49, step - 0.51)
     return Measures(
         tiles.middle + move, tiles.slope + tilt / (strips * STRIP / 2), tiles.shift + fraction, loudness, weight
     )
