@@ -46,7 +46,7 @@ LONG_REPORT = 1500
 _RATE, _AREA = 12, 160 * 90
 _MOMENTS, _REACH = (1 / 6, 1 / 2, 5 / 6), 2
 _NEAR, _RIM, _LEAST_PIXELS = 3, 3, 16
-_ALIGNED = 0.55
+_ALIGNED, _INSET, _LOOSE_EDGE = 0.55, 0.93, 0.06
 # In grey levels.
 _GREY, _COLOURED, _TONED = 1.0, 2.0, 6.0
 _PLACES = [
@@ -154,7 +154,9 @@ def _align(match: Match, query: Tensor, reference: Tensor) -> tuple[Tensor, ...]
         return None
     frames = warped(query, matrix, shape)
     motion = torch.maximum(_range(frames[:, :1], at), _range(reference[:, :1].float(), other))
-    left, top, right, bottom = (round(side * shape[1 - axis % 2]) for axis, side in enumerate(match.ref_region))
+    # The edges of an inset are known only roughly, and what lies around it does not cover it.
+    box = np.add(match.ref_region, np.array([1, 1, -1, -1]) * _LOOSE_EDGE * (match.query_region.area < _INSET))
+    left, top, right, bottom = np.round(box * (shape[::-1] * 2)).astype(int)
     shown = torch.zeros(shape, dtype=torch.bool)
     shown[top:bottom, left:right] = shared_pixels(matrix, shape, _RIM)[top:bottom, left:right]
     return frames[at], reference[other].float(), motion, shown, matrix
