@@ -129,8 +129,9 @@ class Grouping:
         if not missing:
             return copies
         self._decisions.missing += [(video, centre) for video in missing]
-        # What is decided for these and their neighbours hangs on the answers.
-        self._open -= seen.union(*map(self._near, missing))
+        # What is decided for these and their neighbours hangs on the answers, as it does for the next beyond them.
+        waiting = seen.union(*map(self._near, missing))
+        self._open -= waiting.union(*map(self._near, waiting - seen))
         return None
 
     def _looks(self, name: str) -> tuple[int, int, str]:
