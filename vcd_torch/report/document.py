@@ -109,7 +109,7 @@ def describe(
     return {
         "id": _identity(described, matches, findings and findings["groups"]),
         "made": round(time.time() * 1000),
-        "bySound": result.by_sound if isinstance(result, Duplicates) else any(m.signal != "picture" for m in result),
+        "bySound": result.by_sound if isinstance(result, Duplicates) else result.sound,
         "checked": len(checked),
         "unmatched": [shown(_near(name, here)) for name in checked if name not in matched],
         "videos": described,
