@@ -7,7 +7,6 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import av
 from av.codec.hwaccel import HWAccel
@@ -20,8 +19,6 @@ from vcd_torch.video.sampling import check_size
 
 # FFmpeg plays these as video: lists of other files, and text.
 _NOT_VIDEO = {"concat", "dash", "hls", "imf", "tty"}
-# Before version 19, the first that Python 3.11 lacks, PyAV refuses a file whose tags are not UTF-8.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 HEAD_BYTES = 1024
 _ARCHIVES = {"tar": rb".{257}ustar(\x0000|  \x00)", "zip": rb"PK\x03\x04"}
 _REASONS = {
@@ -97,7 +94,7 @@ def open_container(path: Path, hwaccel: HWAccel | None = None) -> Iterator[av.co
         options = {"protocol_whitelist": "none"}
         with (
             _File(io.FileIO(str(path))) as file,
-            av.open(file, "r", container_options=options, hwaccel=hwaccel, **_LENIENT_TAGS) as container,
+            av.open(file, "r", container_options=options, hwaccel=hwaccel) as container,
         ):
             if container.format.name in _NOT_VIDEO:
                 raise NotAVideo(what_else(head) or "it holds no video stream")
