@@ -4,7 +4,7 @@
     python scripts/check_gpu.py features tracking      # some parts
     python scripts/check_gpu.py --device cpu --tiny    # proves the script itself
 
-Needs the extra `test`, and 8 GB of disk for the simulated library. Each part has a process and a time limit of its
+Needs the extra `test`, and 20 GB of memory for the simulated library. Each part has a process and a time limit of its
 own. The exit status is 1 if a part fails or is cut short; a missed target is only shown.
 """
 
@@ -59,14 +59,17 @@ from vcd_torch.video.samples import SAMPLE_RATE
 PARTS = {
     "paths": 60,
     "agreement": 60,
-    "tests": 240,
+    "tests": 180,
     "features": 45,
     "tracking": 45,
+    "sound": 30,
     "minhash": 30,
-    "indexing": 120,
-    "search": 90,
+    "batch": 90,
+    "indexing": 150,
+    "searching": 150,
 }
-NEEDS = {"minhash": {"make_clip"}, "indexing": {"make_clip"}, "search": {"make_clip", "make_library"}}
+NEEDS = {part: {"make_clip"} for part in ("minhash", "indexing")}
+NEEDS |= {part: {"make_clip", "make_library"} for part in ("batch", "searching")}
 
 
 class Checks:
@@ -74,6 +77,7 @@ class Checks:
         self.folder, self.tiny, self.footage = options.keep, options.tiny, options.footage
         self.device = choose_device(options.device)
         self.on_gpu = self.device.type == "cuda"
+        self.scratch = tempfile.TemporaryDirectory(dir=self.folder)
 
     def paths(self) -> None:
         describe_hardware(as_json=False)
@@ -82,6 +86,7 @@ class Checks:
     def tests(self) -> None:
         which = ["--require-cuda"] if self.on_gpu else ["tests/video"]  # which then only skip
         command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "-m", "cuda", *which]
+        command += ["-n", str(core_count() // 3)]
         subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
 
     def agreement(self) -> None:
@@ -168,9 +173,8 @@ class Checks:
         show("Fingerprints of sound", count * seconds / spent, "x real time", at_least=20_000)
 
     def indexing(self) -> None:
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            index = Index(Path(scratch, "index"), device=str(self.device))
-            self._against_decoders("Indexing", lambda videos: index.add(videos).added, "stored_views", at_least=90)
+        index = Index(Path(self.scratch.name, "index"), device=str(self.device))
+        self._against_decoders("Indexing", lambda videos: index.add(videos).added, "stored_views", at_least=90)
 
     def searching(self) -> None:
         index = Index(self.make_library(), device=str(self.device))
@@ -204,8 +208,8 @@ class Checks:
         """In multiples of real time, after a run on a few other files."""
         clip = self.make_clip()
         (header,) = read_video(clip, {}, "probe")
-        for count in (1, 2) if self.tiny else (files // 3 if files < 100 else files // 6, files):
-            (videos := Path(tempfile.mkdtemp(dir=self.folder)))
+        for count in (1, 2) if self.tiny else (2 * core_count(), files):
+            videos = Path(tempfile.mkdtemp(dir=self.scratch.name))
             for number in range(count):
                 (videos / f"{number}.mp4").hardlink_to(clip)
             began = now()
@@ -214,7 +218,7 @@ class Checks:
             spent = (now() - began).wall
         return count * header.end / spent
 
-    def search(self) -> None:
+    def batch(self) -> None:
         method, (snapshot, chunks) = self._method("geometric"), self.library_and_query()
 
         def search(queries: int) -> int:
@@ -348,8 +352,8 @@ def main() -> None:
         torch.manual_seed(0)
         if options.step == "paths":
             options.device = "cpu"  # it must also answer where the GPU is unusable
-        with torch.inference_mode():
-            getattr(Checks(options), options.step)()
+        with torch.inference_mode(), (checks := Checks(options)).scratch:
+            getattr(checks, options.step)()
         return
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (options.keep or Path(scratch)).absolute()).mkdir(parents=True, exist_ok=True)

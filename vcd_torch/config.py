@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -13,9 +13,6 @@ from vcd_torch.sources.inputs import PathLike, user_path
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The base of each method's settings."""
-
-
-SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
 class Config(Settings, frozen=True):
@@ -53,7 +50,9 @@ def load_config(
     return msgspec.structs.replace(chosen, method=method or chosen.method, codebook=str(codebook) if codebook else None)
 
 
-def parse_settings(kind: type[SomeSettings], values: Mapping[str, Any], section: str = "") -> SomeSettings:
+def parse_settings[SomeSettings: Settings](
+    kind: type[SomeSettings], values: Mapping[str, Any], section: str = ""
+) -> SomeSettings:
     try:
         return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:

@@ -4,9 +4,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-Subject = TypeVar("Subject", bound=Hashable)
 
 _REHEARSAL_SECONDS = 60
 
@@ -15,7 +12,7 @@ class Unfit(Exception):
     """Why a path cannot be used, in words for `vcd info`."""
 
 
-class SelfTest(Generic[Subject]):
+class SelfTest[Subject: Hashable]:
     """Decorates a function that raises unless the path works on its subject, such as a device."""
 
     def __init__(self, attempt: Callable[[Subject], None]) -> None:

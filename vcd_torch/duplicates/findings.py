@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from statistics import median
-from typing import Literal, TypeVar
+from typing import Literal
 
 from vcd_torch.duplicates.choices import DROPPED, Choices
 from vcd_torch.duplicates.files import Files
@@ -18,7 +18,6 @@ from vcd_torch.results.duplicates import Holdings
 from vcd_torch.results.review import File
 
 Kind = Literal["contained", "derived"]
-Node = TypeVar("Node", bound=Hashable)
 
 # In seconds from either end of a video.
 _AT_THE_EDGE = 1.0
@@ -277,7 +276,7 @@ def _merged(appearances: set[Appearance]) -> dict[Appearance, Appearance]:
     return merged
 
 
-def _connected(links: Iterable[tuple[Node, Node]]) -> list[list[Node]]:
+def _connected[Node: Hashable](links: Iterable[tuple[Node, Node]]) -> list[list[Node]]:
     """The sets of nodes that links join."""
     neighbours: dict[Node, list[Node]] = defaultdict(list)
     for one, other in links:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import safetensors.torch
@@ -23,7 +22,6 @@ from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk, Views
 
-Value = TypeVar("Value")
 # Some three hours of video.
 MOST_BYTES = 2 << 30
 _TALLY, _BLOCK = "tally", 1 << 16
@@ -91,7 +89,7 @@ class ExtractAndSpool(Extract):
         return lasting(reading.video, heard), pictures | {SOUND + name: part for name, part in (heard or {}).items()}
 
 
-def use_query_form(
+def use_query_form[Value](
     source: Input, spool: Spool | None, tools: Tools, use: Callable[[Iterator[Tensors]], Value]
 ) -> Value:
     """From the spool if it is there, and otherwise from the video."""

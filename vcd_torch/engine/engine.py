@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import islice
 from operator import length_hint
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -31,8 +31,6 @@ from vcd_torch.options import Runtime
 from vcd_torch.results import Outcome, Problem, Video
 from vcd_torch.sources.inputs import Input
 from vcd_torch.video.frames import Chunk, Views
-
-Value = TypeVar("Value")
 
 # Inputs taken ahead for each thread: enough short clips to fill a batch, or to last while the caller waits for a disk.
 AHEAD = 32
@@ -106,7 +104,7 @@ class Engine:
                 if result.video is not None:
                     yield result.video, result.value
 
-    def map(
+    def map[Value](
         self,
         stage: str,
         work: Callable[[Iterator[Chunk]], Value],

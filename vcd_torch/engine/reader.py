@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
@@ -28,7 +27,6 @@ from vcd_torch.video.decoding.process import DecodingProcess
 from vcd_torch.video.frames import Chunk, Views
 from vcd_torch.video.samples import Listener
 
-Item = TypeVar("Item")
 # In chunks: twice what a method takes at once, so that the decoder need not wait for it.
 _AHEAD = 8
 
@@ -134,7 +132,7 @@ class Reader:
     def has_spare_core(self) -> bool:
         return self._cores() > 1
 
-    def ahead(self, items: Iterable[Item]) -> closing[Generator[Item, None, None]]:
+    def ahead[Item](self, items: Iterable[Item]) -> closing[Generator[Item, None, None]]:
         """The items, made on a spare core if there is one. Close this before the reading that they come from."""
         spare = self.has_spare_core
         return closing(computed_ahead(iter(items), _AHEAD, self._device) if spare else (item for item in items))
@@ -188,7 +186,7 @@ class Reader:
                         return
         yield from self._on_cpu(path, views, choice, listener)
 
-    def _in_gpu_decoder(self, source: Input, step: Callable[[], Item]) -> Item:
+    def _in_gpu_decoder[Item](self, source: Input, step: Callable[[], Item]) -> Item:
         self.waits_for_gpu, self.silent_seconds = True, 0
         try:
             return step()

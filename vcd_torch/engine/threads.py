@@ -4,14 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from vcd_torch.devices import use_in_this_thread
 from vcd_torch.features.codebook import limit_faiss_threads
 
-Item = TypeVar("Item")
 _setting_up = threading.Lock()
 
 
@@ -19,7 +17,7 @@ def computing_threads(count: int, device: torch.device) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, "vcd-worker", set_up_thread, (device,))
 
 
-def computed_ahead(items: Iterator[Item], ahead: int, device: torch.device) -> Generator[Item, None, None]:
+def computed_ahead[Item](items: Iterator[Item], ahead: int, device: torch.device) -> Generator[Item, None, None]:
     """The items, made in another thread while the caller uses earlier ones. Closing waits for that thread."""
     pool, advance = computing_threads(1, device), torch.inference_mode()(lambda: next(items, None))
     try:

@@ -10,7 +10,6 @@ Names that begin with `sound.` are a section of their own, with its own inverted
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -18,7 +17,6 @@ from torch import Tensor
 from vcd_torch.index.catalogue import ShardFile
 
 Tensors = dict[str, Tensor]
-Value = TypeVar("Value")
 
 POSTINGS = "postings."
 KEY, ROW = "postings.key", "postings.row"
@@ -194,7 +192,7 @@ class Shard:
         return [name for name in self.tensors if not name.startswith(OFFSETS)]
 
 
-def section_of(named: Mapping[str, Value], section: str) -> dict[str, Value]:
+def section_of[Value](named: Mapping[str, Value], section: str) -> dict[str, Value]:
     """What belongs to it, without the prefix."""
     return {
         name.removeprefix(section): value for name, value in named.items() if name.startswith(SOUND) == bool(section)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,8 +15,6 @@ from vcd_torch.devices import CPU, free_memory, upload
 from vcd_torch.index.postings import Cells, Nearby, in_ranges
 from vcd_torch.index.shard import KEY, OFFSETS, PICTURES, POSTINGS, ROW, SOUND, Shard, Tensors
 from vcd_torch.results import Video
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -123,14 +121,14 @@ class Snapshot:
 
         return self.cached(("joined", name, device), join)
 
-    def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def cached[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Keep something derived from the whole library for later queries."""
         with self._lock:
             if key not in self._cache:
                 self._cache[key] = compute()
             return self._cache[key]
 
-    def placed(
+    def placed[Value](
         self, key: Hashable, device: torch.device, size: Callable[[], int], build: Callable[[torch.device], Value]
     ) -> Value:
         """As `cached`, for about `size()` bytes: built on the device while that has room, and otherwise on the CPU."""

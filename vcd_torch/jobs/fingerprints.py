@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import torch
 
@@ -33,7 +33,6 @@ from vcd_torch.video.arrays import is_array
 from vcd_torch.video.frames import Chunk
 from vcd_torch.video.samples import Listener, Samples
 
-Value = TypeVar("Value")
 Form = Literal["stored", "query"]
 Forms = Mapping[str, Sequence[Tensors]]
 """The pieces of each form, and as `FORM_sound` those of its sound. All but the query form are one piece."""
@@ -128,7 +127,7 @@ def required(sound: Tensors | None, video: Video) -> Tensors | None:
     return sound
 
 
-def with_query_form(
+def with_query_form[Value](
     source: Input, tools: Tools, use: Callable[[Iterator[Tensors]], Value]
 ) -> tuple[Video | None, Value]:
     """Streams the pieces through `use`. The video is known only if that reads them all."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 
@@ -15,14 +15,11 @@ from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.results import Segment
 from vcd_torch.video.frames import Chunk, Views
 
-Describe = TypeVar("Describe", bound=Settings)
-Search = TypeVar("Search", bound=Settings)
-
 Found = list[tuple[int, Segment]]
 """Segments, each with the number of its reference in the library."""
 
 
-class Method(ABC, Generic[Describe, Search]):
+class Method[Describe: Settings, Search: Settings](ABC):
     """Holds no state beyond its settings and codebook, so one instance serves several threads."""
 
     describe_settings_type: type[Describe]

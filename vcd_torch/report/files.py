@@ -6,7 +6,7 @@ from concurrent.futures import as_completed
 from contextlib import ExitStack, closing
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from vcd_torch.devices import CPU
 from vcd_torch.engine.progress import Progress
@@ -26,7 +26,6 @@ _HALF_A_TICK = 1 / 16
 _SEEK_SECONDS = 5
 _SEEKABLE = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
 
-Value = TypeVar("Value")
 Block = tuple[int, Pixels]
 """(N, planes, H, W) frames, after the number of the first."""
 
@@ -86,7 +85,7 @@ class Decoder(NamedTuple):
         return closing(read())
 
 
-def read_files(
+def read_files[Value](
     stage: str, videos: Sequence[Video], read: Callable[[Video, Decoder], Value], area: int, progress: Progress
 ) -> Generator[tuple[Video, Value | UnreadableVideo], None, None]:
     """Reads several at a time, as frames of about this area, and yields them as they finish."""

@@ -89,7 +89,6 @@ def test_a_file_with_a_rare_matrix_is_read(tmp_path, matrix):
     assert np.array_equal(pictures(tagged), pictures(write_video(tmp_path / "plain.mp4", frames(), options={})))
 
 
-@pytest.mark.skipif("webp_anim" not in av.codecs_available, reason="this PyAV cannot decode animated WebP")
 def test_an_animated_webp_in_a_folder_is_a_video_and_a_still_one_is_not(tmp_path):
     (folder := tmp_path / "folder").mkdir()
     source = write_video(tmp_path / "a.mp4", frames(100))

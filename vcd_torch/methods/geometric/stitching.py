@@ -165,12 +165,12 @@ def _copied_box(mask: NDArray, warp: NDArray) -> NDArray:
     for axis in (0, 1):
         seen = visible.sum(axis)
         profile = ((mask > 0.4) * visible).sum(axis) / np.maximum(seen, 1)
-        good, shown = np.flatnonzero(profile > 0.35 * profile.max()), np.flatnonzero(seen)
+        good, shown = np.flatnonzero(profile > 0.35 * profile.max()).tolist(), np.flatnonzero(seen)
         low, high = 0, len(profile)
         # The rim of a copy always agrees less, since it blends with what is around it.
-        if len(good) and good[0] > shown[0] + 2:
+        if good and good[0] > shown[0] + 2:
             low = good[0] - 1
-        if len(good) and good[-1] < shown[-1] - 2:
+        if good and good[-1] < shown[-1] - 2:
             high = good[-1] + 2
         corners.append([2 * low / len(profile) - 1, 2 * high / len(profile) - 1])
     return np.array(corners).T

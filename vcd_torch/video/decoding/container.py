@@ -66,8 +66,6 @@ def _open_stream(path: Path, hwaccel: HWAccel | None) -> Iterator[av.VideoStream
             raise OnlySound("it holds no video stream, only sound; to use that, give --sound or sound=True")
         if not streams:
             raise NotAVideo(what_else(_head_of(path)) or "it holds no video stream")
-        if video.format.name == "webp_pipe":
-            raise UnreadableVideo(f"PyAV {av.__version__} cannot decode animated WebP; upgrade the package av")
         best = video.streams.best("video")
         stream = next((stream for stream in streams if stream is best), streams[0])
         if stream.codec_context is None:
