@@ -13,16 +13,15 @@ import hashlib
 import json
 import os
 import random
-import select
 import shutil
 import signal
 import tempfile
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import av
@@ -84,19 +83,16 @@ def matches(folder: Path, query: Path) -> list[tuple[str, float, float]]:
 
 def run(step: Step, folder: Path, workers: int, kill_after: float | None) -> bool:
     """In a fork, which need not import torch again. Says whether the step was killed."""
-    if not (child := os.fork()):
-        try:
-            os.setsid()
-            step(Index(folder, workers=workers, device="cpu"))
-            os._exit(0)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-    if not select.select([handle := os.pidfd_open(child)], [], [], kill_after)[0]:
-        os.kill(child, signal.SIGKILL)
-    os.close(handle)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    def work() -> None:
+        os.setsid()
+        step(Index(folder, workers=workers, device="cpu"))
+
+    (process := get_context("fork").Process(target=work)).start()
+    process.join(kill_after)
+    process.kill()
+    process.join()
+    child, status = process.pid, process.exitcode
     require(status in (0, -signal.SIGKILL), f"a step ended with the status {status}")
     deadline = time.monotonic() + 20
     while processes_in(child):

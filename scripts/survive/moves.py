@@ -9,14 +9,13 @@ after every finished run in just the right one, with its time and with nothing l
 
 import argparse
 import json
-import os
 import random
-import select
 import signal
+import sys
 import tempfile
 import time
-import traceback
 from collections import Counter
+from multiprocessing import get_context
 from pathlib import Path
 
 import vcd_torch
@@ -41,17 +40,14 @@ def write_files(folder: Path, count: int, chance: random.Random) -> None:
 
 def run(found: vcd_torch.Duplicates, aside: Path, undo: bool, kill_after: float | None) -> bool:
     """In a fork, so that no kill is spent on starting Python. Says whether the run was killed."""
-    if not (child := os.fork()):
-        try:
-            os._exit(bool(vcd_torch.move(found, aside, undo=undo).skipped))
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-    if not select.select([handle := os.pidfd_open(child)], [], [], kill_after)[0]:
-        os.kill(child, signal.SIGKILL)
-    os.close(handle)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    process = get_context("fork").Process(
+        target=lambda: sys.exit(bool(vcd_torch.move(found, aside, undo=undo).skipped))
+    )
+    process.start()
+    process.join(kill_after)
+    process.kill()
+    process.join()
+    status = process.exitcode
     require(status in (0, -signal.SIGKILL), "a run failed, or left a file")
     return status != 0
 

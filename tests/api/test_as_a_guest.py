@@ -54,8 +54,6 @@ async def cell():
     after = state()
     assert before == after, {name: (before[name], after[name]) for name in before if before[name] != after[name]}
 
-with warnings.catch_warnings(action="ignore"):  # torch 2.9 warns at the first look at its precision
-    state()
 torch.set_num_threads(2)
 asyncio.run(cell())
 print("done")

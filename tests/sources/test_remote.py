@@ -132,6 +132,7 @@ def test_prefixes_patterns_and_stamps(tmp_path):
         found("/typo")
     before = remote.stamp(find_videos(root)[0].location)
     assert before == remote.stamp(f"{root}/a.mp4") and before[0] == 3
+    memory.rm(f"{root}/a.mp4")
     memory.pipe(f"{root}/a.mp4", b"456")
     assert remote.stamp(f"{root}/a.mp4") != before
     with pytest.raises(OSError, match="no such file"):

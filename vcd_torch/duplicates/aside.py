@@ -63,7 +63,9 @@ def lying_aside(paths: Iterable[Path]) -> set[Path]:
     for folder in {above for parent in {path.parent for path in paths} for above in (parent, *parent.parents)}:
         if os.path.isfile(folder / RECORD_NAME):  # noqa: PTH113 - it never raises
             try:
-                with closing(sqlite3.connect(f"{(folder / RECORD_NAME).as_uri()}?mode=ro", 0, uri=True)) as database:
+                with closing(
+                    sqlite3.connect(f"{(folder / RECORD_NAME).as_uri()}?mode=ro", timeout=0, uri=True)
+                ) as database:
                     found |= {place_aside(folder, path) for path in Record(database).paths()}
             except sqlite3.Error:
                 found |= {path for path in paths if path.is_relative_to(folder)}

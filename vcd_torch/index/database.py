@@ -47,7 +47,7 @@ def is_blank(connection: sqlite3.Connection) -> bool:
 
 
 def _connect(folder: Path) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(folder / CATALOGUE_NAME, 0.5, isolation_level=None))
+    return closing(sqlite3.connect(folder / CATALOGUE_NAME, timeout=0.5, isolation_level=None))
 
 
 def _begin(connection: sqlite3.Connection, write: bool) -> None:

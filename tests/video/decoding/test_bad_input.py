@@ -174,11 +174,11 @@ def test_a_decoder_that_allocates_without_bound_costs_one_file(tmp_path, monkeyp
 def test_a_stuck_decoder_ends_when_its_parent_is_killed():
     program = f"from {process.__name__} import *; d = DecodingProcess(); print(d.pid, flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
-        decoder = os.pidfd_open(int(parent.stdout.readline()))
-        signal.pidfd_send_signal(decoder, signal.SIGSTOP)
+        os.kill(decoder := int(parent.stdout.readline()), signal.SIGSTOP)
+        requests = os.open(f"/proc/{decoder}/fd/0", os.O_WRONLY)
         parent.kill()
-    ended = select.select([decoder], [], [], 30)[0]
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(decoder, signal.SIGKILL)
-    os.close(decoder)
+    (waiting := select.poll()).register(requests, 0)  # a pipe reports an error once its reader is gone
+    if not (ended := waiting.poll(30_000)):
+        os.kill(decoder, signal.SIGKILL)
+    os.close(requests)
     assert ended

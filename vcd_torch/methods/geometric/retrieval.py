@@ -73,7 +73,7 @@ def find_candidates(
     (fits,) = download(torch.cat([_fit(groups.members(some), own) for some, own in zip(*batches, strict=True)]))
     for at in np.flatnonzero(fits[:, 1] >= LEAST_STRENGTH):
         negative, strength, time, ref_time, x, y = fits[at, :6].tolist()
-        warp = np.append(fits[at, 6:], (0, 0, 1)).reshape(3, 3)
+        warp = np.concatenate([fits[at, 6:], (0, 0, 1)], dtype=float).reshape(3, 3)
         found[window[at]].append(Candidate(int(video[at]), bool(negative), strength, time, ref_time, (x, y), warp))
     return found
 
