@@ -47,6 +47,8 @@ class ProductsInDouble(TorchFunctionMode):
     """For compiled code, which cannot turn the switches. None of them affects float64."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.unflatten:  # torch 2.11 cannot trace the method from within a mode
+            func = torch.unflatten
         if func not in _PRODUCTS or args[0].dtype != torch.float32:
             return func(*args, **(kwargs or {}))
         return func(*(arg.double() if isinstance(arg, Tensor) else arg for arg in args), **(kwargs or {})).float()
