@@ -1,14 +1,16 @@
-"""Measure dedup on planted duplicates. `measure` takes a folder from any of the other steps.
+"""Measure dedup on planted duplicates. `measure` takes a folder from any of the steps that make one.
 
     python scripts/planted_duplicates.py make FOLDER FOOTAGE... --clips 2000 --seed 1
     python scripts/planted_duplicates.py make-pairs FOLDER FOOTAGE... --sound SOUND... --clips 300 --seed 1
     python scripts/planted_duplicates.py make-words FOLDER FOOTAGE... --clips 64 --seed 1
     python scripts/planted_duplicates.py measure FOLDER
+    python scripts/planted_duplicates.py encodings FOLDER FOOTAGE... --sound SOUND... --clips 100 --seed 1
 
 make        A collection with duplicates, contained clips, derived work and a shared intro. The footage is cut into
             pieces of 3 s, none used twice; 2,000 clips need about 50 minutes of it.
 make-pairs  Pairs of 6 s with sound. In half, one file is a plain copy; in the others it has something of its own.
 make-words  Slides and captioned footage in pairs that differ in a word or figure, each with a pair that does not.
+encodings   Times one group of so many encodings of a clip, and a tenth of them.
 """
 
 import argparse
@@ -379,6 +381,18 @@ def measure_pairs(folder: Path, pairs: list[dict]) -> None:
     (folder / "mistakes.json").write_text(json.dumps(mistakes, indent=1))
 
 
+def time_encodings(folder: Path, material: Material, count: int, chance: random.Random) -> None:
+    folder.mkdir(parents=True)
+    clip = Clip(material.frames(HEIGHT, WIDTH), [material.sound()])
+    copies = (replace(clip, crf=chance.randint(18, 32)).scaled(chance.uniform(0.5, 1)) for _ in range(count))
+    paths = [folder / copy.write(folder / f"{number:03}") for number, copy in enumerate(copies)]
+    vcd_torch.dedup(paths[:2], workers=0)  # start-up would flatter the ratio
+    print("| Encodings | Groups | Removable | CPU s |\n|--:|--:|--:|--:|")
+    for some in (paths[: count // 10], paths):
+        began, result = time.process_time(), vcd_torch.dedup(some, workers=0)
+        print(f"| {len(some)} | {len(result.groups)} | {len(result.removable)} | {time.process_time() - began:.1f} |")
+
+
 def measure_collection(folder: Path, truth: dict) -> None:
     began = time.perf_counter()
     result = vcd_torch.dedup({path.name: path for path in sorted((folder / "clips").iterdir())})
@@ -433,7 +447,7 @@ def measure_collection(folder: Path, truth: dict) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("step", choices=("make", "make-pairs", "make-words", "measure"))
+    parser.add_argument("step", choices=("make", "make-pairs", "make-words", "measure", "encodings"))
     parser.add_argument("folder", type=Path)
     parser.add_argument("footage", nargs="*")
     parser.add_argument("--sound", nargs="*", default=[])
@@ -444,7 +458,10 @@ def main() -> None:
         make(options.folder, options.footage, options.clips, options.seed)
     elif options.step != "measure":
         material = Material(options.footage, options.sound, chance := random.Random(options.seed))
-        make_pairs(options.folder, material, options.clips, chance, options.step == "make-words")
+        if options.step == "encodings":
+            time_encodings(options.folder, material, options.clips, chance)
+        else:
+            make_pairs(options.folder, material, options.clips, chance, options.step == "make-words")
     elif "pairs" in (truth := json.loads((options.folder / "truth.json").read_text())):
         measure_pairs(options.folder, truth["pairs"])
     else:

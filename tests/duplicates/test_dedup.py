@@ -8,10 +8,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import vcd_torch
 from tests.footage import RATE, clip, write_video
 from vcd_torch import Frames, VcdError
+from vcd_torch.cli.app import app
 
 SIZE = 192, 108
 
@@ -124,6 +126,16 @@ def test_a_compilation_does_not_chain_its_sources():
     assert [round(relation.start) for relation in sorted(result.contained, key=lambda r: r.video)] == [0, 6]
     (part,) = result.shared
     assert [(video, round(start), round(end)) for video, start, end in part.appearances] == [("a", 1, 3), ("all", 4, 6)]
+
+
+def test_the_table_names_what_was_done_to_a_contained_clip():
+    a, b, *_ = footage()
+    grey = b[20:70].mean(3, keepdims=True).astype(np.uint8).repeat(3, 3)
+    # Of two matches that span as much, the one whose query comes later by name is taken.
+    for name, frames in {"clip of a": a[20:70], "clip of b": grey, "whole a": a, "whole b": b}.items():
+        write_video(Path(f"{name}.mp4"), frames)
+    table = CliRunner().invoke(app, ["dedup", ".", "--workers", "0"], catch_exceptions=False).stdout
+    assert [line.split("  ")[-1] for line in table.splitlines()[1:3]] == ["none", "no colour"]
 
 
 def test_a_longer_but_coarser_file_does_not_replace_a_sharp_one():

@@ -48,7 +48,11 @@ class Report:
 
             result, _ = self._distinct
             effort = FOR_A_PAGE if self._with_page and len(result.matches) <= LONG_REPORT else FOR_A_TABLE
-            self._retouching = find_retouching(result.matches, result.videos, effort, progress)
+            numbers = [*range(len(result.matches))]
+            if isinstance(result, Duplicates) and not self._with_page:  # its table names the edits of no others
+                numbers = [*result.evidence().values()]
+            found = find_retouching([result.matches[number] for number in numbers], result.videos, effort, progress)
+            self._retouching = {numbers[at]: words for at, words in found.items()}
         return self._retouching
 
     def write(self, path: Path, progress: Progress) -> None:

@@ -137,7 +137,7 @@ class Destination:
 
     def _text(self, result: Matches | Duplicates, report: Report, to_terminal: bool) -> str:
         form, retouching = self.form or Format.table, None
-        if form is Format.table and isinstance(result, Matches) and not self.summary:
+        if form is Format.table and not self.summary:
             with TerminalProgress() as progress:
                 retouching = report.retouching(progress)
         return write_text(result, form, self.summary, to_terminal, retouching)

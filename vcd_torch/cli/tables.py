@@ -26,7 +26,7 @@ def as_tables(
     """`retouching` has further edits, by the number of each match whose files were looked at for them."""
     parts: Iterable[Table | str]
     if isinstance(result, Duplicates):
-        parts = [_pairs(result.matches)] if summary and result else _findings(result)
+        parts = [_pairs(result.matches)] if summary and result else _findings(result, retouching or {})
     elif not result:
         parts = ["No copies found."]
     else:
@@ -89,7 +89,7 @@ def _pairs(matches: Sequence[Match]) -> Table:
     return Table(("Query", "Time", "Reference", "Time", "Score", "Matches"), rows)
 
 
-def _findings(result: Duplicates) -> Iterator[Table | str]:
+def _findings(result: Duplicates, retouching: Mapping[int, list[str]]) -> Iterator[Table | str]:
     if removable := set(result.removable):
         rows = (
             ["" if at else _short(group.keep), _short(duplicate), group.reasons[duplicate]]
@@ -104,10 +104,11 @@ def _findings(result: Duplicates) -> Iterator[Table | str]:
     ]
     if versions:
         yield from (Table(("Keep", "Other version", "Why it stays"), versions), "")
+    seen = {relation: retouching[number] for relation, number in result.evidence().items() if number in retouching}
     if result.contained:
-        yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained, removable), "")
+        yield from (_relations(("Clip", "Contained in", "Time", "Edits"), result.contained, removable, seen), "")
     if result.derived:
-        yield from (_relations(("Derived work", "From", "Time", "Difference"), result.derived, removable), "")
+        yield from (_relations(("Derived work", "From", "Time", "Difference"), result.derived, removable, seen), "")
     for part in (*result.shared, *result.sound):
         shown = [[_short(video), _span(start, end)] for video, start, end in part.appearances[:_LISTED_APPEARANCES]]
         yield Table((f"One {part.kind} in {count(len(part.appearances), 'place')}", "Time"), shown)
@@ -139,14 +140,17 @@ def leak_note(result: Duplicates) -> str | None:
     return f"{leaks}, of which {staying:,} cannot be deleted without loss; --format leaks lists all."
 
 
-def _relations(titles: Sequence[str], relations: Sequence[Relation], removable: set[str]) -> Table:
+def _relations(
+    titles: Sequence[str], relations: Sequence[Relation], removable: set[str], retouching: Mapping[Relation, list[str]]
+) -> Table:
     def name(video: str) -> str:
         return _short(video) + " (can go)" * (video in removable)
 
-    def detail(words: str) -> str:
-        return _UNSEEN if words == "none" else words
+    def detail(relation: Relation) -> str:
+        named = [relation.detail] * (relation.detail != "none") + retouching.get(relation, [])
+        return ", ".join(named) or ("none" if relation in retouching else _UNSEEN)
 
-    return Table(titles, ([name(r.video), name(r.source), _span(r.start, r.end), detail(r.detail)] for r in relations))
+    return Table(titles, ([name(r.video), name(r.source), _span(r.start, r.end), detail(r)] for r in relations))
 
 
 def _short(name: str) -> str:

@@ -69,7 +69,8 @@ def _add_relations(
             seen.add(ends)
             kind, relation = related
             getattr(result, kind).append(relation)
-            result.matches += wanted[pair]
+            # A match names what was done to its reference, so the source must be that.
+            result.matches += with_query(wanted[pair], relation.video)
     result.shared = _shared_parts(shared, result.videos)
     result.matches += shared
 

@@ -103,6 +103,13 @@ class Duplicates(Outcome):
         """The leaks that are not removable: deleting the removable files leaves these behind."""
         return sorted(set(self.leaks).difference(self.removable))
 
+    def evidence(self) -> dict[Relation, int]:
+        """For each contained clip and derived work, the number of its longest match."""
+        by_length = sorted(enumerate(self.matches), key=lambda entry: entry[1].query_end - entry[1].query_start)
+        longest = {(match.query_id, match.ref_id): number for number, match in by_length}
+        pairs = {relation: (relation.video, relation.source) for relation in self.contained + self.derived}
+        return {relation: longest[pair] for relation, pair in pairs.items() if pair in longest}
+
     def __repr__(self) -> str:
         lists = {kind: getattr(self, kind) for kind in ("removable", "contained", "derived", "shared")}
         versions = [f"{name!r} stays beside {g.keep!r}: {why}" for g in self.groups for name, why in g.versions.items()]

@@ -113,7 +113,7 @@ function groupRow(group) {
     group.files.slice(0, 6).filter((video) => video !== kept).map((video) => video.id).join(", "),
   ];
   const loses = group.files.some((video) => lossesOf(video).length);
-  return rowOf(coverOf(members[0]) ?? keep, lines, bytes(freedBy(group)),
+  return rowOf(coverOf({ video: kept, evidence: evidenceOf(members) }) ?? keep, lines, bytes(freedBy(group)),
     loses ? sign("loses", "!", "Something may be lost") : isChanged(group) && sign("changed", "●", "Changed by you"),
     markSign(verdictOn(evidenceOf(members))));
 }

@@ -8,7 +8,7 @@ function scope() {
     ? ` ${count(leaks, "leak")}, of which ${grouped(leaksThatStay)} cannot be deleted without loss; --format leaks lists all.`
     : "";
   const compared = exact ? "Only bytes were compared" : "Duplicates were compared by pictures, sound, further tracks and tags";
-  return `${made} ${compared}. No file was changed.${leaking}`;
+  return `${made} ${compared}. ${report.bySound ? "Shared sound was looked for. " : ""}No file was changed.${leaking}`;
 }
 
 /** Matches that were marked as wrong do not count. */
