@@ -1,4 +1,4 @@
-"""Indexes as released versions wrote them, of the clip `bigbuckbunny` (Blender Foundation, CC BY 3.0).
+"""Indexes and a fingerprint as released versions wrote them, of the clip `bigbuckbunny` (Blender Foundation, CC BY 3.0).
 
 They are never written again: later versions must open them as they are, or migrate them.
 """
@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 from tests.footage import clip, write_video
 from tests.index.stores import read_only
@@ -17,7 +18,7 @@ RELEASED = Path(__file__).parent / "released"
 BUNNY = "/videos/bunny.mp4"
 
 
-@pytest.fixture(params=sorted(path.name for path in RELEASED.iterdir()))
+@pytest.fixture(params=sorted(path.name for path in RELEASED.glob("format-*")))
 def index(request, tmp_path):
     return Index(shutil.copytree(RELEASED / request.param, tmp_path / request.param), workers=0)
 
@@ -41,6 +42,18 @@ def test_a_released_index_is_read_without_being_changed(index, query):
     with read_only(index.folder) as folder:
         Index(folder).check()
         assert Index(folder).store.snapshot().videos == videos
+
+
+def test_a_released_fingerprint_serves_as_a_query_and_as_a_reference(index, query):
+    fingerprint = {"saved": load_file(RELEASED / "fingerprint-1.safetensors")}
+    (match,) = index.search(fingerprint)
+    assert (match.ref_id, match.ref_start, match.ref_end) == (
+        BUNNY,
+        pytest.approx(1, abs=0.2),
+        pytest.approx(3, abs=0.2),
+    )
+    index.add(fingerprint)
+    assert {match.ref_id for match in index.search(query)} == {BUNNY, "saved"}
 
 
 def test_a_released_index_grows_and_keeps_what_it_held(index, query, tmp_path):
