@@ -63,8 +63,8 @@ class Pool:
         if runtime.workers is None and method.device.type == "cuda":
             from vcd_torch.video.gpu.decoders import sessions
 
-            # A file that the GPU decodes needs hardly any of a core.
-            self.threads += sessions(method.device) if runtime.decoder != "pyav" else 0
+            # A file that the GPU decodes needs a quarter of a core, and takes twice as long if none is free.
+            self.threads += sessions(method.device) * 3 // 4 if runtime.decoder != "pyav" else 0
         self.keeps_to_memory = False
         """Whether its own threads leave all files to remote workers."""
         self.finished_here = 0
