@@ -85,7 +85,7 @@ def test_the_commands_run(page, brief):
     if next((name for name, *words in commands(page) if "--index" in words), "index") != "index":
         Index("library", workers=0).add("originals")
     for name, *words in commands(page):
-        if "--ray" in words:  # these need a cluster, and have tests of their own
+        if "--ray" in words or name in ("watch", "serve"):  # these need a cluster or never end, and have own tests
             assert get_command(app).commands[name].make_context(name, words).params
             continue
         if "--truth" in words:

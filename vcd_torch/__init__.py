@@ -11,6 +11,8 @@ _HOMES = {
     "write_report": "api.reporting",
     "Index": "api.index",
     "Extractor": "api.extractor",
+    "Watcher": "api.watcher",
+    "Event": "results.events",
     "Frames": "sources.decoded",
     "Waveform": "sources.waveforms",
     "Match": "results",
@@ -22,6 +24,7 @@ _HOMES = {
 
 __all__ = [
     "Duplicates",
+    "Event",
     "Extractor",
     "Frames",
     "Index",
@@ -29,6 +32,7 @@ __all__ = [
     "Matches",
     "Progress",
     "VcdError",
+    "Watcher",
     "Waveform",
     "compare",
     "dedup",
@@ -44,9 +48,11 @@ if TYPE_CHECKING:
     from vcd_torch.api.index import Index
     from vcd_torch.api.moving import move
     from vcd_torch.api.reporting import write_report
+    from vcd_torch.api.watcher import Watcher
     from vcd_torch.engine.progress import Progress
     from vcd_torch.errors import VcdError
     from vcd_torch.results import Duplicates, Match, Matches
+    from vcd_torch.results.events import Event
     from vcd_torch.sources.decoded import Frames
     from vcd_torch.sources.waveforms import Waveform
 else:  # or type checkers would accept any misspelt name

@@ -25,6 +25,11 @@ class ContentsRequest(msgspec.Struct, tag=True):
     scratch: bytes
 
 
+class StreamRequest(msgspec.Struct, tag=True):
+    source: str | int
+    views: dict[str, View]
+
+
 class ChunkHeader(msgspec.Struct, tag=True):
     shapes: dict[str, tuple[int, ...]]
     start: float
@@ -50,7 +55,8 @@ class Finished(msgspec.Struct, tag=True):
     contents: Contents | None = None
 
 
-Message = Request | ContentsRequest | ChunkHeader | SamplesHeader | Alive | Finished
+AnyRequest = Request | ContentsRequest | StreamRequest
+Message = AnyRequest | ChunkHeader | SamplesHeader | Alive | Finished
 _decoder: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 

@@ -17,11 +17,13 @@ from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.contents import Contents
 from vcd_torch.video.decoding.messages import (
+    AnyRequest,
     ChunkHeader,
     ContentsRequest,
     Finished,
     Request,
     SamplesHeader,
+    StreamRequest,
     receive,
     send,
 )
@@ -37,8 +39,9 @@ _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from {} import main; main()"
 class DecodingProcess:
     """Reads one file at a time, a chunk ahead of its consumer. Restarts itself when it has to."""
 
-    def __init__(self) -> None:
-        self._process = _start_decoder()
+    def __init__(self, shared_files: Sequence[int] = ()) -> None:
+        """The process has these descriptors too, until it restarts."""
+        self._process = _start_decoder(shared_files)
         self._silent_seconds: int | None = None  # None while nothing is awaited
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -65,6 +68,11 @@ class DecodingProcess:
                 elif isinstance(reply, Samples) and listener:
                     listener(reply)
 
+    def follow(self, source: str | int, views: Views) -> Iterator[Chunk]:
+        """As `read_stream`."""
+        with closing(self._ask(StreamRequest(source, dict(views)))) as replies:
+            yield from (reply for reply in replies if isinstance(reply, Chunk))
+
     def read_contents(self, path: Path, scratch: Path) -> Contents:
         """As `read_contents`."""
         (reply,) = self._ask(ContentsRequest(os.fsencode(path.absolute()), os.fsencode(scratch.absolute())))
@@ -76,7 +84,7 @@ class DecodingProcess:
         self._closed.set()
         self._stop()
 
-    def _ask(self, request: Request | ContentsRequest) -> Generator[Chunk | Samples | Contents, None, None]:
+    def _ask(self, request: AnyRequest) -> Generator[Chunk | Samples | Contents, None, None]:
         if self._process.poll() is not None and not self._closed.is_set():
             self._stop()
             self._process = _start_decoder()
@@ -139,15 +147,15 @@ class DecodingProcess:
                 pipe.close()
 
 
-def _start_decoder() -> subprocess.Popen[bytes]:
+def _start_decoder(shared_files: Sequence[int] = ()) -> subprocess.Popen[bytes]:
     """A stuck decoder would never notice that this process was killed. Linux can end it when a pipe closes."""
     if sys.platform != "linux":
-        return start_python(_WORKER)
+        return start_python(_WORKER, shared_files)
     import fcntl
 
     theirs, ours = os.pipe()
     try:
-        process = start_python(_WORKER, [theirs])
+        process = start_python(_WORKER, [theirs, *shared_files])
         with suppress(OSError):
             fcntl.fcntl(theirs, fcntl.F_SETOWN, process.pid)
             fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)

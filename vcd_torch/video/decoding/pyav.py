@@ -25,7 +25,7 @@ _SHRUNK_ENOUGH = 1 / 3
 SMALL_FRAME = 450_000
 # Skipped frames hold threads without using them. The decoders of VP9 and AV1 skip none, and only lose by more threads.
 _THREADS_A_CORE = {"h264": 4, "hevc": 4}
-_BRIEF = 0.045  # in seconds: a frame of film, or of any faster video
+BRIEF = 0.045  # in seconds: a frame of film, or of any faster video
 _MOST_STRETCH = 50
 _LOST_FRAMES = "some frames could not be decoded"
 _CUT_SHORT = "the file ends too soon"
@@ -161,7 +161,7 @@ class PyAVSource:
     def _is_wanted(self, packet: av.Packet, stamps: list[int]) -> bool:
         if (stamp := packet.pts) is None or (following := bisect_right(stamps, stamp)) == len(stamps):
             return True
-        is_brief = (stamps[following] - stamp) * self._tick < _BRIEF
+        is_brief = (stamps[following] - stamp) * self._tick < BRIEF
         return self._has_tick(stamp, stamps[following], self._exact if is_brief else self._scalers)
 
     def _has_tick(self, first_stamp: int, next_stamp: int, views: Collection[View]) -> bool:

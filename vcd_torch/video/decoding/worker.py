@@ -12,20 +12,22 @@ from vcd_torch.video.decoding.allowance import confine
 from vcd_torch.video.decoding.contents import read_contents
 from vcd_torch.video.decoding.messages import (
     Alive,
+    AnyRequest,
     ChunkHeader,
     ContentsRequest,
     Finished,
-    Request,
     SamplesHeader,
+    StreamRequest,
     private_output,
     receive,
     send,
 )
 from vcd_torch.video.decoding.reading import read_video
+from vcd_torch.video.decoding.stream import read_stream
 from vcd_torch.video.samples import Samples
 
 
-def serve(request: Request | ContentsRequest, output: IO[bytes]) -> None:
+def serve(request: AnyRequest, output: IO[bytes]) -> None:
     last_sign = time.monotonic()
 
     def alive() -> None:
@@ -37,13 +39,17 @@ def serve(request: Request | ContentsRequest, output: IO[bytes]) -> None:
     def pass_on(samples: Samples) -> None:
         send(output, SamplesHeader(samples.track, len(samples.data), samples.start), samples.data.data)
 
-    path = Path(os.fsdecode(request.path))
     try:
         if isinstance(request, ContentsRequest):
-            send(output, Finished(contents=read_contents(path, Path(os.fsdecode(request.scratch)), alive)))
+            path, scratch = (Path(os.fsdecode(name)) for name in (request.path, request.scratch))
+            send(output, Finished(contents=read_contents(path, scratch, alive)))
             return
-        how = request.views, request.decoder, request.threads, alive, request.stretches
-        for chunk in read_video(path, *how, pass_on if request.sound else None):
+        if isinstance(request, StreamRequest):
+            chunks = read_stream(request.source, request.views, alive)
+        else:
+            how = request.views, request.decoder, request.threads, alive, request.stretches
+            chunks = read_video(Path(os.fsdecode(request.path)), *how, pass_on if request.sound else None)
+        for chunk in chunks:
             shapes = {name: pixels.shape for name, pixels in chunk.frames.items()}
             header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
             send(output, header, *(pixels.ravel().data for pixels in chunk.frames.values()))
@@ -61,5 +67,5 @@ def main() -> None:
     output = private_output()
     confine()
     with suppress(EOFError, BrokenPipeError):
-        while isinstance(request := receive(sys.stdin.buffer), Request | ContentsRequest):
+        while isinstance(request := receive(sys.stdin.buffer), AnyRequest):
             serve(request, output)
