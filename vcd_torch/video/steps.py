@@ -13,6 +13,11 @@ STEP_SECONDS = 0.8
 class Stepper:
     """Is shown frames one by one. The `damage` of a step says what happened to the stream just before or during it."""
 
+    _origin: float
+    _shown: float
+    """Seconds since the origin."""
+    _steps: int
+
     def __init__(self, views: Views) -> None:
         self.damage: str | None = None
         """For the next step."""
@@ -46,9 +51,7 @@ class Stepper:
         return [view.size(width / height) for view in self._views.values()]
 
     def _restart(self, origin: float) -> None:
-        self._origin: float = origin
-        self._shown: float = 0.0
-        self._steps: int = 0
+        self._origin, self._shown, self._steps = origin, 0.0, 0
         self._pending: dict[str, list[Pixels]] = {name: [] for name in self._views}
         self._taken: dict[str, int] = dict.fromkeys(self._views, 0)
 
