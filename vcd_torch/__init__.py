@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 _HOMES = {
     "compare": "api.functions",
+    "repeats": "api.functions",
     "train": "api.functions",
     "dedup": "api.deduplication",
     "move": "api.moving",
@@ -18,6 +19,7 @@ _HOMES = {
     "Match": "results",
     "Matches": "results",
     "Duplicates": "results",
+    "Repeats": "results",
     "Progress": "engine.progress",
     "VcdError": "errors",
 }
@@ -31,12 +33,14 @@ __all__ = [
     "Match",
     "Matches",
     "Progress",
+    "Repeats",
     "VcdError",
     "Watcher",
     "Waveform",
     "compare",
     "dedup",
     "move",
+    "repeats",
     "train",
     "write_report",
 ]
@@ -44,14 +48,14 @@ __all__ = [
 if TYPE_CHECKING:
     from vcd_torch.api.deduplication import dedup
     from vcd_torch.api.extractor import Extractor
-    from vcd_torch.api.functions import compare, train
+    from vcd_torch.api.functions import compare, repeats, train
     from vcd_torch.api.index import Index
     from vcd_torch.api.moving import move
     from vcd_torch.api.reporting import write_report
     from vcd_torch.api.watcher import Watcher
     from vcd_torch.engine.progress import Progress
     from vcd_torch.errors import VcdError
-    from vcd_torch.results import Duplicates, Match, Matches
+    from vcd_torch.results import Duplicates, Match, Matches, Repeats
     from vcd_torch.results.events import Event
     from vcd_torch.sources.decoded import Frames
     from vcd_torch.sources.waveforms import Waveform

@@ -9,7 +9,7 @@ from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import FiltersAndOptions, Options, check_keywords, resolve_both, resolve_options
 from vcd_torch.errors import VcdError
-from vcd_torch.results import Matches, Outcome
+from vcd_torch.results import Matches, Outcome, Repeats
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import PathLike, Videos, user_path
 
@@ -40,6 +40,24 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
 
     engine, result = Engine(new_index_config(setup.config), *setup), Matches()
     return search_files(engine, query_inputs, extract_snapshot(engine, reference_inputs, result), result, match_filter)
+
+
+@plain_modes()
+def repeats(videos: Videos, **options: Unpack[FiltersAndOptions]) -> Repeats:
+    """Find what is shown more than once in these recordings, within each and between them, such as adverts.
+
+    The result's `groups` have the video, start and end of every airing. Filters and options are those of `compare`,
+    and `min_duration` is the least length of a group's airings. Only pictures are compared.
+    """
+    match_filter, setup = resolve_both(options)
+    if setup.config.sound:
+        raise VcdError("repeats compares only pictures; leave out sound")
+    inputs = find_videos(videos)
+    from vcd_torch.engine.engine import Engine
+    from vcd_torch.jobs.repeats import find_repeats
+    from vcd_torch.methods.factory import new_index_config
+
+    return find_repeats(Engine(new_index_config(setup.config), *setup), inputs, match_filter)
 
 
 @plain_modes()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from vcd_torch.errors import VcdError
-from vcd_torch.results import Duplicates, Match, Matches, PairSummary, summarise
+from vcd_torch.results import Duplicates, Match, Matches, PairSummary, Repeats, summarise
 from vcd_torch.results.rows import MATCH_FIELDS, VSC_FIELDS, Rows, match_rows, plain
 
 if TYPE_CHECKING:
@@ -24,11 +24,21 @@ class _Finding(NamedTuple):
     detail: str
 
 
+class _Airing(NamedTuple):
+    group: int
+    video: str
+    start: float
+    end: float
+
+
 def as_rows(result: Matches | Duplicates, summary: bool) -> Rows:
     if summary:
         return Rows(get_type_hints(PairSummary), [plain(list(pair)) for pair in summarise(result.matches)])
     if isinstance(result, Duplicates):
         return Rows(get_type_hints(_Finding), [plain(list(finding)) for finding in _findings(result)])
+    if isinstance(result, Repeats):
+        airings = [[number, *airing] for number, group in enumerate(result.groups, 1) for airing in group]
+        return Rows(get_type_hints(_Airing), plain(airings))
     return match_rows(result)
 
 
@@ -77,6 +87,8 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
         }
     else:
         found = {"matches": [{name: getattr(match, name) for name in MATCH_FIELDS} for match in result]}
+        if isinstance(result, Repeats):
+            found = {"groups": [{"group": at, "airings": own} for at, own in enumerate(result.groups, 1)]} | found
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
     return plain(found | problems | last)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations  # or help() spells out every type that a video may have
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from itertools import count
 from typing import Self
@@ -13,6 +13,7 @@ import numpy as np
 
 from vcd_torch.api.index import Index
 from vcd_torch.api.modes import plain_modes
+from vcd_torch.engine.threads import computing_threads
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.filters import MatchFilter
 from vcd_torch.live.looks import Look, SearchSteps, Step
@@ -23,9 +24,11 @@ from vcd_torch.results import Match
 from vcd_torch.results.events import Event
 from vcd_torch.sources.decoded import FrameBatch, Frames, as_frames
 from vcd_torch.sources.inputs import Input
-from vcd_torch.video.frames import Pixels, View
+from vcd_torch.video.frames import Chunk, Pixels, View
 from vcd_torch.video.shrinking import shrink_frames
 from vcd_torch.video.steps import Stepper
+
+_CLOSED = "this Watcher is closed; make a new one"
 
 
 class Watcher:
@@ -49,6 +52,8 @@ class Watcher:
             )
         self._views, self._pool, self._numbers = engine.method.query_views, engine.pool(SearchSteps()), count(1)
         self._pushed: dict[str, tuple[Stepper, Stream]] = {}
+        # In the caller's thread, torch's helper threads would make each small operation many times dearer.
+        self._shrinking = computing_threads(self._pool.threads, engine.method.device)
         self._is_closed = False
         self._receivers: WeakSet[Receiver] = WeakSet()
 
@@ -81,10 +86,10 @@ class Watcher:
             raise VcdError(f"missed is in seconds, from 0 up, not {missed}")
         if stream not in self._pushed:
             self._pushed[stream] = Stepper(self._views), self._stream(stream)
-        (stepper, own), (height, width) = self._pushed[stream], given.data.shape[2:]
-        chunks = list(stepper.skip(missed, "no frames came")) if missed else []
-        for number, seconds in enumerate(np.diff(given.ends, prepend=0).tolist()):
-            chunks += stepper.show(partial(_shrink, given, number), width, height, seconds)
+        if self._is_closed:
+            raise VcdError(_CLOSED)
+        stepper, own = self._pushed[stream]
+        chunks = self._shrinking.submit(lambda: list(_steps(stepper, given, missed))).result()
         return list(own.advance([Step(chunk, time.time()) for chunk in chunks]))
 
     @plain_modes()
@@ -105,6 +110,7 @@ class Watcher:
         self.stop()
         self._is_closed = True
         self._pool.close()
+        self._shrinking.shutdown()
 
     def _stream(self, name: str) -> Stream:
         return Stream(name, partial(self._look, name), self._numbers, self._min_duration)
@@ -122,7 +128,15 @@ class Watcher:
             if result.video is None:
                 raise VcdError(f"cannot search {name}: {result.error}")
             return result.value
-        raise VcdError("this Watcher is closed; make a new one")
+        raise VcdError(_CLOSED)
+
+
+def _steps(stepper: Stepper, frames: Frames, missed: float) -> Iterator[Chunk]:
+    height, width = frames.data.shape[2:]
+    if missed:
+        yield from stepper.skip(missed, "no frames came")
+    for number, seconds in enumerate(np.diff(frames.ends, prepend=0).tolist()):
+        yield from stepper.show(partial(_shrink, frames, number), width, height, seconds)
 
 
 def _shrink(frames: Frames, number: int, view: View) -> Pixels:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vcd_torch.cli import evaluation, finding, keeping, moving, training, watching
+from vcd_torch.cli import evaluation, finding, keeping, moving, repeating, training, watching
 from vcd_torch.cli.options import with_groups
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ _COMMANDS: dict[str, Any] = {
     "compare repost.mp4 original.mp4 --report found.html": finding.compare,
     "dedup training/ --against test/ --fail-on-copy": finding.dedup,
     "move decisions.json --to aside/": moving.move,
+    "repeats monday.ts tuesday.ts --min-duration 5": repeating.repeats,
     "watch rtsp://localhost:8554/news --index library": watching.watch,
     "info --index library --videos": keeping.info,
     "remove originals/2019/ --index library": keeping.remove,

@@ -20,7 +20,7 @@ from vcd_torch.cli.tables import as_tables, leak_note
 from vcd_torch.cli.terminal import TerminalProgress, count, say, show
 from vcd_torch.errors import VcdError, to_install
 from vcd_torch.files import whole_or_absent
-from vcd_torch.results import Duplicates, Matches, Outcome, Video
+from vcd_torch.results import Duplicates, Matches, Outcome, Repeats, Video
 from vcd_torch.results.review import path_of
 from vcd_torch.results.rows import csv_lines
 
@@ -47,6 +47,8 @@ def write_text(
     if form in (Format.paths, Format.leaks):
         if isinstance(result, Duplicates):
             ids = result.removable if form is Format.paths else result.leaks
+        elif isinstance(result, Repeats):
+            ids = [airing.video for group in result.groups for airing in group]
         else:
             ids = [match.query_id for match in result]
         return "".join(f"{_path(result.videos[name])}\n" for name in dict.fromkeys(ids))
@@ -137,7 +139,7 @@ class Destination:
 
     def _text(self, result: Matches | Duplicates, report: Report, to_terminal: bool) -> str:
         form, retouching = self.form or Format.table, None
-        if form is Format.table and not self.summary:
+        if form is Format.table and not self.summary and not isinstance(result, Repeats):
             with TerminalProgress() as progress:
                 retouching = report.retouching(progress)
         return write_text(result, form, self.summary, to_terminal, retouching)
@@ -154,7 +156,7 @@ class Destination:
         else:
             with whole_or_absent(self.path) as partial:
                 partial.write_text(self._text(result, report, False), "utf-8", errors, newline="")
-        written = count(len(result), "match") if isinstance(result, Matches) else "the result"
+        written = count(len(result), "match") if type(result) is Matches else "the result"
         say(f"Wrote {written} to {self.path}.")
 
 

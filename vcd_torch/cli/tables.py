@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from vcd_torch.cli.terminal import count, printable
-from vcd_torch.results import Duplicates, Match, Matches, Relation, summarise
+from vcd_torch.results import Duplicates, Match, Matches, Relation, Repeats, summarise
 
 _LISTED_APPEARANCES = 5
 _UNSEEN = "none in speed or framing"
@@ -27,6 +27,8 @@ def as_tables(
     parts: Iterable[Table | str]
     if isinstance(result, Duplicates):
         parts = [_pairs(result.matches)] if summary and result else _findings(result, retouching or {})
+    elif isinstance(result, Repeats) and not (summary and result):
+        parts = _repeats(result)
     elif not result:
         parts = ["No copies found."]
     else:
@@ -130,6 +132,18 @@ def _findings(result: Duplicates, retouching: Mapping[int, list[str]]) -> Iterat
     yield f"{among}. No file was changed."
     if note := leak_note(result):
         yield note
+
+
+def _repeats(result: Repeats) -> Iterator[Table | str]:
+    rows = [
+        ["" if at else str(number), _short(video), _span(start, end), _time(end - start)]
+        for number, group in enumerate(result.groups, 1)
+        for at, (video, start, end) in enumerate(group)
+    ]
+    if rows:
+        yield from (Table(("Group", "Video", "Time", "Length"), rows), "")
+    found = f"{count(len(result.groups), 'group')} with {count(len(rows), 'airing')}" if rows else "No repeats"
+    yield f"{found} in {count(len(result.videos), 'video')}."
 
 
 def leak_note(result: Duplicates) -> str | None:

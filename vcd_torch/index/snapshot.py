@@ -28,6 +28,11 @@ class Hits:
     columns: Tensors
     """The key and any other columns, without the prefix `postings.`."""
 
+    def only(self, kept: Tensor) -> "Hits":
+        """For a (M,) mask."""
+        at = kept.nonzero()[:, 0]
+        return Hits(self.probe[at], self.video[at], self.row[at], {name: own[at] for name, own in self.columns.items()})
+
 
 class Snapshot:
     """Videos are numbered by their position in `videos`. Safe to search from several threads."""

@@ -60,10 +60,10 @@ def outside_of(segment: Segment, ignored: Iterable[Segment]) -> list[Segment]:
                 for low, high in ((start, min(end, other.query_start)), (max(start, other.query_end), end))
                 if high - low >= _SLIVER
             ]
-    return [_between(segment, start, end) for start, end in spans]
+    return [between(segment, start, end) for start, end in spans]
 
 
-def _between(segment: Segment, start: float, end: float) -> Segment:
+def between[Kind: Segment](segment: Kind, start: float, end: float) -> Kind:
     if (start, end) == (segment.query_start, segment.query_end) or not segment.timing_determined:
         return replace(segment, query_start=start, query_end=end)
     ref_start, ref_end = sorted(map(segment.ref_time, (start, end)))

@@ -16,7 +16,7 @@ from vcd_torch.duplicates.choices import CHOSEN
 from vcd_torch.report.files import absence
 from vcd_torch.report.pictures import Pictures
 from vcd_torch.report.retouching import Retouching
-from vcd_torch.results import Duplicates, Group, Match, Matches, Problem, Relation, SharedPart
+from vcd_torch.results import Duplicates, Group, Match, Matches, Problem, Relation, Repeats, SharedPart
 from vcd_torch.results.duplicates import Holdings
 from vcd_torch.results.review import FORMAT, File, Mark, Marks
 from vcd_torch.results.rows import csv_lines, match_rows
@@ -103,6 +103,8 @@ def describe(
     here, holdings = Path.cwd(), result.holdings if isinstance(result, Duplicates) else {}
     matches = [describe_match(number, match) for number, match in enumerate(result.matches)]
     findings = describe_findings(result, numbers) if isinstance(result, Duplicates) else None
+    if isinstance(result, Repeats):
+        findings = describe_repeats(result, numbers)
     checked, matched = _checked(result), numbers if findings else {match.query_id for match in result.matches}
     described = [*map(describe_video, numbers)]
     earlier = replace(result.review, right=[mark for mark in result.review.right if mark not in repeated])
@@ -125,7 +127,7 @@ def describe(
 
 def _checked(result: Matches | Duplicates) -> list[str]:
     """Of a search, the queries."""
-    if isinstance(result, Duplicates):
+    if isinstance(result, Duplicates | Repeats):
         return list(result.videos)
     queries = {match.query_id for match in result}
     references = {match.ref_id: result.videos[match.ref_id] for match in result} | result.references
@@ -228,6 +230,23 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         "leaks": len(result.leaks),
         "leaksThatStay": len(result.leaks_that_stay),
     }
+
+
+def describe_repeats(result: Repeats, numbers: Mapping[str, int]) -> dict[str, Any]:
+    """As shared parts. A first airing has no match of its own, and takes that of the second."""
+    later = (airing for group in result.groups for airing in group[1:])
+    evidence = {airing: number for number, airing in enumerate(later)}
+    parts = [
+        {
+            "kind": "repeat",
+            "appearances": [
+                airing._asdict() | {"video": numbers[airing.video], "evidence": [evidence[group[at or 1]]]}
+                for at, airing in enumerate(group)
+            ],
+        }
+        for group in result.groups
+    ]
+    return describe_findings(Duplicates(), numbers) | {"shared": parts, "repeats": True}
 
 
 def _seconds(match: Match) -> float:

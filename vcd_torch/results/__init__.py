@@ -3,6 +3,7 @@
 from vcd_torch.results.duplicates import Appearance, Duplicates, Group, Relation, SharedPart
 from vcd_torch.results.matches import Match, Matches, PairSummary, Region, Segment, summarise
 from vcd_torch.results.outcomes import Additions, Outcome, Problem, Video
+from vcd_torch.results.repeats import Repeats
 
 __all__ = [
     "Additions",
@@ -16,6 +17,7 @@ __all__ = [
     "Problem",
     "Region",
     "Relation",
+    "Repeats",
     "Segment",
     "SharedPart",
     "Video",

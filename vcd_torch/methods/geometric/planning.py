@@ -26,6 +26,10 @@ ROUNDS = ((180, 1), (60, 2), (45, 3), (30, 3), (20, 3), (20, 3))
 _CELL = 2 * QUERY_RATE
 # Each reference that is found in a cell earns this many further tries: a search takes as long as its answer needs.
 _EARNED = 12
+LEAST_LAG = 2
+"""Seconds by which a video must have gone on before it can be said to repeat itself."""
+# A shot resembles its own past. It is taken to last this many seconds at most, or since a cut that is this clear.
+_LONGEST_SHOT, _SHOT_CUT = 30, 1.0
 _NO_MASK = np.full(SHAPE, 255, np.uint8)
 
 
@@ -37,6 +41,8 @@ class Scope(NamedTuple):
     enough: float = np.inf
     """A moment that this many references show is not compared with more."""
     admits: Callable[[Candidate], bool] = lambda _: True
+    itself: int | None = None
+    """The query's own number in the library. Only the videos before it count then, and its own earlier seconds."""
 
 
 class Seed(NamedTuple):
@@ -103,6 +109,8 @@ class Planner:
                 continue
             frame = min(round(candidate.time * QUERY_RATE), self.window.length - 1)
             thumbnail = round(candidate.ref_time * THUMBNAIL_RATE)
+            if self._is_present(reference, frame, thumbnail):
+                continue
             seed = Seed(reference, frame, thumbnail, warp, box_of(warp), candidate.strength)
             seeds.append(seed)
             self._seeds[reference].append(seed)
@@ -130,6 +138,11 @@ class Planner:
         grown: dict[Track, list[NDArray]] = defaultdict(list)
         fresh = []
         for tile, line, pairs in results:
+            if isinstance(tile, Seed) and tile.reference.number == self.scope.itself and len(pairs):
+                # From a seed in the recent past, the best line may be the one on which a video shows itself.
+                best = pairs[pairs["gain"].argmax()]
+                if self._is_present(tile.reference, round(best["frame"]), best["thumbnail"]):
+                    continue
             if isinstance(tile, Step) and tile.track:
                 grown[tile.track].append(pairs)
             elif (pairs["gain"] > 0).any():
@@ -183,6 +196,15 @@ class Planner:
                     plan.seeds.append(seed)
                     self._tried[seed.reference].append(seed)
                     busy[seed.reference].append((seed.frame - spacing, seed.frame + spacing, seed.box))
+
+    def _is_present(self, reference: Reference, frame: int, thumbnail: float) -> bool:
+        """Whether this is a thumbnail of the query itself, in the shot of this frame or later."""
+        lag = self.window.start + frame / QUERY_RATE - thumbnail / THUMBNAIL_RATE
+        if reference.number != self.scope.itself or lag > _LONGEST_SHOT:
+            return False
+        since = max(1, frame - round(lag * QUERY_RATE))
+        cuts = self.window.cuts((0, 0, *SHAPE[::-1]))[:, since : max(since, frame + 1)].min(0)
+        return lag < LEAST_LAG or not (cuts > _SHOT_CUT).any()
 
     def _enter(self, track: Track) -> None:
         own = self.tracks[track.reference]

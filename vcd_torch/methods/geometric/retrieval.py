@@ -87,6 +87,9 @@ def _cast_votes(points: Tensors, snapshot: Snapshot, postings: int, most: int) -
     if wanted.is_cuda and snapshot.postings <= _SMALL_LIBRARY:
         snapshot = snapshot.compacted()  # each shard would make the host wait twice
     hits = snapshot.nearby(Nearby(wanted, keys.CELL_SHIFT, limit, lambda a, b: keys.code_distance(a, b) <= furthest))
+    if "horizon" in points:
+        point = probes[hits.probe] // points["keys"][0].numel()
+        hits = hits.only((hits.video << 32 | hits.row) < points["horizon"][point])
     sought, key = wanted[hits.probe], hits.columns["key"]
     distance = keys.code_distance(sought, key).long()
 

@@ -7,16 +7,17 @@ from typing import ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from vcd_torch.devices import upload
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric.extraction import POINT_COLUMNS, PROBES, query_points
-from vcd_torch.methods.geometric.planning import ROUNDS, Planner, Scope
+from vcd_torch.methods.geometric.planning import LEAST_LAG, ROUNDS, Planner, Scope
 from vcd_torch.methods.geometric.retrieval import MOST_WINDOWS, find_candidates
 from vcd_torch.methods.geometric.scoring import Scorer
-from vcd_torch.methods.geometric.settings import QUERY_RATE, SearchSettings
+from vcd_torch.methods.geometric.settings import POINT_RATE, QUERY_RATE, SearchSettings
 from vcd_torch.methods.geometric.stitching import Stitcher
 from vcd_torch.methods.geometric.tiles import FrameBuffer
 from vcd_torch.methods.geometric.windows import Window, windows
@@ -74,6 +75,8 @@ class Search:
 
         batch = [planner.window for planner in planners]
         points, aspects = self._points(batch), [window.aspect for window in batch]
+        if any(planner.scope.itself is not None for planner in planners):
+            points["horizon"] = self._horizons(planners, points)
         found = find_candidates(points, aspects, self.snapshot, self.settings.postings, breadth, prefer)
         buffer = FrameBuffer(batch, self.scorer)
         for planner, candidates in zip(planners, found, strict=True):
@@ -82,6 +85,13 @@ class Search:
             plans = {planner.window: planner.plan(spacing, tries) for planner in planners}
             for planner, results in zip(planners, buffer.measure(plans), strict=True):
                 planner.absorb(*results)
+
+    def _horizons(self, planners: list[Planner], points: Tensors) -> Tensor:
+        """(P,) the first video and row, as one number, that each point may not vote for."""
+        numbers = [len(self.snapshot.videos) if one.scope.itself is None else one.scope.itself for one in planners]
+        starts = [planner.window.start for planner in planners]
+        video, start = (upload(np.array(column), self.device)[points["window"]] for column in (numbers, starts))
+        return video << 32 | ((start + points["time"] - LEAST_LAG) * POINT_RATE).clamp_min(0).long()
 
     def _points(self, batch: Sequence[Window]) -> Tensors:
         """One table for all windows, with a column that says whose each point is."""

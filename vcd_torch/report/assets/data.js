@@ -7,7 +7,8 @@ const { videos, matches, findings } = report;
 const groups = findings?.groups ?? [];
 
 // Dedup has no queries: it compares the files of a collection with one another.
-const TITLES = findings ? { query: () => "One file", ref: () => "The other" } : { query: () => "Query", ref: () => "Reference" };
+const SIDES = findings?.repeats ? ["Later", "Earlier"] : findings ? ["One file", "The other"] : ["Query", "Reference"];
+const TITLES = { query: () => SIDES[0], ref: () => SIDES[1] };
 
 videos.forEach((video, number) => Object.assign(video, { number, sides: [], searchable: video.id.toLowerCase() }));
 matches.forEach((match, number) => {

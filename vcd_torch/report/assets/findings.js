@@ -1,6 +1,6 @@
 // What dedup found: each finding is a table of files, above the evidence for the one that is chosen.
 
-const PART_NAMES = { intro: "Intro", outro: "Outro", excerpt: "Excerpt", sound: "Sound" };
+const PART_NAMES = { intro: "Intro", outro: "Outro", excerpt: "Excerpt", sound: "Sound", repeat: "Airing" };
 const FILES_AT_FIRST = 8;
 const FILES_AT_ONCE = 100;
 
@@ -196,10 +196,18 @@ function partRow(part) {
   return rowOf(coverOf(part.appearances[0]), lines, duration(partSeconds(part)), markSign(verdictOn(evidenceOf(part.appearances))));
 }
 
+function repeatRow(part) {
+  const [first] = part.appearances;
+  const lines = [`Group ${findings.shared.indexOf(part) + 1}`, count(part.appearances.length, "airing"), `first in ${first.video.id} at ${clock(first.start)}`];
+  return rowOf(coverOf(part.appearances[1]), lines, duration(partSeconds(part)), markSign(verdictOn(evidenceOf(part.appearances))));
+}
+
 function partDetail(part) {
   const [number, length] = [partVideos(part).length, duration(partSeconds(part))];
   const heading = part.kind === "sound"
     ? headingOf(`${count(number, "file")} share their sound`, `They have about ${length} of it in common, which makes none removable.`)
+    : part.kind === "repeat"
+    ? headingOf(`Shown ${part.appearances.length} times`, `It lasts about ${length}, and occurs in ${count(number, "video")}.`)
     : headingOf(`${count(number, "video")} share an ${part.kind}`, `They have about ${length} in common, and otherwise differ.`);
   const describe = (file) => ({ label: PART_NAMES[part.kind], kind: "plain", remark: withFate(file.video, span(file)) });
   return findingDetail(part.appearances, heading, describe);

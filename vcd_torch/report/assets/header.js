@@ -2,7 +2,7 @@
 
 function scope() {
   const made = `Made ${dateOf(report.made)}.`;
-  if (!findings) return `${made} ${report.bySound ? "Pictures and sound were compared." : "Only pictures were compared, not sound."}`;
+  if (!findings || findings.repeats) return `${made} ${report.bySound ? "Pictures and sound were compared." : "Only pictures were compared, not sound."}`;
   const { exact, leaks, leaksThatStay } = findings;
   const leaking = leaksThatStay
     ? ` ${count(leaks, "leak")}, of which ${grouped(leaksThatStay)} cannot be deleted without loss; --format leaks lists all.`
@@ -14,6 +14,10 @@ function scope() {
 /** Matches that were marked as wrong do not count. */
 function totals() {
   const checked = { "Videos checked": grouped(report.checked) };
+  if (findings?.repeats) {
+    const airings = findings.shared.flatMap((part) => part.appearances);
+    return { ...checked, Groups: grouped(findings.shared.length), Airings: grouped(airings.length) };
+  }
   if (findings) {
     return { ...checked, "Files to remove": grouped(removable().length), "Space to free": bytes(sum(groups.map(freedBy))) };
   }
@@ -40,7 +44,7 @@ function notice(kind, summary, entries, line) {
 function showHeader() {
   const { skipped, damaged, unmatched } = report;
   const problem = ({ path, reason }) => [html("strong", {}, path), ` ${reason}`];
-  document.title = byId("title").textContent = findings ? "Duplicate video report" : "Video copy report";
+  document.title = byId("title").textContent = findings?.repeats ? "Repeats report" : findings ? "Duplicate video report" : "Video copy report";
   byId("scope").textContent = scope();
   watch("totals", () => {
     const figures = Object.entries(totals()).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value)));
@@ -84,7 +88,7 @@ function showReview(inList) {
 
   function fillMenu() {
     byId("exports").replaceChildren(...[
-      findings && entry("Files to remove, as a list", removable(), exportList),
+      findings && !findings.repeats && entry("Files to remove, as a list", removable(), exportList),
       matches.length && entry("Matches marked right, as CSV", matches.filter((m) => markOf(m) === "right"), exportMatches),
       matches.length && entry("Listed matches not marked wrong, as CSV", inList().filter((m) => markOf(m) !== "wrong"), exportMatches),
     ].filter(Boolean));

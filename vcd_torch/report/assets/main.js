@@ -26,7 +26,7 @@ function editKinds({ edits }) {
 function showNothingFound() {
   const unread = report.skipped.length ? " Skipped files were not checked." : "";
   byId("empty").append(
-    html("h2", {}, findings ? "No duplicates found" : "No copies found"),
+    html("h2", {}, findings?.repeats ? "No repeats found" : findings ? "No duplicates found" : "No copies found"),
     html("p.muted", {}, `${count(report.checked, "video was", "videos were")} checked.${unread}`),
   );
   byId("empty").hidden = false;

@@ -60,6 +60,16 @@ const PARTS = {
   detail: partDetail,
 };
 
+const REPEATS = {
+  ...PARTS,
+  title: "Repeats",
+  nouns: ["group"],
+  items: findings?.shared,
+  orders: { "First shown": () => 0, "Most airings": most((part) => part.appearances.length), Longest: most(partSeconds) },
+  keys: [...KEYS, ["←→", "airing"]],
+  row: repeatRow,
+};
+
 const FINDINGS = findings && [
   {
     title: "Duplicates",
@@ -100,4 +110,4 @@ const FINDINGS = findings && [
   ...(report.bySound ? [{ ...PARTS, title: "Shared sound", items: findings.sound }] : []),
 ];
 
-const TABS = !findings ? [MATCHES] : findings.exact ? FINDINGS.slice(0, 1) : [...FINDINGS, MATCHES];
+const TABS = !findings ? [MATCHES] : findings.repeats ? [REPEATS, MATCHES] : findings.exact ? FINDINGS.slice(0, 1) : [...FINDINGS, MATCHES];
