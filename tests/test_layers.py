@@ -7,7 +7,7 @@ PACKAGE = Path(__file__).parents[1] / "vcd_torch"
 # Each may import itself and what stands before it. docs/architecture.md has the same order.
 LAYERS = """
     errors files csv_text results options self_test devices precision video sources config features index methods engine
-    jobs duplicates live report api evaluation ray cli
+    jobs duplicates live report api evaluation ray server cli
 """
 RANK = {name: at for at, name in enumerate(LAYERS.split())}
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE or not path.stem.startswith("__"))

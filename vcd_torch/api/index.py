@@ -3,7 +3,7 @@
 from __future__ import annotations  # or help() spells out every type that a video may have
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from vcd_torch.api.modes import plain_modes
 from vcd_torch.api.options import Filters, Options, check_keywords, resolve_filters, resolve_options
 from vcd_torch.errors import VcdError
-from vcd_torch.index.catalogue import Catalogue
+from vcd_torch.index.catalogue import Catalogue, Labels
 from vcd_torch.index.folder import FolderStore
 from vcd_torch.index.memory import MemoryStore
 from vcd_torch.index.merging import common_index_config, merge
@@ -135,6 +135,19 @@ class Index:
                 removed.update(found)
         self.store.remove(removed)
         return sorted(removed)
+
+    def labels(self, ids: Iterable[str] | None = None) -> dict[str, Labels]:
+        """By id, the labels of those of these videos that have any; by default, of all."""
+        with self.store.catalogue() as catalogue:
+            all_ids = (video.id for video in catalogue.videos()) if ids is None else ids
+            return catalogue.labels([ids] if isinstance(ids, str) else all_ids)
+
+    def set_labels(self, labels: Mapping[str, Labels]) -> None:
+        """Keep a dict of plain JSON values with each of these ids, in place of the one that it has."""
+        with self.store.catalogue(write=True) as catalogue:
+            for video_id in filterfalse(catalogue.entry, labels):
+                raise VcdError(f"{video_id} is not in the index, so nothing was set; `vcd info --videos` lists its ids")
+            catalogue.set_labels(labels)
 
     @plain_modes()
     def merge(self, others: Index | PathLike | Iterable[Index | PathLike]) -> Additions:

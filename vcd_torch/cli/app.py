@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from vcd_torch.cli import evaluation, finding, keeping, moving, repeating, training, watching
+from vcd_torch.cli import evaluation, finding, keeping, moving, repeating, serving, training, watching
 from vcd_torch.cli.options import with_groups
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ _COMMANDS: dict[str, Any] = {
     "move decisions.json --to aside/": moving.move,
     "repeats monday.ts tuesday.ts --min-duration 5": repeating.repeats,
     "watch rtsp://localhost:8554/news --index library": watching.watch,
+    "serve --index library --port 8000": serving.serve,
     "info --index library --videos": keeping.info,
     "remove originals/2019/ --index library": keeping.remove,
     "merge part1/ part2/ --index library": keeping.merge,

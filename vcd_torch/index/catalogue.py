@@ -1,17 +1,24 @@
 """The SQLite tables that say what an index holds. A change counts once its transaction here commits."""
 
 import json
+import math
 import os
 import sqlite3
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
 
+from vcd_torch.errors import VcdError
 from vcd_torch.index.faults import DamagedRows
-from vcd_torch.index.schema import FORMAT_WITH_SOUND, checksum, create_sound_table, create_tables
+from vcd_torch.index.schema import FORMAT_WITH_SOUND, checksum, create_labels_table, create_sound_table, create_tables
 from vcd_torch.results import Video
+
+Labels = dict[str, Any]
+"""What a user wants to keep with a video, as a JSON object."""
+MOST_LABEL_BYTES, _MOST_LABEL_LEVELS = 1 << 16, 16
 
 
 class IndexConfig(NamedTuple):
@@ -105,6 +112,24 @@ class Catalogue:
         row = self._row(video_id)
         return _entry(row) if row else None
 
+    def labels(self, ids: Iterable[str]) -> dict[str, Labels]:
+        """Of those that have any."""
+        query = "SELECT * FROM labels WHERE id = ?"
+        rows = [row for one in ids if self._has_labels for row in self._execute(query, [os.fsencode(one)])]
+        _check_rows(rows)
+        return {os.fsdecode(row[0]): json.loads(row[1]) for row in rows}
+
+    def set_labels(self, labels: Mapping[str, Labels]) -> None:
+        """By id, in place of earlier ones."""
+        for video_id, own in labels.items():
+            row = os.fsencode(video_id), encode_labels(own)
+            if own:
+                create_labels_table(self._connection)
+                self._has_labels = True
+                self._execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?)", (*row, checksum(*row)))
+            elif self._has_labels:
+                self._execute("DELETE FROM labels WHERE id = ?", row[:1])
+
     def entries_with(self, digest: bytes) -> list[Entry]:
         rows = self._execute("SELECT * FROM videos WHERE digest = ?", [digest]).fetchall()
         _check_rows(rows)
@@ -161,6 +186,8 @@ class Catalogue:
             return False
         self.drop_video(old.video.id)
         self._put(new, row[-3], row[-2])
+        if new.video.id != old.video.id and (labels := self.labels([old.video.id])):
+            self.set_labels({old.video.id: {}, new.video.id: labels[old.video.id]})
         return True
 
     def mend(self, lost_shards: Iterable[str]) -> list[str]:
@@ -180,7 +207,14 @@ class Catalogue:
                 self._put(_entry(row), row[-3], row[-2])
             else:
                 lost.append(os.fsdecode(row[0]) if isinstance(row[0], bytes) else "?")
+        for place, *row in self._execute("SELECT rowid, * FROM labels").fetchall() if self._has_labels else []:
+            if not _is_intact(tuple(row)):
+                self._execute("DELETE FROM labels WHERE rowid = ?", [place])
         return sorted(lost)
+
+    @cached_property
+    def _has_labels(self) -> bool:
+        return bool(self._number("SELECT count(*) FROM sqlite_master WHERE name = 'labels'"))
 
     def _put(self, entry: Entry, shard: str, slot: int) -> None:
         video, self._locations = entry.video, None
@@ -200,6 +234,23 @@ class Catalogue:
 
     def _number(self, query: str) -> int:
         return self._execute(query).fetchone()[0]
+
+
+def encode_labels(labels: Labels) -> str:
+    """Refuses what would not be read back as it is."""
+    if not (isinstance(labels, dict) and _is_plain(labels, _MOST_LABEL_LEVELS)):
+        raise VcdError(f"labels must be a JSON object of plain values, at most {_MOST_LABEL_LEVELS} levels deep")
+    if len(text := json.dumps(labels, separators=(",", ":"))) > MOST_LABEL_BYTES:
+        raise VcdError(f"the labels of a video may have at most {MOST_LABEL_BYTES:,} bytes")
+    return text
+
+
+def _is_plain(value: object, levels: int) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) for key in value) and _is_plain(list(value.values()), levels)
+    if isinstance(value, list):
+        return levels > 0 and all(_is_plain(part, levels - 1) for part in value)
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)
 
 
 def _is_intact(row: tuple[Any, ...]) -> bool:

@@ -43,6 +43,12 @@ def merge(target: Store, sources: Sequence[Store]) -> Additions:
         if new:
             target.add_shard(shard.keep(list(new)), list(new.values()))
             additions.added += [entry.video.id for entry in new.values()]
+    for source in sources:
+        with source.catalogue() as catalogue:
+            labels = catalogue.labels(filter(last.__contains__, (video.id for video in catalogue.videos())))
+        if labels:
+            with target.catalogue(write=True) as catalogue:
+                catalogue.set_labels(labels)
     target.finish_compaction()
     additions.added.sort()
     additions.unchanged.sort()

@@ -50,6 +50,13 @@ def create_sound_table(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA user_version = {FORMAT_WITH_SOUND}")
 
 
+def create_labels_table(connection: sqlite3.Connection) -> None:
+    """It comes with the first label. Releases that know no labels pass over it, so it needs no format of its own."""
+    connection.execute(
+        "CREATE TABLE IF NOT EXISTS labels (id BLOB PRIMARY KEY, labels TEXT NOT NULL, checksum INTEGER NOT NULL)"
+    )
+
+
 def view_format_1(connection: sqlite3.Connection) -> None:
     """Make it look like the present format to this connection, without writing to it."""
     _prepare(connection)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vcd_torch.index.catalogue import Entry, IndexConfig, ShardFile
+from vcd_torch.index.catalogue import Entry, IndexConfig, Labels, ShardFile
 from vcd_torch.index.compaction import compact, needs_compaction
 from vcd_torch.index.faults import DamagedIndex
 from vcd_torch.index.storage import Storage
@@ -60,16 +60,19 @@ class Store(Storage):
         """Entries replace earlier ones with their ids."""
         self.add_entries([(Entry(video), fingerprint) for video, fingerprint in entries])
 
-    def add_entries(self, entries: Sequence[tuple[Entry, "Tensors"]]) -> None:
+    def add_entries(self, entries: Sequence[tuple[Entry, "Tensors"]], labels: Mapping[str, Labels] = {}) -> None:
         from vcd_torch.index.shard import Shard
 
         if entries:
-            self.add_shard(Shard.of_videos(fingerprint for _, fingerprint in entries), [entry for entry, _ in entries])
+            shard = Shard.of_videos(fingerprint for _, fingerprint in entries)
+            self.add_shard(shard, [entry for entry, _ in entries], labels)
 
-    def add_shard(self, shard: "Shard", entries: Sequence[Entry]) -> None:
+    def add_shard(self, shard: "Shard", entries: Sequence[Entry], labels: Mapping[str, Labels] = {}) -> None:
+        """An id that is not in `labels` keeps those that it has."""
         with self.catalogue(write=True) as catalogue:
             self.sweep(catalogue)  # what an interrupted run left may fill the disk
             self.enter(catalogue, shard, entries)
+            catalogue.set_labels(labels)
         compact(self)
 
     def admit_sound(self, codebook: bytes) -> None:
@@ -125,6 +128,7 @@ class Store(Storage):
         with self.catalogue(write=True) as catalogue:
             for video_id in ids:
                 catalogue.drop_video(video_id)
+                catalogue.set_labels({video_id: {}})
         self._compact_thoroughly()
 
     def finish_compaction(self) -> None:
@@ -140,7 +144,7 @@ class Store(Storage):
             return
         with self.catalogue() as catalogue:
             catalogue.index_config()
-            catalogue.videos()
+            catalogue.labels(video.id for video in catalogue.videos())
             catalogue.check_structure()
         contents = self.contents()
         while contents:

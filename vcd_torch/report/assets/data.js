@@ -11,6 +11,8 @@ const SIDES = findings?.repeats ? ["Later", "Earlier"] : findings ? ["One file",
 const TITLES = { query: () => SIDES[0], ref: () => SIDES[1] };
 
 videos.forEach((video, number) => Object.assign(video, { number, sides: [], searchable: video.id.toLowerCase() }));
+// A page that came from a server may not play files.
+if (location.protocol !== "file:") for (const video of videos) video.url = null;
 matches.forEach((match, number) => {
   for (const role of ["query", "ref"]) {
     const side = Object.assign(match[role], { role, title: TITLES[role], video: videos[match[role].video] });

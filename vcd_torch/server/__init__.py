@@ -1,0 +1,1 @@
+"""Serves an index over HTTP. It needs the extra `serve`."""
