@@ -1,6 +1,6 @@
-"""Indexes and a fingerprint as released versions wrote them, of the clip `bigbuckbunny` (Blender Foundation, CC BY 3.0).
+"""What released versions stored of the clip `bigbuckbunny` (Blender Foundation, CC BY 3.0).
 
-They are never written again: later versions must open them as they are, or migrate them.
+These files are never written again: later versions must open them as they are, or migrate them.
 """
 
 import shutil
