@@ -16,7 +16,7 @@ from vcd_torch.api.modes import plain_modes
 from vcd_torch.engine.threads import computing_threads
 from vcd_torch.errors import VcdError
 from vcd_torch.jobs.filters import MatchFilter
-from vcd_torch.live.looks import Look, SearchSteps, Step
+from vcd_torch.live.looks import Look, SearchSteps, Step, stream_views
 from vcd_torch.live.receiving import Receiver, follow
 from vcd_torch.live.stream import Stream
 from vcd_torch.methods.geometric.method import Geometric
@@ -50,7 +50,7 @@ class Watcher:
             raise VcdError(
                 f"only the method geometric follows streams, and this index has {engine.index_config.method}"
             )
-        self._views, self._pool, self._numbers = engine.method.query_views, engine.pool(SearchSteps()), count(1)
+        self._views, self._pool, self._numbers = stream_views(engine.method), engine.pool(SearchSteps()), count(1)
         self._pushed: dict[str, tuple[Stepper, Stream]] = {}
         # In the caller's thread, torch's helper threads would make each small operation many times dearer.
         self._shrinking = computing_threads(self._pool.threads, engine.method.device)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec import structs
 
 from vcd_torch.devices import upload
 from vcd_torch.engine.tasks import Item, Result, Task, Tools
@@ -17,9 +18,13 @@ from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.geometric.extraction import query_points
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.results import Video
-from vcd_torch.video.frames import Chunk
+from vcd_torch.video.frames import Chunk, Views
 
 _MOST_LOOKS = 32
+# A faint copy shows only in frames that lie close to stored ones. Among twice as many, one of those comes sooner.
+_DENSER = 2
+# In steps that came at once.
+_BEHIND = 2
 
 
 @dataclass(eq=False)
@@ -37,16 +42,27 @@ class Look(NamedTuple):
     """It has pictures, and is not empty."""
 
 
+def stream_views(method: Geometric) -> Views:
+    large = method.query_views["large"]
+    return {**method.query_views, "large": structs.replace(large, rate=_DENSER * large.rate)}
+
+
 class SearchSteps(Task):
     """Each input holds a `Look`. Gives its matches, in the stream's time."""
 
     def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
         method, batch = tools.method, list(islice(items, _MOST_LOOKS))
         assert isinstance(method, Geometric)
-        new = [step for item in batch for step in item.source.held.steps if step.points is None]
-        clips = [(method.frames(step.chunk, "large"), 0.0) for step in new]
-        for step, points in zip(new, query_points(clips, method.searching.points, method.codebook), strict=True):
-            step.points = points
+        new = [[step for step in item.source.held.steps if step.points is None] for item in batch]
+        # A stream that is behind has no use for haste, and makes do with as many frames as a file has.
+        clips = [
+            (method.frames(step.chunk, "large")[:: _DENSER if len(own) > _BEHIND else 1], 0.0)
+            for own in new
+            for step in own
+        ]
+        extracted = query_points(clips, method.searching.points, method.codebook)
+        for step, points in zip(chain(*new), extracted, strict=True):
+            step.points = points | {"time": points["time"] / _DENSER}
         for snapshot, group in groupby(batch, lambda item: item.source.held.snapshot):
             own = list(group)
             queries = ([_as_piece(item.source.held.steps, method.device)] for item in own)

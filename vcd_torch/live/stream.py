@@ -20,7 +20,7 @@ from vcd_torch.video.steps import STEP_SECONDS
 
 _GLIMPSE_STEPS = 5
 # Glimpses are many, and each sees little, so they need a higher score than a search does.
-_GLIMPSE_SCORE = 0.8
+_GLIMPSE_SCORE = 0.65
 # In seconds: between thorough looks, by which they overlap, and the longest copy that one of them takes in whole.
 _THOROUGH_EVERY, _OVERLAP, _WHOLE_COPY = 24.0, 8.0, 40.0
 # The copies of a stream that stays lost for this many seconds have ended.
