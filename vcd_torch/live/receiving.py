@@ -110,7 +110,7 @@ class Receiver:
 def follow(streams: Mapping[Receiver, Stream]) -> Generator[Event, None, None]:
     """The events of all, each of which has a thread that waits for its looks."""
     news: SimpleQueue[Event | BaseException | None] = SimpleQueue()
-    running, unreached = len(streams), 0
+    running = len(streams)
 
     def drive(receiver: Receiver, stream: Stream) -> None:
         try:
@@ -133,8 +133,7 @@ def follow(streams: Mapping[Receiver, Stream]) -> Generator[Event, None, None]:
             elif isinstance(event, BaseException):
                 raise event
             else:
-                unreached += event.event == "lost" and not event.stream_time
-                if unreached == len(streams):
+                if event.event == "lost" and all(stream.is_unreached for stream in streams.values()):
                     raise VcdError(f"cannot read the stream {event.stream}: {event.reason}")
                 yield event
     finally:

@@ -39,6 +39,11 @@ class Stream:
         self._now = self._seen = 0.0
         self._arrived, self._is_lost = time.time(), False
 
+    @property
+    def is_unreached(self) -> bool:
+        """It has failed, and has never given a frame."""
+        return self._is_lost and not self._now
+
     def advance(self, steps: Sequence[Step]) -> Iterator[Event]:
         """Many steps at once get fewer looks than they would one by one, so a stream that is behind catches up."""
         for step in steps:
