@@ -33,6 +33,11 @@ def test_an_airing_may_be_cut_short():
     assert rounded([link(100, 120, 0), link(200, 217, 100)]) == [[(0, 20), (100, 120), (200, 217)]]
 
 
+def test_a_moment_that_few_airings_share_is_no_part_of_them():
+    links = [link(100, 120, 0), link(200, 220.9, 100), link(300, 320, 0), link(400, 420, 0)]
+    assert rounded(links) == [[(start, start + 20) for start in range(0, 500, 100)]]
+
+
 def test_a_teaser_does_not_break_up_what_it_shows():
     assert rounded([link(100, 130, 0), link(200, 210, 110)]) == [
         [(0, 30), (100, 130)],

@@ -83,7 +83,7 @@ def _through(link: Link, traced: list[Link]) -> Iterator[Link]:
 def _parts(traced: list[Link]) -> list[Group]:
     clusters: list[list[float]] = []
     for end in sorted(end for link in traced for end in link[2:]):
-        if not clusters or end - median(clusters[-1]) > _TOLERANCE:
+        if not clusters or end - clusters[-1][len(clusters[-1]) // 2] > _TOLERANCE:
             clusters.append([])
         clusters[-1].append(end)
     cuts, lowest = [*map(median, clusters)], [cluster[0] for cluster in clusters]
@@ -119,7 +119,9 @@ def _with_neighbours(groups: list[Group]) -> list[Group]:
             if (other := beside.pop()) == number or beside or not changed.isdisjoint((number, other)):
                 continue
             if len(groups[other]) == len(groups[number]) or lengths[number] < min(_LONGEST_TAIL, lengths[other] / 2):
-                for at in places[number]:
+                # A moment that few airings share is chance, such as the black before whatever came next.
+                is_chance = lengths[number] < _SHORTEST and 2 * len(groups[number]) <= len(groups[other])
+                for at in () if is_chance else places[number]:
                     spans[at + side] = _spanning([spans[at], spans[at + side]])
                 changed |= {number, other}
                 gone.add(number)
