@@ -22,7 +22,7 @@ def steps(seconds):
 def knowing(airings, looks):
     """Each airing shows the reference from its start."""
 
-    def look(own):
+    def look(own, _=None):
         looks.append(len(own))
         seen = ((start, max(start, own[0].chunk.start), min(end, own[-1].chunk.end)) for start, end in airings)
         names = {"query_id": "news", "ref_id": "film", "score": 1.0, "query_coverage": 0.0, "ref_coverage": 0.0}
@@ -52,7 +52,7 @@ def test_each_airing_begins_and_ends_once_however_long_it_is(pauses_and_lengths,
 
 def test_a_glimpse_that_does_not_hold_is_taken_back():
     glimpse = knowing([(10, 12)], [])
-    stream = Stream("news", lambda own: glimpse(own) if len(own) <= 5 else [], count(1), 0)
+    stream = Stream("news", lambda own, is_glimpse: glimpse(own) if is_glimpse else [], count(1), 0)
     start, end = (event for step in steps(20) for event in stream.advance([step]))
     assert (start.event, end.event, end.confirmed) == ("start", "end", False)
 

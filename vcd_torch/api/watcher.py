@@ -115,11 +115,11 @@ class Watcher:
     def _stream(self, name: str) -> Stream:
         return Stream(name, partial(self._look, name), self._numbers, self._min_duration)
 
-    def _look(self, name: str, steps: Sequence[Step]) -> list[Match]:
+    def _look(self, name: str, steps: Sequence[Step], is_glimpse: bool) -> list[Match]:
         snapshot = self._store.snapshot().pictures()[0]
         if not snapshot.videos:
             return []
-        (future,) = self._pool.submit([Input(name, held=Look(steps, snapshot))])
+        (future,) = self._pool.submit([Input(name, held=Look(steps, snapshot, is_glimpse))])
         while not self._is_closed:  # a pool that is closed leaves its work unfinished
             try:
                 result = future.result(timeout=0.5)

@@ -1,8 +1,8 @@
 """A look is a search of a stream's latest steps, as if they were a video. The looks of many streams share batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +17,15 @@ from vcd_torch.jobs.searching import name_matches
 from vcd_torch.methods.base import concatenate
 from vcd_torch.methods.geometric.extraction import query_points
 from vcd_torch.methods.geometric.method import Geometric
+from vcd_torch.methods.geometric.planning import Scope
 from vcd_torch.results import Video
 from vcd_torch.video.frames import Chunk, Views
 
 _MOST_LOOKS = 32
 # A faint copy shows only in frames that lie close to stored ones. Among twice as many, one of those comes sooner.
 _DENSER = 2
-# In steps that came at once.
-_BEHIND = 2
+# Most of a search's time goes on weak candidates that come to nothing. A glimpse leaves those to a thorough look.
+_GLIMPSE = Scope(admits=lambda candidate: candidate.strength >= 2.0)
 
 
 @dataclass(eq=False)
@@ -40,6 +41,7 @@ class Look(NamedTuple):
     steps: Sequence[Step]
     snapshot: Snapshot
     """It has pictures, and is not empty."""
+    is_glimpse: bool
 
 
 def stream_views(method: Geometric) -> Views:
@@ -53,21 +55,15 @@ class SearchSteps(Task):
     def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
         method, batch = tools.method, list(islice(items, _MOST_LOOKS))
         assert isinstance(method, Geometric)
-        new = [[step for step in item.source.held.steps if step.points is None] for item in batch]
-        # A stream that is behind has no use for haste, and makes do with as many frames as a file has.
-        clips = [
-            (method.frames(step.chunk, "large")[:: _DENSER if len(own) > _BEHIND else 1], 0.0)
-            for own in new
-            for step in own
-        ]
-        extracted = query_points(clips, method.searching.points, method.codebook)
-        for step, points in zip(chain(*new), extracted, strict=True):
-            step.points = points | {"time": points["time"] / _DENSER}
-        for snapshot, group in groupby(batch, lambda item: item.source.held.snapshot):
-            own = list(group)
-            queries = ([_as_piece(item.source.held.steps, method.device)] for item in own)
-            for item, found in zip(own, method.search_many(queries, snapshot), strict=True):
-                first, last = (item.source.held.steps[at].chunk for at in (0, -1))
+        looks: dict[Item, Look] = {item: item.source.held for item in batch}
+        voting = {item: _voting(look) for item, look in looks.items()}
+        _extract(looks.values(), method)
+        for snapshot, group in groupby(batch, lambda item: looks[item].snapshot):
+            own, search = list(group), method.searcher(snapshot, method.searching.min_score)
+            pieces = ([_as_piece(looks[item].steps, voting[item], method.device)] for item in own)
+            scopes = (_GLIMPSE if looks[item].is_glimpse else Scope() for item in own)
+            for item, found in zip(own, search(zip(pieces, scopes, strict=True)), strict=True):
+                first, last = (looks[item].steps[at].chunk for at in (0, -1))
                 found = [
                     (
                         video,
@@ -79,11 +75,24 @@ class SearchSteps(Task):
                 item.finish(Result(stream, name_matches(found, stream, snapshot)))
 
 
-def _as_piece(steps: Sequence[Step], device: torch.device) -> Tensors:
+def _voting(look: Look) -> Sequence[Step]:
+    """Those whose points are looked up: in a glimpse, only the new ones and the one before."""
+    return look.steps[-1 - sum(step.points is None for step in look.steps) :] if look.is_glimpse else look.steps
+
+
+def _extract(looks: Iterable[Look], method: Geometric) -> None:
+    """Where a stream is too far behind for glimpses, it makes do with as many frames as a file has."""
+    new = {step: 1 if look.is_glimpse else _DENSER for look in looks for step in look.steps if step.points is None}
+    clips = [(method.frames(step.chunk, "large")[::every], 0.0) for step, every in new.items()]
+    for step, points in zip(new, query_points(clips, method.searching.points, method.codebook), strict=True):
+        step.points = points | {"time": points["time"] / _DENSER}
+
+
+def _as_piece(steps: Sequence[Step], voting: Sequence[Step], device: torch.device) -> Tensors:
     """Their query form, with times that count from the first."""
     first, last = steps[0].chunk, steps[-1].chunk
     points = concatenate(
-        step.points | {"time": step.points["time"] + (step.chunk.start - first.start)} for step in steps if step.points
+        step.points | {"time": step.points["time"] + (step.chunk.start - first.start)} for step in voting if step.points
     )
     return points | {
         "pictures": upload(np.concatenate([step.chunk.frames["motion"] for step in steps]), device),

@@ -26,13 +26,14 @@ _THOROUGH_EVERY, _OVERLAP, _WHOLE_COPY = 24.0, 8.0, 40.0
 # The copies of a stream that stays lost for this many seconds have ended.
 _PATIENCE = 30.0
 
+Looking = Callable[[Sequence[Step], bool], list[Match]]
+"""Searches steps, given whether a glimpse will do."""
+
 
 class Stream:
     """For one thread at a time."""
 
-    def __init__(
-        self, name: str, look: Callable[[Sequence[Step]], list[Match]], numbers: Iterator[int], min_duration: float
-    ) -> None:
+    def __init__(self, name: str, look: Looking, numbers: Iterator[int], min_duration: float) -> None:
         self._name, self._look, self._numbers, self._min_duration = name, look, numbers, min_duration
         self._copies = Copies()
         self._steps: list[Step] = []
@@ -60,7 +61,7 @@ class Stream:
         if self._now - self._seen > (_GLIMPSE_STEPS - 1.5) * STEP_SECONDS:
             yield from self._look_thoroughly()
         elif self._now > self._seen:
-            self._copies.glimpse(self._look(self._steps[-_GLIMPSE_STEPS:]), _GLIMPSE_SCORE)
+            self._copies.glimpse(self._look(self._steps[-_GLIMPSE_STEPS:], True), _GLIMPSE_SCORE)
             self._seen = self._now
             yield from self._starts()
             if self._copies.overdue(self._now):
@@ -93,7 +94,7 @@ class Stream:
         self._steps = []
 
     def _look_thoroughly(self) -> Iterator[Event]:
-        self._copies.settle(self._look(self._steps), self._steps[0].chunk.start, self._now)
+        self._copies.settle(self._look(self._steps, False), self._steps[0].chunk.start, self._now)
         self._seen = self._now
         yield from self._starts()
         yield from self._ends(self._now)
