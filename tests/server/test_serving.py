@@ -65,6 +65,15 @@ def test_requests_that_wait_share_a_batch_and_get_their_own_answers(start, files
     assert len(batches) == 1
 
 
+def test_stopping_releases_the_requests_that_wait(tmp_path):
+    from vcd_torch.server.service import Service
+
+    with Service(Index(tmp_path / "index")) as service:
+        pass
+    with pytest.raises(VcdError, match="has stopped"):
+        service.add(tmp_path / "upload", "late", None)
+
+
 def test_what_is_no_video_is_refused_with_the_reason(start, files, tmp_path):
     client = (server := start()).client
     client.put("/videos/bikes", content=files["bikes"])

@@ -4,9 +4,11 @@ from __future__ import annotations  # or help() spells out every type that a vid
 
 import time
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
+from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import Self
+from typing import Any, Self
 from weakref import WeakSet
 
 import numpy as np
@@ -54,7 +56,7 @@ class Watcher:
         self._pushed: dict[str, tuple[Stepper, Stream]] = {}
         # In the caller's thread, torch's helper threads would make each small operation many times dearer.
         self._shrinking = computing_threads(self._pool.threads, engine.method.device)
-        self._is_closed = False
+        self._closed: Future[Any] = Future()
         self._receivers: WeakSet[Receiver] = WeakSet()
 
     def __enter__(self) -> Self:
@@ -86,7 +88,7 @@ class Watcher:
             raise VcdError(f"missed is in seconds, from 0 up, not {missed}")
         if stream not in self._pushed:
             self._pushed[stream] = Stepper(self._views), self._stream(stream)
-        if self._is_closed:
+        if self._closed.done():
             raise VcdError(_CLOSED)
         stepper, own = self._pushed[stream]
         chunks = self._shrinking.submit(lambda: list(_steps(stepper, given, missed))).result()
@@ -108,7 +110,8 @@ class Watcher:
     def close(self) -> None:
         """Ends its threads. It cannot be used again."""
         self.stop()
-        self._is_closed = True
+        with suppress(InvalidStateError):
+            self._closed.set_result(None)
         self._pool.close()
         self._shrinking.shutdown()
 
@@ -120,15 +123,12 @@ class Watcher:
         if not snapshot.videos:
             return []
         (future,) = self._pool.submit([Input(name, held=Look(steps, snapshot, is_glimpse))])
-        while not self._is_closed:  # a pool that is closed leaves its work unfinished
-            try:
-                result = future.result(timeout=0.5)
-            except TimeoutError:
-                continue
-            if result.video is None:
-                raise VcdError(f"cannot search {name}: {result.error}")
-            return result.value
-        raise VcdError(_CLOSED)
+        # A pool that is closed leaves its work unfinished.
+        if future not in wait([future, self._closed], return_when=FIRST_COMPLETED).done:
+            raise VcdError(_CLOSED)
+        if (result := future.result()).video is None:
+            raise VcdError(f"cannot search {name}: {result.error}")
+        return result.value
 
 
 def _steps(stepper: Stepper, frames: Frames, missed: float) -> Iterator[Chunk]:

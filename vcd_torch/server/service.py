@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
@@ -58,17 +59,19 @@ class Service:
         self._extracting = engine.pool(Extract(sound=self._sound))
         # One thread each bounds their memory, and keeps torch to one core.
         self._writing, self._reporting = (computing_threads(1, engine.method.device) for _ in range(2))
+        self._closed: Future[Any] = Future()
         self.threads = self._searching.threads
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closed.set_result(None)
         with closing(self._index), closing(self._searching), closing(self._extracting), self._writing, self._reporting:
             pass
 
     def search(self, upload: Path, name: str, match_filter: MatchFilter) -> Matches:
-        video, (matches, references) = _run(self._searching, Input(name, str(upload)))
+        video, (matches, references) = self._run(self._searching, Input(name, str(upload)))
         result = Matches(sound=self._sound, references={one.id: one for one in references})
         result.matches, result.videos = match_filter.wanted(matches), result.references | {name: video}
         result.damaged = [Problem(name, video.damage)] if video.damage else []
@@ -86,7 +89,7 @@ class Service:
 
     def add(self, upload: Path, video_id: str, labels: Labels | None) -> dict[str, Any]:
         """The video and its labels are on the disk when this returns. Without labels, it keeps any that its id has."""
-        video, fingerprint = _run(self._extracting, Input(video_id, str(upload)))
+        video, fingerprint = self._run(self._extracting, Input(video_id, str(upload)))
         video, given = video._replace(location=""), {} if labels is None else {video_id: labels}
         self._writing.submit(self._store.add_entries, [(Entry(video, named=True), fingerprint)], given).result()
         return _record(video, self._index.labels([video_id]))
@@ -117,14 +120,16 @@ class Service:
         self.video(video_id)
         self._writing.submit(self._store.remove, [video_id]).result()
 
-
-def _run(pool: Pool, source: Input) -> tuple[Video, Any]:
-    result = pool.submit([source])[0].result()
-    if result.video is None:
-        raise UnreadableVideo(result.error)
-    if result.video.has_pictures and result.video.duration < _LONGEST_IMAGE:
-        raise UnreadableVideo("it is a still image, and only videos can be searched or added")
-    return result.video, result.value
+    def _run(self, pool: Pool, source: Input) -> tuple[Video, Any]:
+        (future,) = pool.submit([source])
+        # A pool that is closed leaves its work unfinished.
+        if future not in wait([future, self._closed], return_when=FIRST_COMPLETED).done:
+            raise VcdError("the server has stopped")
+        if (result := future.result()).video is None:
+            raise UnreadableVideo(result.error)
+        if result.video.has_pictures and result.video.duration < _LONGEST_IMAGE:
+            raise UnreadableVideo("it is a still image, and only videos can be searched or added")
+        return result.video, result.value
 
 
 def _record(video: Video, labels: dict[str, Labels]) -> dict[str, Any]:
