@@ -143,7 +143,7 @@ class Alignment:
         likeness = self.between(*_largest_sum(self.loudness - _FIRST_GUESS * self.weight)).likeness
         low, high = _largest_sum(self.loudness - max(_CHANCE, _SHARE * likeness) * self.weight)
         faint = self.loudness - _FAINT * self.weight
-        before, after = (np.append(_FAINT_COST, rest.cumsum()).argmax() for rest in (faint[:low][::-1], faint[high:]))
+        before, after = (np.r_[_FAINT_COST, rest.cumsum()].argmax() for rest in (faint[:low][::-1], faint[high:]))
         return low - int(before), high + int(after)
 
     def outside(self, spans: Iterable[tuple[float, float]]) -> list["Alignment"]:
