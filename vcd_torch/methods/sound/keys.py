@@ -31,7 +31,7 @@ def encode(descriptors: Tensor, band: Tensor) -> Tensor:
 def probes(descriptors: Tensor, keys: Tensor, cell_signs: int, count: int) -> Tensor:
     """(M, count): each of (M,) keys in the cells where an edit has most likely taken it from."""
     weakest = descriptors[:, :cell_signs].abs().topk(_DOUBTED, largest=False).indices
-    flips = (2.0 ** (cell_signs - 1 - weakest).double() @ _flips(count, keys.device)).long()
+    flips = ((1 << cell_signs - 1 - weakest).double() @ _flips(count, keys.device)).long()
     return keys[:, None] ^ flips << SIGNS + BAND_BITS - cell_signs
 
 

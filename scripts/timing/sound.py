@@ -1,0 +1,82 @@
+"""Time indexing and searching by sound beside audfprint2, and what sound adds to indexing a video.
+
+    python scripts/timing sound REFERENCES QUERIES [--video FILE]
+
+REFERENCES and QUERIES are folders of audio files. audfprint2 runs at its defaults, and its `audfprint` must be on the
+PATH. Each figure is the least CPU time of alternating runs, over all processes. A command's start is its time on the
+first second of one reference.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
+
+from vcd_torch import Index
+
+
+def cpu_seconds(*command: object) -> float:
+    before = sum(getrusage(RUSAGE_CHILDREN)[:2])
+    if (run := subprocess.run([*map(str, command)], capture_output=True, text=True)).returncode:
+        sys.exit(run.stderr)
+    return sum(getrusage(RUSAGE_CHILDREN)[:2]) - before
+
+
+def vcd(job: str, index: Path, *arguments: object) -> float:
+    if job == "index":
+        shutil.rmtree(index, ignore_errors=True)
+    return cpu_seconds(sys.executable, "-m", "vcd_torch", job, *arguments, "--index", index, "--device", "cpu")
+
+
+def audfprint(job: str, index: Path, *files: Path) -> float:
+    return cpu_seconds("audfprint", {"index": "new", "search": "match"}[job], "--dbase", f"{index}.pklz", *files)
+
+
+def least(repeats: int, *works: Callable[[], float]) -> list[float]:
+    return [min(runs) for runs in zip(*([work() for work in works] for _ in range(repeats)), strict=True)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("references", type=Path)
+    parser.add_argument("queries", type=Path)
+    parser.add_argument("--video", type=Path, help="one with a sound track")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if not shutil.which("audfprint"):
+        parser.error("audfprint is not on the PATH; pip install audfprint2")
+    references, queries = (sorted(folder.iterdir()) for folder in (arguments.references, arguments.queries))
+    with tempfile.TemporaryDirectory() as scratch:
+        whole, small, second = (Path(scratch, name) for name in ("whole", "small", "second.wav"))
+        subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", references[0], "-t", "1", second], check=True)
+
+        print("| CPU s | vcd | audfprint2 | Ratio | Start of vcd | Start of audfprint2 | Ratio without the starts |")
+        print("|---|--:|--:|--:|--:|--:|--:|")
+        for job, files in (("index", references), ("search", queries)):
+            ours, theirs, our_start, their_start = least(
+                arguments.repeats,
+                partial(vcd, job, whole, *files, "--sound"),
+                partial(audfprint, job, whole, *files),
+                partial(vcd, job, small, second, "--sound"),
+                partial(audfprint, job, small, second),
+            )
+            row = ours, theirs, ours / theirs, our_start, their_start, (ours - our_start) / (theirs - their_start)
+            print(f"| {job} |", *(f"{value:.2f} |" for value in row), flush=True)
+        facts = Index(whole).info()
+        print(f"\nThe index takes {facts.size_bytes / 1e6 / (facts.seconds / 3600):.2f} MB an hour.")
+
+        if arguments.video:
+            plain, with_sound, start = least(
+                3 * arguments.repeats,
+                partial(vcd, "index", small, arguments.video),
+                partial(vcd, "index", small, arguments.video, "--sound"),
+                partial(vcd, "index", small, second, "--sound"),
+            )
+            more = with_sound - plain
+            print(f"Sound adds {more:.2f} s to the video's {plain:.2f} s: {more / plain:.1%},", end=" ")
+            print(f"or {more / (plain - start):.1%} without the start.")
