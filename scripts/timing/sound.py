@@ -67,8 +67,8 @@ def main() -> None:
             )
             row = ours, theirs, ours / theirs, our_start, their_start, (ours - our_start) / (theirs - their_start)
             print(f"| {job} |", *(f"{value:.2f} |" for value in row), flush=True)
-        facts = Index(whole).info()
-        print(f"\nThe index takes {facts.size_bytes / 1e6 / (facts.seconds / 3600):.2f} MB an hour.")
+        size, hours = sum(path.stat().st_size for path in whole.glob("shards/*")), Index(whole).info().seconds / 3600
+        print(f"\nThe shards take {size / 1e6 / hours:.2f} MB an hour.")
 
         if arguments.video:
             plain, with_sound, start = least(

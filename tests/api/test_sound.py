@@ -1,6 +1,7 @@
 """Sound through the public functions: its inputs, the index, and what it makes of pictures."""
 
 import shutil
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,17 @@ def test_a_fingerprint_carries_the_sound(library, media):
     assert found(compare(film, {"film": film}, workers=0)) == [("film", "picture")]
     with pytest.raises(VcdError, match="only sound"):
         compare(film, ringtone, workers=0)
+
+
+@pytest.mark.parametrize(("channels", "sounding"), [(2, 1), (6, 3), (9, 8), (16, 12)])
+def test_every_channel_counts(library, tmp_path, channels, sounding):
+    samples = np.zeros((5 * RATE, channels), np.int16)
+    samples[:, sounding] = 32767 * cut(OTHER, 4, 9)
+    with wave.open(str(path := tmp_path / "many.wav"), "wb") as file:
+        file.setparams((channels, 2, RATE, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    matches = library.search(path)
+    assert (list(map(ends, matches)), matches.damaged) == ([approx((0, 5, 4, 9), abs=0.1)], [])
 
 
 def test_every_track_counts(library, tmp_path):

@@ -62,8 +62,8 @@ class Downmix:
     def add(self, frame: av.AudioFrame) -> None:
         if self._form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):
             self.drain()
-            layout = "stereo" if frame.layout.nb_channels == 2 else "mono"
-            self._resampler = av.AudioResampler("fltp", layout, SAMPLE_RATE)
+            # FFmpeg's own downmix leaves some channels out, and fails for a layout that it does not know.
+            self._resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE)
             self._form, self._waiting = form, av.AudioFifo()  # type: ignore[assignment]
         frame.pts = None
         self._waiting.write(frame)
@@ -88,9 +88,10 @@ class Downmix:
 
     def _resample(self, frame: av.AudioFrame | None) -> None:
         for part in self._resampler.resample(frame):
-            channels = np.nan_to_num(part.to_ndarray()).clip(-8, 8)
-            mono, side = (channels[0] + channels[-1]) / 2, (channels[0] - channels[-1]) / 2
-            self._hold(channels[0] if side @ side > _CANCELLING * (mono @ mono) else mono)
+            channels = np.nan_to_num(part.to_ndarray().reshape(part.samples, -1).T.copy()).clip(-8, 8)
+            mono = channels.mean(0)
+            side = channels[0] - mono
+            self._hold(channels[0] if len(channels) == 2 and side @ side > _CANCELLING * (mono @ mono) else mono)
 
     def _hold(self, samples: np.ndarray) -> None:
         self._held.append(samples)
