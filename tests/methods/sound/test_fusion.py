@@ -30,6 +30,10 @@ def test_both_have_the_picture_s_placement_the_sound_s_pitch_and_a_higher_score(
     assert (both.mirrored, both.pitch, both.score, both.query_end) == (True, 2.0, approx(0.99), 10)
 
 
+def test_frames_that_are_held_for_a_second_take_the_sound_s_clock():
+    assert fused([picture(0, 10, 49.2)], [sound(0, 10, 50)]) == [(0, 10, 50, "both")]
+
+
 def test_sound_from_another_moment_or_reference_is_a_match_of_its_own():
     assert fused([picture(0, 10, 50)], [sound(0, 10, 53)]) == [(0, 10, 50, "picture"), (0, 10, 53, "sound")]
     assert len(fuse([(0, picture(0, 10, 50))], [(1, sound(0, 10, 50))])) == 2

@@ -38,7 +38,8 @@ def sine(hertz):
 
 
 @pytest.mark.parametrize(
-    ("speed", "semitones"), [(1, 0), (1.04, 0.68), (1.25, 3.86), (0.7, 0), (1.5, 0), (1, -6), (0.85, 2.25)]
+    ("speed", "semitones"),
+    [(1, 0), (1.04, 0.68), (1.25, 3.86), (0.7, 0), (1.5, 0), (1, -6), (0.85, 2.25), (2, 0), (2, 12), (0.5, -12)],
 )
 def test_a_copy_is_found_with_its_speed_and_pitch(speed, semitones, device):
     query = between_other_sound(cut(tune(1, 20, speed, semitones), 6 / speed, 14 / speed))

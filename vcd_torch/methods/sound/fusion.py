@@ -8,8 +8,8 @@ from dataclasses import replace
 from vcd_torch.methods.base import Found
 from vcd_torch.results import Segment
 
-# In seconds. Sound may be a little out of step, and frames that are held are timed no better than this.
-_OUT_OF_STEP = 0.6
+# In seconds. Sound may be a little out of step, and frames that are held for a second are timed no better than this.
+_OUT_OF_STEP = 1.0
 # A cut times the end of a copy better than sound does, so sound must outlast the picture by this much to move it.
 _SAME_END = 0.3
 
@@ -84,7 +84,7 @@ def _distance(segment: Segment, time: float) -> float:
 
 def _on_one_line(sound: Segment, other: Segment) -> bool:
     apart = _distance(sound, other.query_start)
-    return abs(sound.ref_time(other.query_start) - other.ref_start) < 2 * _OUT_OF_STEP + 0.003 * apart
+    return abs(sound.ref_time(other.query_start) - other.ref_start) < _OUT_OF_STEP + 0.003 * apart
 
 
 def _during(picture: Segment, sound: Segment) -> Segment:

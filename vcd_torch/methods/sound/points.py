@@ -1,5 +1,6 @@
 """Finds the points of a spectrogram, and describes the patch around each."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -17,7 +18,6 @@ _WEAKEST = 1.0
 _PATCH_COLUMNS, _COLUMN_STEP = 13, 3
 _PATCH_BANDS, _BAND_STEP = 23, 2
 PATCH_SIZE = _PATCH_COLUMNS * _PATCH_BANDS
-_PADDING = BLOCK // 2
 
 
 class Points(NamedTuple):
@@ -46,12 +46,12 @@ def find_points(smooth: Tensor, count: int, merit: Tensor | float = 1.0) -> Poin
 
 def patches(smooth: Tensor, points: Points, speed: float = 1.0) -> Tensor:
     """(B, P, PATCH_SIZE) as they were before the sound was played at `speed`."""
-    reach = _PATCH_BANDS // 2 * _BAND_STEP
-    padded = F.pad(smooth, (reach, reach, _PADDING, _PADDING))
+    reach, margin = _PATCH_BANDS // 2 * _BAND_STEP, math.ceil(_PATCH_COLUMNS // 2 * _COLUMN_STEP / speed)
+    padded = F.pad(smooth, (reach, reach, margin, margin))
     count, columns, bands = padded.shape
     # With even and odd bands apart, each column of a patch is one run of memory.
     runs = padded.view(count * columns, -1, _BAND_STEP).mT.flatten().unfold(0, _PATCH_BANDS, 1)
-    column = points.column + _PADDING + columns * torch.arange(count, device=smooth.device)[:, None]
+    column = points.column + margin + columns * torch.arange(count, device=smooth.device)[:, None]
     start = column * bands + points.band % _BAND_STEP * (bands // _BAND_STEP) + points.band // _BAND_STEP
     at = start[..., None] + bands * _column_steps(speed, smooth.device)
     return runs.index_select(0, at.flatten()).view(count, -1, PATCH_SIZE)

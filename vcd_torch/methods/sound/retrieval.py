@@ -14,12 +14,12 @@ from vcd_torch.methods.sound import keys
 from vcd_torch.methods.sound.points import QUERY_POINTS, Points, find_points, patches
 from vcd_torch.methods.sound.spectrogram import BLOCK
 
-SLOWEST, FASTEST = 0.64, 1.65
-MOST_SHIFT = 14
+SLOWEST, FASTEST = 0.48, 2.1
+MOST_SHIFT = 25
 """Bands, up or down."""
 
 # A patch is described as it was before each of these.
-_SPEEDS = (1.0, 1.3, 0.8)
+_SPEEDS = (1.0, 1.3, 0.8, 1.8, 0.57)
 # For a library of up to so many postings: the signs that name a cell, the cells that are read for a point, and the
 # signs in which a vote may differ. Then by how much each changes when the library doubles.
 _SMALL_LIBRARY, _LOOKUP, _FOR_A_DOUBLING = 1 << 15, (12, 12, 15), (0.65, 1, -0.3)
