@@ -4,7 +4,7 @@
 
 REFERENCES and QUERIES are folders of audio files. audfprint2 runs at its defaults, and its `audfprint` must be on the
 PATH. Each figure is the least CPU time of alternating runs, over all processes. A command's start is its time on the
-first second of one reference.
+first second of one reference. The video is indexed in this process, so its times have no start.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,12 @@ def vcd(job: str, index: Path, *arguments: object) -> float:
     if job == "index":
         shutil.rmtree(index, ignore_errors=True)
     return cpu_seconds(sys.executable, "-m", "vcd_torch", job, *arguments, "--index", index, "--device", "cpu")
+
+
+def index_here(video: Path, sound: bool) -> float:
+    before = time.process_time()
+    Index(sound=sound, device="cpu", workers=0).add(video)
+    return time.process_time() - before
 
 
 def audfprint(job: str, index: Path, *files: Path) -> float:
@@ -70,13 +77,11 @@ def main() -> None:
         size, hours = sum(path.stat().st_size for path in whole.glob("shards/*")), Index(whole).info().seconds / 3600
         print(f"\nThe shards take {size / 1e6 / hours:.2f} MB an hour.")
 
-        if arguments.video:
-            plain, with_sound, start = least(
-                3 * arguments.repeats,
-                partial(vcd, "index", small, arguments.video),
-                partial(vcd, "index", small, arguments.video, "--sound"),
-                partial(vcd, "index", small, second, "--sound"),
-            )
-            more = with_sound - plain
-            print(f"Sound adds {more:.2f} s to the video's {plain:.2f} s: {more / plain:.1%},", end=" ")
-            print(f"or {more / (plain - start):.1%} without the start.")
+    if arguments.video:
+        works = (partial(index_here, arguments.video, sound) for sound in (False, True))
+        plain, with_sound = least(4 * arguments.repeats, *works)
+        print(f"The video takes {plain:.2f} s, and {with_sound:.2f} s with sound: {with_sound / plain - 1:+.1%}.")
+
+
+if __name__ == "__main__":
+    main()
