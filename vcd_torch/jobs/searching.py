@@ -72,6 +72,10 @@ class Search(SearchTask):
         return cls(snapshot, extract_ignored(engine, match_filter), engine.uses_sound)
 
     def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
+        for first in items:
+            self._search(chain([first], items), tools)
+
+    def _search(self, items: Iterator[Item], tools: Tools) -> None:
         """The method draws as many queries as make a batch. One that cannot be read ends early, and is skipped."""
         method = tools.method
         read: deque[tuple[Item, Query | None]] = deque()
@@ -99,7 +103,7 @@ class Search(SearchTask):
                         yield own
                     elif len(first := list(islice(own, _MANY_PIECES))) == _MANY_PIECES:
                         yield chain(first, own)
-                        return
+                        return  # or its answer would wait while this thread reads for others
                     elif query := read.pop()[1]:
                         item.prepared = query, first
                         tools.gather(item)
