@@ -91,7 +91,7 @@ def _of_one_size(clips: Sequence[tuple[Tensor, float]], points: int, codebook: T
     both = zip(vars(plain).values(), vars(reshaped).values(), strict=True)
     found = Points(*(torch.cat([one.flatten(0, 1), other.flatten(0, 1)]) for one, other in both))
     descriptors, angle = as_bright(found)
-    keys = [encode(side, codebook, PROBES) for side in (descriptors, descriptors[:, mirror_order(device)])]
+    keys = [encode(side, codebook, PROBES) for side in (descriptors, descriptors.index_select(1, mirror_order(device)))]
     columns = {
         "time": upload(times[frame[order]], device),
         "position": found.position[on_device],

@@ -24,8 +24,9 @@ CELL_SHIFT = _CODE_SHIFT + 2 * HALF
 
 def as_bright(points: Points) -> tuple[Tensor, Tensor]:
     """Descriptors and angles with each dark blob turned into its negative, so that a negative video matches too."""
-    negative = points.descriptor[..., negative_order(points.dark.device)]
-    return negative.where(points.dark[..., None], points.descriptor), points.angle + math.pi * points.dark
+    own = points.descriptor
+    negative = own.flatten(0, -2).index_select(1, negative_order(own.device)).view_as(own)
+    return negative.where(points.dark[..., None], own), points.angle + math.pi * points.dark
 
 
 def encode(descriptors: Tensor, codebook: Tensors, probes: int = 1) -> Tensor:
