@@ -3,15 +3,17 @@
     python scripts/timing report [--matches 50 5000] [--keep FOLDER]
 
 The videos are different crops of one 10 s clip, ten matches to a file; the matches are made up, since their truth
-does not change the cost. Needs the extra `test`, and chromium and chromedriver on PATH.
+does not change the cost. Times are CPU time, which other work on the machine changes little: of all processes for
+writing, and of the page's main thread in the browser. Needs the extra `test`, and chromium and chromedriver on PATH.
 """
 
 import argparse
+import os
 import random
 import statistics
 import sys
 import tempfile
-import time
+from itertools import pairwise
 from pathlib import Path
 
 from vcd_torch import write_report
@@ -23,18 +25,18 @@ from tests.report.browser import start as start_browser
 
 WIDTH, HEIGHT, RUNS = 320, 180, 5
 # Each ends once the frame that shows the change has been painted.
-UNTIL_PAINTED = "requestAnimationFrame(() => setTimeout(() => arguments[0](performance.now() - start)));"
-SET = """const start = performance.now(), control = document.getElementById("%s");
+UNTIL_PAINTED = "requestAnimationFrame(() => setTimeout(arguments[0]));"
+SET = """const control = document.getElementById("%s");
 control.value = "%s";
 control.dispatchEvent(new Event(control.options ? "change" : "input"));"""
 FORGET = 'localStorage.clear(); addEventListener("pagehide", () => sessionStorage.clear());'
 STEPS = {
-    "Open": "const start = 0;",
+    "Open": "",
     "Sort": SET % ("sort", "Reference name"),
     "Filter": SET % ("search", "7"),
-    "Go to the last": """const start = performance.now();
-document.getElementById("list").dispatchEvent(new KeyboardEvent("keydown", { key: "End", bubbles: true }));""",
-    "Mark": 'const start = performance.now(); dispatchEvent(new KeyboardEvent("keydown", { key: "w" }));',
+    "Go to the last": """document.getElementById("list")
+.dispatchEvent(new KeyboardEvent("keydown", { key: "End", bubbles: true }));""",
+    "Mark": 'dispatchEvent(new KeyboardEvent("keydown", { key: "w" }));',
 }
 
 
@@ -62,8 +64,15 @@ def time_in_browser(page: Path) -> list[float]:
     with start_browser("chromium", page.parent) as browser:
         for _ in range(RUNS):
             browser.get("about:blank")
+            browser.execute_cdp_cmd("Performance.disable", {})
+            browser.execute_cdp_cmd("Performance.enable", {"timeDomain": "threadTicks"})
             browser.get(page.as_uri())
-            runs.append([browser.execute_async_script(step + UNTIL_PAINTED) for step in STEPS.values()])
+            spent = [0.0]
+            for step in STEPS.values():
+                browser.execute_async_script(step + UNTIL_PAINTED)
+                metrics = browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+                spent += [1000 * metric["value"] for metric in metrics if metric["name"] == "TaskDuration"]
+            runs.append([after - before for before, after in pairwise(spent)])
             browser.execute_script(FORGET)
     return [statistics.median(step) for step in zip(*runs, strict=True)]
 
@@ -79,8 +88,8 @@ def main() -> None:
         print("| Matches | Files | Writing | Page |", " | ".join(STEPS), "|\n" + "|--:" * (4 + len(STEPS)) + "|")
         for count in arguments.matches:
             result, page = made_up_result(folder, count), folder / f"report-{count}.html"
-            start = time.perf_counter()
+            start = sum(os.times()[:4])
             write_report(result, page)
-            writing, size = f"{time.perf_counter() - start:.1f} s", f"{page.stat().st_size / 1e6:.1f} MB"
+            writing, size = f"{sum(os.times()[:4]) - start:.1f} s", f"{page.stat().st_size / 1e6:.1f} MB"
             steps = [f"{milliseconds:.0f} ms" for milliseconds in time_in_browser(page)]
             print("|", " | ".join([f"{count:,}", str(len(result.videos)), writing, size, *steps]), "|", flush=True)
