@@ -16,7 +16,8 @@ _TAPS = (2 * _REACH + 1) ** 2
 _STILL, _NOISE, _CHANGED, _GLIMPSED, _SURELY_CHANGED, _DETAILED = 10.0, 20.0, 50.0, 70.0, 100.0, 80.0
 # A change must stand this far above what other tiles leave unexplained.
 _OUTSTANDING = 2.5
-_LEAST_PIXELS, _TILES_A_GLYPH = 4, 4
+# In small print, an 8 and a 9 differ by no more pixels than this.
+_LEAST_PIXELS, _TILES_A_GLYPH = 3, 4
 # Fewer moving tiles than this cannot show that the two are the same frame.
 _LEAST_MOVING = 20
 

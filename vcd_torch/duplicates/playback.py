@@ -41,7 +41,7 @@ _SHARP_SAMPLES = 24
 _BLOCK = 4 * REFERENCE_RATE
 # What shows in fewer of the reference's frames is a blend at a cut, or a glitch.
 _LASTING = 2
-_ANOTHER_FRAME = 0.3
+_ANOTHER_FRAME, _WHOLE_FRAME = 0.3, 0.95
 _SAME_FRAME, _CLOSEUP_REACH = 0.06, 0.3  # in seconds
 _LATEST_DELAY = 1 - 2 * TIME_TOLERANCE
 _RIM, _LEAST_PIXELS, _STRAY_PIXELS = 2, 8, 150
@@ -70,7 +70,7 @@ class _Observer:
     ) -> None:
         """`pixels` is what the coarser video has in the shared region. Close-ups are `delays` past each second."""
         self._video, self._region, self._span, self._rate = video, region, span, rate
-        area, close = (max(round(min(most, pixels) / max(region.area, 0.25)), 256) for most in (_AREA, _CLOSE_AREA))
+        area, close = (max(round(min(most, pixels) / max(_share(region), 0.25)), 256) for most in (_AREA, _CLOSE_AREA))
         self._close_views = {f"close {at}": View(1, close, delay=delay) for at, delay in enumerate(delays)}
         self.views = self._close_views | {
             "colour": View(rate, area, colour=True),
@@ -146,7 +146,7 @@ class Playback:
         spans = (main.ref_start, main.ref_end), (main.query_start, main.query_end)
         lengths = [max(end - start, 0.01) for start, end in spans]
         pixels = min(
-            video.width * video.height * region.area
+            video.width * video.height * _share(region)
             for video, region in ((reference, main.ref_region), (query, main.query_region))
         )
         self._retimed, rates = is_retimed(main), rates if all(rates) else (QUERY_RATE, QUERY_RATE)
@@ -264,6 +264,11 @@ class Playback:
         for frame in self.reference.closeups(second, 0) if others else ():
             shown, motion = F.interpolate(planes[None], frame.shape)[0]
             self._closeups.add(frame.float(), _likest(frame, others, matrix), shown, motion)
+
+
+def _share(region: Region) -> float:
+    """Of the frame. A match's edges are loose, and two whole frames compare best on the very same grid of pixels."""
+    return 1.0 if region.area > _WHOLE_FRAME else region.area
 
 
 def _likest(frame: Tensor, others: list[Tensor], matrix: Tensor) -> Tensor:
