@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageDraw, ImageFont
 
 from vcd_torch.duplicates.closeups import Closeups
 
@@ -44,6 +45,17 @@ def test_an_edit_is_no_change_and_hides_none(edit, device):
     original = page(*TEXT, "Profit: 12")
     assert not differs(original, EDITS[edit](original), device)
     assert differs(original, EDITS[edit](page(*TEXT, "Profit: 17")), device)
+
+
+@pytest.mark.parametrize("figures", [(78, 79), (75, 76)])
+def test_a_figure_of_small_print_is_seen_wherever_it_lies_among_the_tiles(figures, device):
+    def caption(figure, left):
+        picture = Image.new("L", (320, 96), 70)
+        ImageDraw.Draw(picture).text((left, 40), f"Profit rose by {figure} million", 250, ImageFont.load_default(15))
+        return np.array(picture.resize((240, 72)))
+
+    for left in range(40, 83):
+        assert looked_at([[caption(figure, left) for figure in figures]] * 2, device).differing_seconds, left
 
 
 def test_a_lone_word_cannot_be_filtered_away(device):

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import vcd_torch
 from tests.footage import RATE, clip, write_video
 from vcd_torch import Frames, VcdError
 from vcd_torch.cli.app import app
+from vcd_torch.duplicates.playback import Playback
+from vcd_torch.results import Match, Region, Video
 
 SIZE = 192, 108
 
@@ -106,6 +109,15 @@ def test_slides_that_differ_in_one_figure_are_not_duplicates():
     result = dedup({"deck": deck, "small": resized(deck[10:], 640, 360), "other": slides("Profit rose by 17 million")})
     assert groups(result) == {"deck": ["small"]}
     assert [{relation.video, relation.source} for relation in result.derived] == [{"deck", "other"}]
+
+
+def test_whole_frames_are_compared_on_one_grid_though_a_match_falls_short_of_an_edge():
+    video = Video("a", 9.0, 640, 360)
+    match = replace(Match.of_whole(video, video), query_region=Region(0, 0.005, 0.995, 1))
+    playback = Playback(video, video, [match], (25, 25))
+    for view in ("colour", "close 0"):
+        assert playback.reference.views[view].area == playback.query.views[view].area
+    assert playback.query.views["close 0"].size(16 / 9) == (360, 640)
 
 
 @pytest.mark.parametrize(("start", "step"), [(0, 1), (7, 1), (0, 2)], ids=["plain", "trimmed", "half the frames"])

@@ -10,14 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_TILE, _REACH = 32, 2
+# Tiles overlap, or the few pixels of a change could be split among four.
+_TILE, _STRIDE, _REACH = 32, 28, 2
 _TAPS = (2 * _REACH + 1) ** 2
 # In grey levels.
 _STILL, _NOISE, _CHANGED, _GLIMPSED, _SURELY_CHANGED, _DETAILED = 10.0, 20.0, 50.0, 70.0, 100.0, 80.0
 # A change must stand this far above what other tiles leave unexplained.
 _OUTSTANDING = 2.5
-# In small print, an 8 and a 9 differ by no more pixels than this.
-_LEAST_PIXELS, _TILES_A_GLYPH = 3, 4
+# In small print, an 8 and a 9 differ clearly in only three or four pixels.
+_LEAST_PIXELS, _TILES_A_GLYPH = 2, 4
 # Fewer moving tiles than this cannot show that the two are the same frame.
 _LEAST_MOVING = 20
 
@@ -99,9 +100,9 @@ def _toned_like(frames: Tensor, models: Tensor, shown: Tensor) -> Tensor:
 
 def _tiles(frames: Tensor, padding: str = "replicate") -> Tensor:
     """(N, T, S, S) tiles of (N, H, W) frames, each with a rim for the filter."""
-    below, right = (-side % _TILE + _REACH for side in frames.shape[1:])
+    below, right = (max(_TILE - side, (_TILE - side) % _STRIDE) + _REACH for side in frames.shape[1:])
     padded, size = F.pad(frames, (_REACH, right, _REACH, below), padding), _TILE + 2 * _REACH
-    return padded.unfold(1, size, _TILE).unfold(2, size, _TILE).flatten(1, 2)
+    return padded.unfold(1, size, _STRIDE).unfold(2, size, _STRIDE).flatten(1, 2)
 
 
 def _inner(tiles: Tensor) -> Tensor:
