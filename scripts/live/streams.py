@@ -48,7 +48,6 @@ def main() -> None:
             wait_until(lambda: logged("is publishing") == len(sources))
         command = [sys.executable, "-m", "vcd_torch", "watch", *sources, "--index", arguments.index, "--workers", "1"]
         watch = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        stack.callback(watch.terminate)
         os.sched_setaffinity(watch.pid, [max(os.sched_getaffinity(0))])
         events, reached = Counter[str](), dict.fromkeys(sources, 0.0)
 
@@ -57,7 +56,9 @@ def main() -> None:
                 events[event["event"]] += 1
                 reached[event["query_id"]] = event["stream_time"]
 
-        threading.Thread(target=read, daemon=True).start()
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        stack.callback(reader.join)
+        stack.callback(watch.terminate)
         if not arguments.pipe:
             wait_until(lambda: logged("is reading") == len(sources))
         first, played = usage_of(watch.pid), 0.0
