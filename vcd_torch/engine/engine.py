@@ -35,7 +35,7 @@ from vcd_torch.video.frames import Chunk, Views
 # Inputs taken ahead for each thread: enough short clips to fill a batch, or to last while the caller waits for a disk.
 AHEAD = 32
 # CPU seconds of tensor work that a further process must have ahead of it, to earn back its import of torch.
-WORTH_A_PROCESS = 8.0
+WORTH_A_PROCESS = 16.0
 
 
 class Engine:
