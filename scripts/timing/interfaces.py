@@ -10,6 +10,8 @@ the large input take 2.5 GB.
 import argparse
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -58,7 +60,7 @@ class Timings:
             row(
                 f"search, {method}",
                 ["search", file, "--index", folder],
-                lambda video, folder=folder: vcd_torch.Index(folder, device=device).search(video),
+                partial(self._search, folder),
             )
         row("compare", ["compare", file, file], lambda video: vcd_torch.compare(video, video, device=device))
         page = self._fresh(".html")
@@ -86,6 +88,11 @@ class Timings:
             lambda video: evaluate(video, self._fresh(), unrelated=other, edits=["flip"], queries=1, device=device),
             on_tensors=False,  # it cuts its queries from files
         )
+
+    def _search(self, folder: Path, video: Any) -> None:
+        # The CPU time of a decoder counts only once its process has ended.
+        with closing(vcd_torch.Index(folder, device=self._device)) as index:
+            index.search(video)
 
     def _fresh(self, suffix: str = "") -> Path:
         return self._scratch / f"output-{next(self._numbers)}{suffix}"
