@@ -4,11 +4,9 @@ from __future__ import annotations  # or help() spells out every type that a vid
 
 import time
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
-from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import Any, Self
+from typing import Self
 from weakref import WeakSet
 
 import numpy as np
@@ -56,7 +54,6 @@ class Watcher:
         self._pushed: dict[str, tuple[Stepper, Stream]] = {}
         # In the caller's thread, torch's helper threads would make each small operation many times dearer.
         self._shrinking = computing_threads(self._pool.threads, engine.method.device)
-        self._closed: Future[Any] = Future()
         self._receivers: WeakSet[Receiver] = WeakSet()
 
     def __enter__(self) -> Self:
@@ -88,7 +85,7 @@ class Watcher:
             raise VcdError(f"missed is in seconds, from 0 up, not {missed}")
         if stream not in self._pushed:
             self._pushed[stream] = Stepper(self._views), self._stream(stream)
-        if self._closed.done():
+        if self._pool.is_closed:
             raise VcdError(_CLOSED)
         stepper, own = self._pushed[stream]
         chunks = self._shrinking.submit(lambda: list(_steps(stepper, given, missed))).result()
@@ -110,8 +107,6 @@ class Watcher:
     def close(self) -> None:
         """Ends its threads. It cannot be used again."""
         self.stop()
-        with suppress(InvalidStateError):
-            self._closed.set_result(None)
         self._pool.close()
         self._shrinking.shutdown()
 
@@ -122,11 +117,9 @@ class Watcher:
         snapshot = self._store.snapshot().pictures()[0]
         if not snapshot.videos:
             return []
-        (future,) = self._pool.submit([Input(name, held=Look(steps, snapshot, is_glimpse))])
-        # A pool that is closed leaves its work unfinished.
-        if future not in wait([future, self._closed], return_when=FIRST_COMPLETED).done:
+        if (result := self._pool.result_of(Input(name, held=Look(steps, snapshot, is_glimpse)))) is None:
             raise VcdError(_CLOSED)
-        if (result := future.result()).video is None:
+        if result.video is None:
             raise VcdError(f"cannot search {name}: {result.error}")
         return result.value
 

@@ -12,9 +12,10 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -77,7 +78,7 @@ class Pool:
         self._busy: dict[_Thread, threading.Thread] = {}
         self._leaving: list[threading.Thread] = []
         self._remote_threads = self._lent_threads = 0
-        self._closed = threading.Event()
+        self._closed: Future[Any] = Future()
         threading.Thread(target=self._watch, daemon=True).start()
         self._at_exit = weakref.finalize(self, self.close)  # Python must not exit under a thread that is inside torch
 
@@ -85,6 +86,10 @@ class Pool:
     def capacity(self) -> int:
         """The threads that work on it, here and elsewhere."""
         return self._limit + self._remote_threads
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.done()
 
     @property
     def has_files(self) -> bool:
@@ -102,6 +107,11 @@ class Pool:
                 self._queue_of(item).append(item)
             self._start_threads()
         return [item.future for item in items]
+
+    def result_of(self, source: Input) -> Result | None:
+        """Waits for one input. Gives `None` if another thread closes the pool first."""
+        (future,) = self.submit([source])
+        return future.result() if future in wait([future, self._closed], return_when=FIRST_COMPLETED).done else None
 
     def take_files(self, room: int, spare: int, held: list[Item]) -> list[Item]:
         """For a remote worker that holds some items. It gets `spare` more to wait, while that starves no other."""
@@ -129,7 +139,8 @@ class Pool:
         """What is unfinished stays so."""
         self._at_exit.detach()
         with self.changed:
-            self._closed.set()
+            if not self.is_closed:
+                self._closed.set_result(None)
             self.changed.notify_all()
             busy, threads = list(self._busy), [*self._busy.values(), *self._leaving]
         for state in busy:
@@ -158,7 +169,7 @@ class Pool:
         """Each lives until it finds the queue empty."""
         self._leaving = [thread for thread in self._leaving if thread.is_alive()]
         starting = sum(not state.batch for state in self._busy)
-        for _ in range(0 if self._closed.is_set() else min(self._limit - len(self._busy), self._waiting - starting)):
+        for _ in range(0 if self.is_closed else min(self._limit - len(self._busy), self._waiting - starting)):
             reader = Reader(self._runtime, self._method.device, self._decoders, self.progress, self._cores_for_a_file)
             state = _Thread(reader)
             self._busy[state] = threading.Thread(target=self._work, args=(state,), name="vcd-worker", daemon=True)
@@ -198,7 +209,7 @@ class Pool:
             state.takes_gathered |= is_due and not self._is_gathering()
             queue = self._gathered if state.takes_gathered else self._in_memory or self._files
             may_work = queue if state.takes_gathered else self._waiting and len(self._busy) <= self._limit
-            if may_work and not self._closed.is_set() and (first or not queue[0].alone):
+            if may_work and not self.is_closed and (first or not queue[0].alone):
                 batch = [] if first else state.unfinished()
                 self.finished_here += len(state.batch) - len(batch)
                 state.batch, state.reader.silent_seconds = [*batch, queue.popleft()], 0
@@ -209,7 +220,7 @@ class Pool:
 
     def _gather(self, state: _Thread, item: Item) -> None:
         def has_room() -> bool:
-            return len(self._gathered) < 2 * self._shared_batch or not self._is_gathering() or self._closed.is_set()
+            return len(self._gathered) < 2 * self._shared_batch or not self._is_gathering() or self.is_closed
 
         with self.changed:
             if state in self._busy:  # or it was left behind, and another thread has the item
@@ -237,7 +248,7 @@ class Pool:
 
     def _watch(self) -> None:
         # Counting wake-ups, not elapsed time, keeps a suspended run from looking stuck when it resumes.
-        while not self._closed.wait(1):
+        while not wait([self._closed], 1).done:
             with self.changed:
                 for state in list(self._busy):
                     state.reader.silent_seconds += 1

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
@@ -59,15 +58,13 @@ class Service:
         self._extracting = engine.pool(Extract(sound=self._sound))
         # One thread each bounds their memory, and keeps torch to one core.
         self._writing, self._reporting = (computing_threads(1, engine.method.device) for _ in range(2))
-        self._closed: Future[Any] = Future()
         self.threads = self._searching.threads
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set_result(None)
-        with closing(self._index), closing(self._searching), closing(self._extracting), self._writing, self._reporting:
+        with closing(self._index), self._writing, self._reporting, closing(self._extracting), closing(self._searching):
             pass
 
     def search(self, upload: Path, name: str, match_filter: MatchFilter) -> Matches:
@@ -121,11 +118,9 @@ class Service:
         self._writing.submit(self._store.remove, [video_id]).result()
 
     def _run(self, pool: Pool, source: Input) -> tuple[Video, Any]:
-        (future,) = pool.submit([source])
-        # A pool that is closed leaves its work unfinished.
-        if future not in wait([future, self._closed], return_when=FIRST_COMPLETED).done:
+        if (result := pool.result_of(source)) is None:
             raise VcdError("the server has stopped")
-        if (result := future.result()).video is None:
+        if result.video is None:
             raise UnreadableVideo(result.error)
         if result.video.has_pictures and result.video.duration < _LONGEST_IMAGE:
             raise UnreadableVideo("it is a still image, and only videos can be searched or added")
