@@ -169,10 +169,9 @@ class Snapshot:
             hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}
             found.append({name: upload(column, device) for name, column in hit.items()})
         joined = {name: torch.cat([hit[name] for hit in found]) for name in found[0]}
-        if len(self.videos) < sum(len(numbers) for _, numbers in self._shards):
-            live = joined["video"] >= 0
-            joined = {name: column[live] for name, column in joined.items()}
-        return Hits(joined.pop("probe"), joined.pop("video"), joined.pop("row"), joined)
+        hits = Hits(joined.pop("probe"), joined.pop("video"), joined.pop("row"), joined)
+        has_removed = len(self.videos) < sum(len(numbers) for _, numbers in self._shards)
+        return hits.only(hits.video >= 0) if has_removed else hits
 
     def _postings(self, position: int, device: torch.device) -> tuple[Tensors, Tensor, Tensor]:
         shard, numbers = self._shards[position]
