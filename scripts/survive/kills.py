@@ -14,19 +14,18 @@ import json
 import os
 import random
 import shutil
-import signal
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import av
 import numpy as np
 import torch
+from survive._killing import require, run_in_fork
 
 from vcd_torch import Index
 from vcd_torch.jobs import indexing
@@ -82,23 +81,18 @@ def matches(folder: Path, query: Path) -> list[tuple[str, float, float]]:
 
 
 def run(step: Step, folder: Path, workers: int, kill_after: float | None) -> bool:
-    """In a fork, which need not import torch again. Says whether the step was killed."""
+    """Says whether the step was killed."""
 
     def work() -> None:
         os.setsid()
         step(Index(folder, workers=workers, device="cpu"))
 
-    (process := get_context("fork").Process(target=work)).start()
-    process.join(kill_after)
-    process.kill()
-    process.join()
-    child, status = process.pid, process.exitcode
-    require(status in (0, -signal.SIGKILL), f"a step ended with the status {status}")
+    child, was_killed = run_in_fork(work, kill_after)
     deadline = time.monotonic() + 20
     while processes_in(child):
         require(time.monotonic() < deadline, "a decoder has outlived its parent")
         time.sleep(0.01)
-    return status != 0
+    return was_killed
 
 
 def processes_in(session: int) -> bool:
@@ -108,11 +102,6 @@ def processes_in(session: int) -> bool:
             if int(own) == session and state != "Z":
                 return True
     return False
-
-
-def require(holds: object, failure: str) -> None:
-    if not holds:
-        raise SystemExit(f"FAILED: {failure}")
 
 
 def survive(scratch: Path, kills: int, count: int, seed: int) -> Counter[str]:

@@ -10,13 +10,13 @@ after every finished run in just the right one, with its time and with nothing l
 import argparse
 import json
 import random
-import signal
 import sys
 import tempfile
 import time
 from collections import Counter
-from multiprocessing import get_context
 from pathlib import Path
+
+from survive._killing import require, run_in_fork
 
 import vcd_torch
 from vcd_torch.duplicates.aside import RECORD_NAME, place_aside
@@ -39,22 +39,8 @@ def write_files(folder: Path, count: int, chance: random.Random) -> None:
 
 
 def run(found: vcd_torch.Duplicates, aside: Path, undo: bool, kill_after: float | None) -> bool:
-    """In a fork, so that no kill is spent on starting Python. Says whether the run was killed."""
-    process = get_context("fork").Process(
-        target=lambda: sys.exit(bool(vcd_torch.move(found, aside, undo=undo).skipped))
-    )
-    process.start()
-    process.join(kill_after)
-    process.kill()
-    process.join()
-    status = process.exitcode
-    require(status in (0, -signal.SIGKILL), "a run failed, or left a file")
-    return status != 0
-
-
-def require(holds: object, failure: str) -> None:
-    if not holds:
-        raise SystemExit(f"FAILED: {failure}")
+    """Says whether the run was killed. One that leaves a file behind has failed."""
+    return run_in_fork(lambda: sys.exit(bool(vcd_torch.move(found, aside, undo=undo).skipped)), kill_after)[1]
 
 
 def survive(videos: Path, asides: list[Path], kills: int, chance: random.Random) -> Counter[str]:
