@@ -40,13 +40,14 @@ def likeliest_header(text: str, likeness: Callable[[list[str]], Any]) -> Header:
     return max(headers, key=lambda header: likeness(header.cells), default=Header([], ",", 0))
 
 
-def rows_under(header: Header, text: str, *, strict: bool) -> Iterator[tuple[str, list[str]]]:
+def rows_under(header: Header, lines: Iterable[str], *, strict: bool) -> Iterator[tuple[str, list[str]]]:
     """The place and cells of each row, less the empty cells at its end. Raises `ValueError`, which names the line.
 
     A header without cells allows any number of them. `strict` refuses text after a closing quote, or a lack of one.
     """
-    lines = islice(io.StringIO(text), header.line, None)
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(
+        islice(lines, header.line, None), delimiter=header.separator, skipinitialspace=True, strict=strict
+    )
     titles, place = list(map(str.lower, _trimmed(header.cells))), f"line {header.line + 1}"
     try:
         for cells in map(_trimmed, reader):

@@ -30,7 +30,7 @@ def test_videos_are_added_searched_listed_and_removed(start, files):
     assert (added["id"], added["duration"], added["labels"]) == ("films/bikes é", 6, {"owner": "Zoë"})
     found = client.post("/search", content=files["bikes copy"], params={"name": "new"}).json()
     expected = as_document(server.index.search({"new": files["bikes copy"]}), False)
-    assert (list(found), found["labels"]) == ([*expected, "labels"], {added["id"]: added["labels"]})
+    assert (list(found), found["labels"]) == ([*expected], {added["id"]: added["labels"]})
     assert found["matches"] == expected["matches"] != []
     assert references(client.post("/search?min_duration=4", content=files["bikes copy"])) == []
 

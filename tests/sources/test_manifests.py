@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from datetime import time, timedelta
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from vcd_torch.errors import VcdError
+from vcd_torch.sources import discovery
 from vcd_torch.sources.discovery import find_videos
 
 CLEAN = 'path,id\na.mp4,007\n"sub/b, é.mp4",two\n'
@@ -49,11 +52,12 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, content):
         ("file,url\na,b\n", "file and url could each be meant"),
         (CLEAN.encode("utf-16"), "line 1 is not in UTF-8"),
         (CLEAN.encode("cp1252"), "line 3 is not in UTF-8"),
-        ("path,start,end\na.mp4,,\nb.mp4,3,6\n", "line 3 has 3 in the column start: clip ranges"),
-        *(
-            (f"path;{name}\na.mp4;0\n", "clip ranges are not supported")
-            for name in ("Start Time (s)", "time_end", "clip_start_sec", "stop_frame", "t_begin", "End", "inpoint")
-        ),
+        ("path,start,end\na.mp4,,\nb.mp4,6,3\n", "line 3 has a clip from 6 s to 3 s"),
+        ("path,start,end\na.mp4,-1,3\n", "line 2 has the time '-1'; give"),
+        ("path,start,end\na.mp4,soon,3\n", "line 2 has the time 'soon'; give"),
+        ("path,start_frame,stop_frame\na.mp4,0,75\n", "line 2 has 0 in the column start_frame; give"),
+        ("path,start_time,t_begin\na.mp4,0,0\n", "start_time and t_begin could each be meant"),
+        ("path,start\n.,3\n", "line 2 gives one range to the folder"),
         ("path,id\n.,all\n", "line 2 gives one id to the folder.*; list"),
     ],
 )
@@ -62,12 +66,36 @@ def test_a_csv_that_cannot_be_trusted_is_refused(tmp_path, content, cause):
         listed(tmp_path, content)
 
 
-def test_ranges_are_refused_in_every_kind_of_manifest(tmp_path):
-    pq.write_table(pa.table({"path": ["a.mp4"], "start": [0.0], "end": [None]}), tmp_path / "l.parquet")
-    (tmp_path / "l.txt").write_text("a.mp4\t0:03\t0:06\n")
-    for name in ("l.parquet", "l.txt"):
-        with pytest.raises(VcdError, match="clip ranges are not supported"):
-            find_videos(tmp_path / name)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("l.csv", "path,start,end\na.mp4,63.5,66\n"),
+        ("l.csv", "path;Start Time (s);time_end\na.mp4;63,5;66,0\n"),
+        ("l.csv", "path,clip_start_sec,duration\na.mp4,63.5,2.5\n"),
+        ("l.csv", "path,start_ms,end_ms\na.mp4,63500,66000\n"),
+        ("l.csv", "path,start_timestamp,stop_timestamp,start_frame,stop_frame\na.mp4,00:01:03.50,0:01:06,1,2\n"),
+        ("l.txt", "a.mp4\t1:03.5\t1:06\n"),
+        ("l.parquet", {"start": [63.5], "end": [66]}),
+        ("l.parquet", {"start": [timedelta(seconds=63.5)], "end": [time(0, 1, 6)]}),
+    ],
+)
+def test_a_range_reads_the_same_however_it_was_written(tmp_path, name, content):
+    if isinstance(content, dict):
+        pq.write_table(pa.table({"path": ["a.mp4"]} | content), tmp_path / name)
+    else:
+        (tmp_path / name).write_text(content)
+    assert [(video.id, video.clip) for video in find_videos(tmp_path / name)] == [
+        (f"{tmp_path}/a.mp4#t=63.5,66", (63.5, 66))
+    ]
+
+
+def test_a_long_manifest_is_a_stream(tmp_path, monkeypatch):
+    monkeypatch.setattr(discovery, "MOST_ROWS", 5)
+    (tmp_path / "l.csv").write_text("path\n" + "".join(f"{number % 20}.mp4\n" for number in range(30)) + "a,b\n")
+    stream = discovery.find_lazily(tmp_path / "l.csv")
+    assert [Path(video.id).stem for video in islice(stream, 20)] == list(map(str, range(20)))
+    with pytest.raises(VcdError, match="line 32 has more cells"):
+        next(stream)
 
 
 def test_columns_that_give_no_range_are_passed_over(tmp_path):

@@ -18,8 +18,9 @@ from vcd_torch.index.merging import common_index_config, merge
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import check_ids
 from vcd_torch.results import Additions, Matches, Video
-from vcd_torch.sources.discovery import find_videos, stream_videos
-from vcd_torch.sources.inputs import Input, PathLike, Videos, user_path
+from vcd_torch.sources.discovery import find_lazily, stream_videos
+from vcd_torch.sources.inputs import PathLike, Videos, user_path
+from vcd_torch.sources.labels import LabelNames
 from vcd_torch.sources.urls import Url, is_url
 
 if TYPE_CHECKING:
@@ -70,13 +71,15 @@ class Index:
         return vars(self) | {"_kept_engine": None}
 
     @plain_modes()
-    def add(self, videos: Videos) -> Additions:
+    def add(self, videos: Videos, *, labels: LabelNames = None) -> Additions:
         """Store the videos that are new or changed. The index is created if need be.
 
         With `sound=True`, those that were stored without their sound gain it.
         A video replaces the one stored under its id. One in memory needs an id: give `{"some id": video}`.
+        `labels` names the further columns, or fields of a sample's JSON, to keep with each video; `True` keeps all.
         """
-        check_ids(inputs := find_videos(videos, self._uses_sound()))
+        if isinstance(inputs := find_lazily(videos, self._uses_sound(), labels), list):
+            check_ids(inputs)
         from vcd_torch.jobs.indexing import index_files
 
         return index_files(self._engine(create=True), self.store, inputs)
@@ -92,14 +95,14 @@ class Index:
         check_keywords(filters, Filters)
         sound = self._uses_sound()
         inputs, match_filter, engine = (
-            find_videos(videos, sound),
+            find_lazily(videos, sound),
             resolve_filters(**filters, sound=sound),
             self._engine(),
         )
         from vcd_torch.jobs.searching import search_files
 
         kept_in = None if checkpoint is None else user_path(checkpoint)
-        return search_files(engine, inputs, self._snapshot(), Matches(), match_filter, kept_in)
+        return self._labelled(search_files(engine, inputs, self._snapshot(), Matches(), match_filter, kept_in))
 
     @plain_modes()
     def search_each(self, videos: Videos, **filters: Unpack[Filters]) -> Iterator[Matches]:
@@ -110,14 +113,11 @@ class Index:
         check_keywords(filters, Filters)
         sound = self._uses_sound()
         match_filter, engine = resolve_filters(**filters, sound=sound), self._engine()
-        inputs: Iterable[Input]
-        if isinstance(videos, Iterator):
-            inputs = filterfalse(match_filter.excluded.fit, stream_videos(videos, sound))
-        else:
-            inputs = match_filter.excluded.leave(find_videos(videos, sound))
+        found = stream_videos(videos, sound) if isinstance(videos, Iterator) else find_lazily(videos, sound)
+        inputs = match_filter.excluded.leave_lazily(found)
         from vcd_torch.jobs.searching import search_each
 
-        return (own for _, own in search_each(engine, inputs, self._snapshot(), match_filter))
+        return (self._labelled(own) for _, own in search_each(engine, inputs, self._snapshot(), match_filter))
 
     @plain_modes()
     def remove(self, videos: PathLike | Iterable[PathLike]) -> list[str]:
@@ -200,6 +200,11 @@ class Index:
         """End the processes that wait for the next call, as happens anyway when this object goes. It stays usable."""
         if self._kept_engine:
             self._kept_engine.close()
+
+    def _labelled(self, result: Matches) -> Matches:
+        with self.store.catalogue() as catalogue:
+            result.labels, result.labelled = catalogue.labels(sorted(result.references)), catalogue.has_labels
+        return result
 
     def _uses_sound(self) -> bool:
         asked = self._setup.config.sound

@@ -1,5 +1,6 @@
 """Results as plain records, from which each format is written."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -39,7 +40,16 @@ def as_rows(result: Matches | Duplicates, summary: bool) -> Rows:
     if isinstance(result, Repeats):
         airings = [[number, *airing] for number, group in enumerate(result.groups, 1) for airing in group]
         return Rows(get_type_hints(_Airing), plain(airings))
-    return match_rows(result)
+    return _with_labels(match_rows(result), "ref_id", "ref_labels", result)
+
+
+def _with_labels(table: Rows, ids: str, name: str, result: Matches) -> Rows:
+    """As JSON in a last column, for the videos that the column `ids` names."""
+    if not result.labelled:
+        return table
+    at = list(table.columns).index(ids)
+    rows = [[*row, json.dumps(result.labels.get(row[at], {}), ensure_ascii=False)] for row in table.rows]
+    return Rows(table.columns | {name: str}, rows)
 
 
 def as_vsc_rows(result: Matches | Duplicates) -> Rows:
@@ -90,7 +100,8 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
         if isinstance(result, Repeats):
             found = {"groups": [{"group": at, "airings": own} for at, own in enumerate(result.groups, 1)]} | found
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
-    return plain(found | problems | last)
+    labels = {"labels": result.labels} if isinstance(result, Matches) and result.labelled else {}
+    return plain(found | problems | last) | labels
 
 
 def _findings(result: Duplicates) -> Iterator[_Finding]:

@@ -20,6 +20,7 @@ def index(
     codebook: o.Codebook = None,
     sound: o.Sound = None,
     ray: o.Ray = None,
+    labels: o.Labels = None,
     repair: Annotated[bool, o.option("--repair", None, "First drop whatever is damaged in the index.")] = False,
 ) -> None:
     """Add videos to an index. Files that it already holds are not read again."""
@@ -27,7 +28,7 @@ def index(
         snapshot = Index(folder, **setup.options(codebook=codebook, sound=sound, ray=ray, progress=progress))
         for video_id in snapshot.repair() if repair and snapshot.store.exists() else []:
             say(f"dropped {video_id}: its part of the index was damaged")
-        done = snapshot.add(videos)
+        done = snapshot.add(videos, labels=labels)
     others = f"{len(done.unchanged)} unchanged, {len(done.moved)} moved"
     say(f"Added {count(len(done.added), 'video')} to {folder}; {others}.")
     if sound and (lacking := snapshot.store.without_sound()):

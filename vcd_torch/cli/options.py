@@ -32,8 +32,12 @@ _METHOD, _HARDWARE, _FILTERS = "Method", "Hardware", "What counts as a copy"
 _SEVERAL_PATHS = ("--against", "--ignore", "--exclude", "--prefer")
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.+|[^/]+:\d+")
 
-Videos = Annotated[list[str], typer.Argument(metavar="PATH", help="Video files, folders, URLs or manifests.")]
+Videos = Annotated[list[str], typer.Argument(metavar="PATH", help="Video files, folders, URLs, manifests or shards.")]
 IndexFolder = Annotated[Path, option("--index -i", "DIR", "The folder that holds the index.")]
+Labels = Annotated[
+    list[str] | None,
+    option("--labels", "NAMES", "Keep these further columns or JSON fields with each video, as in a,b or all."),
+]
 Codebook = Annotated[Path | None, option("--codebook", "FILE", "A codebook made by `vcd train`.", _METHOD)]
 Sound = Annotated[
     bool | None,

@@ -92,7 +92,7 @@ class TerminalProgress(Progress):
             self._bars.stop()
 
     def started(self, stage: str, files: int) -> None:
-        self._task = self._bars.add_task(stage, total=files, read="")
+        self._task = self._bars.add_task(stage, total=files or None, read="")
         self._seconds = 0.0
         self._began = self._logged = time.monotonic()
 
@@ -116,4 +116,4 @@ class TerminalProgress(Progress):
         """Some CI systems end a job that stays silent."""
         if self._bars.disable and time.monotonic() - self._logged >= LOG_EVERY_SECONDS:
             self._logged, task = time.monotonic(), self._bars.tasks[-1]
-            say(f"{task.description} {task.completed:.0f}/{task.total} {task.fields['read']}".rstrip())
+            say(f"{task.description} {task.completed:.0f}/{task.total or '?'} {task.fields['read']}".rstrip())

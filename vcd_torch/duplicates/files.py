@@ -55,7 +55,7 @@ class Files:
 
     def video(self, name: str) -> Video:
         """As far as it is known without decoding."""
-        video = Video(name, 0.0, 0, 0, location=self.inputs[name].location)
+        video = Video(name, 0.0, 0, 0, self.inputs[name].size, location=self.inputs[name].location)
         status = self._status(name)
         return video._replace(size=status.st_size, modified_ns=status.st_mtime_ns) if status else video
 
@@ -89,7 +89,7 @@ class Files:
         names, freed = defaultdict(list), 0
         for video in videos:
             if (status := self._status(video)) is None:
-                freed += sizes(video)
+                freed += 0 if self.inputs[video].clip else sizes(video)
             elif not self.is_link(video):
                 names[_identity(status, video)].append(status)
         return freed + sum(own[0].st_size for own in names.values() if len(own) >= own[0].st_nlink)
@@ -109,7 +109,7 @@ class Files:
 
         def rank(video: str) -> tuple[object, ...]:
             """The likeliest original comes first."""
-            unfit, modified = (self.in_bin(video), self.is_link(video)), self._statuses[video].st_mtime_ns
+            unfit, modified = (self.in_bin(video), self.is_link(video)), self.video(video).modified_ns
             return unfit, standing(video), -len(self._beside(video)), modified, len(video), video
 
         def whole(video: str) -> str:
@@ -121,16 +121,17 @@ class Files:
         sets = self._split(self._split([list(self._statuses)], lambda video: self._statuses[video].st_size), self._head)
         if sets:
             progress.started("Comparing bytes", sum(map(len, sets)))
+        samples = [name for name, source in self.inputs.items() if source.size]
         twins: dict[str, str] = {}
-        for videos in self._split(sets, whole):
+        for videos in self._split(sets, whole) + self._split([samples], lambda video: self.inputs[video].digest):
             if original := min((v for v in videos if v in self.against or not self.against), key=rank, default=None):
                 twins |= {video: original for video in videos if video != original and video not in self.against}
         return twins
 
     def _look_at(self, video: str) -> None:
         try:
-            if not self.inputs[video].is_file:
-                self._faults[video] = "it is no file on this machine"
+            if not (source := self.inputs[video]).is_file:
+                self._faults[video] = source.fault or ("" if source.size else "it is no file on this machine")
             elif not stat.S_ISREG((status := self._path(video).stat()).st_mode):
                 self._faults[video] = "it is no regular file"
             elif not status.st_size:

@@ -76,7 +76,7 @@ class Engine:
                     future.add_done_callback(lambda future, source=source: done.put((source, future)))  # type: ignore[misc]
                 if not (pending := pending + len(taken)):
                     return
-                remaining = max(total - finished, pending)
+                remaining = max(total - finished if total else finished, pending)  # a stream may be half over
                 if on_ray and pool.has_files and not remote.count:
                     for _ in range(self._cluster.plan(total or None).actors):
                         remote.add(lambda: self._cluster.start_actor(total or None), on_cluster=True)

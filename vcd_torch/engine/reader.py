@@ -21,10 +21,11 @@ from vcd_torch.options import ReadingMode, Runtime
 from vcd_torch.results import Video
 from vcd_torch.sources.held import as_file, is_encoded, read_held
 from vcd_torch.sources.inputs import Input
-from vcd_torch.sources.remote import fetched
+from vcd_torch.sources.opening import local_file
+from vcd_torch.sources.parts import Part
 from vcd_torch.video.contents import Contents
 from vcd_torch.video.decoding.process import DecodingProcess
-from vcd_torch.video.frames import Chunk, Views
+from vcd_torch.video.frames import Chunk, Clip, Views
 from vcd_torch.video.samples import Listener
 
 # In chunks: twice what a method takes at once, so that the decoder need not wait for it.
@@ -114,19 +115,18 @@ class Reader:
             elif source.held is not None:
                 yield source, Contents()
                 return
-            elif source.is_file:
-                path = Path(source.location)
             else:
-                path = stack.enter_context(fetched(source.location, self._is_stopped))
+                path = stack.enter_context(local_file(source, self._is_stopped))
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vcd-")))
             if self._runtime.workers == 0:
                 from vcd_torch.video.decoding.contents import read_contents
 
-                contents = read_contents(path, scratch)
+                contents = read_contents(path, scratch, clip=source.clip)
             else:
                 with self._process() as process:
-                    contents = process.read_contents(path, scratch)
-            yield Input(source.id, str(path.absolute())), contents
+                    contents = process.read_contents(path, scratch, source.clip)
+            file = str(path.absolute())
+            yield Input(source.id, Part.of_clip(file, source.clip).location if source.clip else file), contents
 
     @property
     def has_spare_core(self) -> bool:
@@ -162,11 +162,9 @@ class Reader:
         decode = partial(self._decode, source, views, listener)
         if source.held is not None:
             yield from read_held(source.held, views, str(self._device), decode, listener)
-        elif source.is_file:
-            yield from decode(Path(source.location))
         else:
-            with fetched(source.location, self._is_stopped) as path:
-                yield from decode(path)
+            with local_file(source, self._is_stopped) as path:
+                yield from self._on_cpu(path, views, "pyav", listener, source.clip) if source.clip else decode(path)
 
     def _decode(self, source: Input, views: Views, listener: Listener | None, path: Path) -> Iterator[Chunk]:
         choice, decoders = self._runtime.decoder, self._decoders
@@ -199,14 +197,16 @@ class Reader:
         finally:
             self.waits_for_gpu = False
 
-    def _on_cpu(self, path: Path, views: Views, mode: ReadingMode, listener: Listener | None = None) -> Iterator[Chunk]:
+    def _on_cpu(
+        self, path: Path, views: Views, mode: ReadingMode, listener: Listener | None = None, clip: Clip | None = None
+    ) -> Iterator[Chunk]:
         if self._runtime.workers == 0:
             from vcd_torch.video.decoding.reading import read_video
 
-            yield from read_video(path, views, mode, listener=listener)
+            yield from read_video(path, views, mode, listener=listener, clip=clip)
             return
         with self._process() as process:
-            yield from process.read(path, views, mode, self._cores(), listener=listener)
+            yield from process.read(path, views, mode, self._cores(), listener=listener, clip=clip)
 
     @contextmanager
     def _process(self) -> Iterator[DecodingProcess]:

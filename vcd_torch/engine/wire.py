@@ -104,8 +104,8 @@ def read_inputs(text: str) -> list[Input]:
 def encode(value: object) -> str:
     """One line of ASCII. Python's own encoder is used because it keeps file names that are no valid text."""
 
-    def pack(part: Tensor | Url) -> str:
-        if isinstance(part, Url):
+    def pack(part: Tensor | str) -> str:
+        if isinstance(part, str):  # a subclass, such as `Url`
             return str(part)
         return b64encode(safetensors.torch.save({"": part.cpu().contiguous()})).decode()
 

@@ -115,7 +115,7 @@ class Catalogue:
     def labels(self, ids: Iterable[str]) -> dict[str, Labels]:
         """Of those that have any."""
         query = "SELECT * FROM labels WHERE id = ?"
-        rows = [row for one in ids if self._has_labels for row in self._execute(query, [os.fsencode(one)])]
+        rows = [row for one in ids if self.has_labels for row in self._execute(query, [os.fsencode(one)])]
         _check_rows(rows)
         return {os.fsdecode(row[0]): json.loads(row[1]) for row in rows}
 
@@ -125,9 +125,9 @@ class Catalogue:
             row = os.fsencode(video_id), encode_labels(own)
             if own:
                 create_labels_table(self._connection)
-                self._has_labels = True
+                self.has_labels = True
                 self._execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?)", (*row, checksum(*row)))
-            elif self._has_labels:
+            elif self.has_labels:
                 self._execute("DELETE FROM labels WHERE id = ?", row[:1])
 
     def entries_with(self, digest: bytes) -> list[Entry]:
@@ -207,13 +207,13 @@ class Catalogue:
                 self._put(_entry(row), row[-3], row[-2])
             else:
                 lost.append(os.fsdecode(row[0]) if isinstance(row[0], bytes) else "?")
-        for place, *row in self._execute("SELECT rowid, * FROM labels").fetchall() if self._has_labels else []:
+        for place, *row in self._execute("SELECT rowid, * FROM labels").fetchall() if self.has_labels else []:
             if not _is_intact(tuple(row)):
                 self._execute("DELETE FROM labels WHERE rowid = ?", [place])
         return sorted(lost)
 
     @cached_property
-    def _has_labels(self) -> bool:
+    def has_labels(self) -> bool:
         return bool(self._number("SELECT count(*) FROM sqlite_master WHERE name = 'labels'"))
 
     def _put(self, entry: Entry, shard: str, slot: int) -> None:

@@ -18,9 +18,10 @@ from vcd_torch.index.catalogue import Entry
 from vcd_torch.index.disks import Disks, is_same_file
 from vcd_torch.index.faults import CannotWrite
 from vcd_torch.index.store import Store
-from vcd_torch.results import Additions, Video
+from vcd_torch.results import Additions, Problem, Video
 from vcd_torch.sources import remote
 from vcd_torch.sources.inputs import Input
+from vcd_torch.sources.parts import Part
 from vcd_torch.video.decoding import process
 
 _URLS_AT_ONCE = 16
@@ -48,8 +49,13 @@ class Stamp(NamedTuple):
 
 def take_stamps(known: Mapping[Input, Entry | None], disks: Disks) -> dict[Input, Stamp]:
     """Of each input, given its entry. A file that looks untouched is not opened."""
-    stamps = {source: _held_stamp(source.held) for source in known if source.held is not None}
-    urls = [source for source in known if source.held is None and not source.is_file]
+    stamps = {source: _held_stamp(source.held) for source in known if source.held is not None or source.fault}
+    stamps |= {source: Stamp(source.size, 0, source.digest) for source in known if source.digest}
+    if clips := {source: part.file for source in known if source.clip and (part := Part.at(source.location))}:
+        files = {file: Input(file, file) for file in clips.values()}
+        whole = take_stamps(dict.fromkeys(files.values()), disks)
+        stamps |= {source: _clip_stamp(whole[files[file]], source) for source, file in clips.items()}
+    urls = [source for source in known if source not in stamps and not source.is_file]
     pool = ThreadPoolExecutor(_URLS_AT_ONCE)
     try:
         stamps.update(zip(urls, pool.map(_url_stamp, urls), strict=True))
@@ -81,6 +87,11 @@ def _held_stamp(held: object) -> Stamp:
     return Stamp(len(held), 0, hashlib.blake2b(held, digest_size=16).digest()) if isinstance(held, bytes) else Stamp()
 
 
+def _clip_stamp(whole: Stamp, source: Input) -> Stamp:
+    digest = hashlib.blake2b(whole.digest + repr(tuple(source.clip or ())).encode(), digest_size=16).digest()
+    return Stamp(whole.size, whole.modified_ns, digest) if whole.size else Stamp()
+
+
 def _url_stamp(source: Input) -> Stamp:
     with suppress(OSError, VcdError):
         return Stamp(*remote.stamp(source.location))
@@ -98,7 +109,9 @@ def _file_stamp(path: Path, entry: Entry | None, disks: Disks) -> Stamp:
 
 def check_ids(inputs: Sequence[Input]) -> None:
     if not all(source.stored_id for source in inputs):
-        raise VcdError('a video in memory needs an id to be stored under: give {"some id": video}')
+        raise VcdError(
+            'a video in memory needs an id to be stored under: give {"some id": video}, or a dataset a column `id`'
+        )
     for video_id, count in Counter(source.stored_id for source in inputs).most_common(1):
         if count > 1:
             raise VcdError(f"{count} videos have the id {video_id}; each needs its own")
@@ -118,6 +131,9 @@ def find_new(store: Store, inputs: Sequence[Input], additions: Additions) -> dic
             additions.unchanged.append(entry.video.id)
             if (current := stamp.entry(entry.video, source)) != entry:
                 amended.append((entry, current))
+        elif entry and _is_namesake(source, entry.video):
+            reason = f"the index has another video with this key, from {entry.video.location}; remove that first"
+            additions.skipped.append(Problem(source.id, reason))
         else:
             changed[source] = stamp
     with suppress(CannotWrite):  # only where the files lie has changed, and the next run can note that as well
@@ -139,6 +155,12 @@ def find_new(store: Store, inputs: Sequence[Input], additions: Additions) -> dic
         for source, stamp in changed.items()
         if source.stored_id not in moved
     }
+
+
+def _is_namesake(source: Input, stored: Video) -> bool:
+    """Many datasets number the samples of each shard from 0. One shard must not push another's out of the index."""
+    new, old = Part.at(source.location), Part.at(stored.location)
+    return bool(source.digest and new and old and not old.clip and new.file != old.file)
 
 
 def _amend(store: Store, changes: Sequence[tuple[Entry, Entry]]) -> set[str]:

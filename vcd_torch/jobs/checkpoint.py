@@ -17,6 +17,7 @@ from vcd_torch.engine.wire import convert, decode, encode
 from vcd_torch.errors import VcdError
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.sources.inputs import Input
+from vcd_torch.sources.parts import Part
 from vcd_torch.sources.urls import Url
 
 _MARK = "vcd-torch checkpoint "
@@ -82,9 +83,12 @@ class Checkpoint:
 def _identity(source: Input) -> str:
     """Changes with the video. A URL is not asked again: it has the stamp of its listing, if any."""
     stamp: object = None
-    if isinstance(source.location, Url):
-        stamp = source.location.stamp
-    elif source.is_file:
+    file = part.file if (part := Part.at(source.location)) else source.location
+    if source.digest:
+        stamp = source.digest
+    elif isinstance(file, Url):
+        stamp = file.stamp
+    elif file:
         with suppress(OSError):
-            stamp = (status := Path(source.location).stat()).st_size, status.st_mtime_ns
+            stamp = (status := Path(file).stat()).st_size, status.st_mtime_ns
     return encode([source.id, source.location, stamp])

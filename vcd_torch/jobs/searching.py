@@ -159,27 +159,33 @@ class Search(SearchTask):
 
 def search_files(
     engine: Engine,
-    queries: Sequence[Input],
+    queries: Iterable[Input],
     snapshot: Snapshot,
     result: Matches,
     match_filter: MatchFilter | None = None,
     checkpoint: Path | None = None,
 ) -> Matches:
     """Adds the matches of all queries to `result`, in the order of the queries."""
-    by_query, noted = {}, {*result.skipped, *result.damaged}  # a query may have been read as a reference
+    by_query: dict[str, list[Match]] = {}
+    noted = {*result.skipped, *result.damaged}  # a query may have been read as a reference
     match_filter, result.sound = match_filter or MatchFilter(), engine.uses_sound
-    queries, result.review = match_filter.excluded.leave([*queries]), match_filter.review
+    queries, result.review = match_filter.excluded.leave_lazily(queries), match_filter.review
+    if isinstance(queries, list):
+        by_query |= {source.id: [] for source in queries}
+    else:
+        queries = (source for source in queries if not by_query.setdefault(source.id, []))
+    has_read_any = False
     with closing(search_each(engine, queries, snapshot, match_filter, checkpoint, noted)) as searches:
         for source, own in searches:
             result.skipped += own.skipped
             result.damaged += own.damaged
             if own.videos:
-                by_query[source], result.videos[source.id] = own.matches, own.videos[source.id]
+                by_query[source.id], result.videos[source.id], has_read_any = own.matches, own.videos[source.id], True
                 result.references |= own.references
-    if not by_query:
+    if not has_read_any:
         raise nothing_readable(result)
     result.videos = result.references | result.videos
-    result.matches = [match for query in queries for match in by_query.get(query, [])]
+    result.matches = [match for own in by_query.values() for match in own]
     return result
 
 
@@ -219,16 +225,19 @@ def search_each(
 def _resumed(
     engine: Engine, task: Search, queries: Iterable[Input], checkpoint: Checkpoint
 ) -> Generator[tuple[Input, Result], None, None]:
-    left = []
-    for source in queries:
+    kept: list[tuple[Input, Result]] = []
+
+    def is_left(source: Input) -> bool:
         if result := checkpoint.kept(source, Answer):
-            yield source, result
-        else:
-            left.append(source)
+            kept.append((replace(source, copy=""), result))
+        return not result
+
+    left = list(filter(is_left, queries)) if isinstance(queries, list) else filter(is_left, queries)
     with closing(checkpoint), closing(engine.results("Searching", task, left)) as results:
         for source, result in results:
             checkpoint.keep(source, result)
             yield source, result
+    yield from kept
 
 
 def extract_snapshot(engine: Engine, videos: Sequence[Input], outcome: Outcome) -> Snapshot:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 from vcd_torch.results.outcomes import Outcome, Video
 from vcd_torch.results.review import Review
@@ -168,6 +168,10 @@ class Matches(Outcome, Sequence[Match]):
     """The decisions that were followed, which a report hands on."""
     sound: bool = field(default=False, repr=False)
     """Whether sound was compared too."""
+    labels: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    """By id: those that the index has for the references."""
+    labelled: bool = field(default=False, repr=False)
+    """Whether the index keeps labels at all, so that the columns of the output do not hang on what was found."""
 
     @overload
     def __getitem__(self, position: int) -> Match: ...

@@ -1,17 +1,32 @@
-"""Finds the videos in what a user gives: paths, folders, patterns, URLs, manifests and videos in memory."""
+"""Finds the videos in what a user gives: paths, folders, patterns, URLs, manifests, shards and videos in memory."""
 
 import glob
+import logging
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from vcd_torch.errors import UnreadableVideo, VcdError
+from vcd_torch.sources.copies import Room, take_in
 from vcd_torch.sources.held import is_held
 from vcd_torch.sources.inputs import Input, Videos
-from vcd_torch.sources.manifests import MANIFEST_SUFFIXES, Entry, read_manifest
+from vcd_torch.sources.labels import LabelChoice, LabelNames
+from vcd_torch.sources.manifests import (
+    MANIFEST_SUFFIXES,
+    PARQUET_SUFFIXES,
+    Entry,
+    holds_videos,
+    is_dataset,
+    read_dataset,
+    read_manifest,
+)
+from vcd_torch.sources.parts import Part
 from vcd_torch.sources.places import (
     AUDIO_SUFFIXES,
     UNCERTAIN_SUFFIXES,
@@ -21,48 +36,53 @@ from vcd_torch.sources.places import (
     file_at,
     is_folder,
     missing,
+    numbered,
     suffix_of,
 )
 from vcd_torch.sources.remote import fetched, list_files
+from vcd_torch.sources.shards import is_shard, read_shard
 from vcd_torch.sources.urls import Url
 
 _WANTED = "give a path, a URL, a video in memory, a list of those, or a mapping from ids to single videos"
+# Work begins once so many rows of manifests have been listed, or so many videos whose bytes had to be read for that.
+MOST_ROWS, MOST_SAMPLES = 10_000, 32
 
 
-class _Walk(NamedTuple):
+@dataclass
+class _Walk:
     suffixes: frozenset[str]
     """Of the files that are taken from a folder."""
-    visited: set[str]
+    labels: LabelChoice
+    places: list[str] = field(default_factory=list)
+    visited: set[str] = field(default_factory=set)
     """The local folders so far, so that none is walked twice."""
+    passed: list[str] = field(default_factory=list)
+    """The shards and Parquet files that were met in folders."""
+    rows: int = 0
+
+    @cached_property
+    def room(self) -> Room:
+        return Room()
 
 
-def find_videos(videos: Videos, sound: bool = False) -> list[Input]:
+def find_videos(videos: Videos, sound: bool = False, labels: LabelNames = None) -> list[Input]:
     """Videos as given and those inside folders, in order of name. Links to one file count once. Ids are unique.
 
     With `sound`, folders also give their audio files.
     """
-    if hasattr(videos, "columns"):
-        raise VcdError("cannot take videos from a whole table; give its column of paths")
-    if getattr(getattr(videos, "dtype", None), "kind", None) in ("O", "U", "T"):  # an array of paths holds no pixels
-        given = list(videos)  # type: ignore[arg-type]
-    elif is_held(videos) or isinstance(videos, str | os.PathLike):
-        given = [videos]
-    elif isinstance(videos, Mapping):
-        return _unique([_with_id(video, str(name)) for name, video in videos.items()], [])
-    elif isinstance(videos, Iterable) or hasattr(videos, "__getitem__"):
-        given = list(videos)  # type: ignore[arg-type]
-    else:
-        raise VcdError(f"cannot take videos from {_kind(videos)}; {_WANTED}")
-    found: list[Input] = []
-    places: list[str] = []
-    walk = _Walk(VIDEO_SUFFIXES | AUDIO_SUFFIXES if sound else VIDEO_SUFFIXES, set())
-    for position, entry in enumerate(given):
-        if is_held(entry):
-            found.append(Input(f"#{position}", held=entry))
-        else:
-            places.append(place := _place(entry))
-            found += _videos_at(place, walk)
-    return _unique(found, places)
+    walk = _start(sound, labels)
+    return _unique(list(_videos_in(videos, walk)), walk.places)
+
+
+def find_lazily(videos: Videos, sound: bool = False, labels: LabelNames = None) -> Iterable[Input]:
+    """As `find_videos`. Where long manifests or shards would keep the work waiting, it is a stream and no list."""
+    walk, first, samples = _start(sound, labels), deque[Input](), 0
+    for video in (found := _videos_in(videos, walk)):
+        first.append(video)
+        samples += bool(video.digest)
+        if walk.rows > MOST_ROWS or samples > MOST_SAMPLES:
+            return _unique_as_they_come(first, found)
+    return _unique(list(first), walk.places)
 
 
 def stream_videos(videos: Iterator[Any], sound: bool = False) -> Iterator[Input]:
@@ -70,7 +90,7 @@ def stream_videos(videos: Iterator[Any], sound: bool = False) -> Iterator[Input]
     if is_held(videos):  # an open file
         videos = iter([videos])
     for position, entry in enumerate(videos):
-        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_videos(entry, sound)
+        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_lazily(entry, sound)
 
 
 def one_video(video: Any) -> Input:
@@ -80,13 +100,49 @@ def one_video(video: Any) -> Input:
     return file_at(_place(video))
 
 
+def _start(sound: bool, labels: LabelNames) -> _Walk:
+    return _Walk(VIDEO_SUFFIXES | AUDIO_SUFFIXES if sound else VIDEO_SUFFIXES, LabelChoice(labels))
+
+
+def _videos_in(videos: Videos, walk: _Walk) -> Iterator[Input]:
+    given: list[Any]
+    if is_dataset(videos):
+        given = [videos]
+    elif hasattr(videos, "columns"):
+        raise VcdError("cannot take videos from a whole table; give its column of paths")
+    elif getattr(getattr(videos, "dtype", None), "kind", None) in ("O", "U", "T"):  # an array of paths holds no pixels
+        given = list(videos)  # type: ignore[arg-type]
+    elif is_held(videos) or isinstance(videos, str | os.PathLike):
+        given = [videos]
+    elif isinstance(videos, Mapping):
+        yield from (_with_id(video, str(name)) for name, video in videos.items())
+        return
+    elif isinstance(videos, Iterable) or hasattr(videos, "__getitem__"):
+        given = list(videos)  # type: ignore[arg-type]
+    else:
+        raise VcdError(f"cannot take videos from {_kind(videos)}; {_WANTED}")
+    places = {at: _place(entry) for at, entry in enumerate(given) if not (is_dataset(entry) or is_held(entry))}
+    walk.places += places.values()
+    for place in places.values():  # a slip in the last name must not show only after hours of work on the first
+        if not (isinstance(place, Url) or re.search(r"[*?[{]", place) or os.path.lexists(place)):
+            raise missing(place)
+    for position, entry in enumerate(given):
+        if position in places:
+            yield from _loose_or_packed(places[position], walk)
+        elif is_dataset(entry):
+            yield from _listed("", read_dataset(entry, walk.labels), walk)
+        else:
+            yield Input(f"#{position}", held=entry)
+    walk.labels.warn_of_unseen()
+
+
 def _with_id(video: Any, video_id: str) -> Input:
     if not video_id:
         raise VcdError("an id cannot be empty; give each video a name, or pass a list")
     if is_held(video):
         return Input(video_id, held=video, named=True)
     place = _place(video)
-    if is_folder(place) or suffix_of(place) in MANIFEST_SUFFIXES:
+    if is_folder(place) or _lists_videos(place):
         raise VcdError(f"the id {video_id!r} must name one video, but {place} lists several; pass it without an id")
     if not (isinstance(place, Url) or os.path.lexists(place)):
         raise missing(place)
@@ -110,7 +166,7 @@ def _unique(videos: list[Input], places: list[str]) -> list[Input]:
         if os.path.islink(known.id) and not os.path.islink(video.id):  # noqa: PTH114 - it never raises
             found[key] = video
     if not found:
-        searched = any(suffix_of(place) not in MANIFEST_SUFFIXES for place in places)
+        searched = not all(map(_lists_videos, places))
         advice = (
             "name any with unusual suffixes one by one, and for audio files give --sound"
             if searched
@@ -124,6 +180,17 @@ def _unique(videos: list[Input], places: list[str]) -> list[Input]:
     return list(found.values())
 
 
+def _unique_as_they_come(first: deque[Input], rest: Iterator[Input]) -> Iterator[Input]:
+    """It keeps only their ids."""
+    named: dict[str, bool] = {}
+    while video := first.popleft() if first else next(rest, None):
+        if (key := video.stored_id or video.id) not in named:
+            named[key] = video.named
+            yield video
+        elif named[key] or video.named:
+            raise _shared_id(key)
+
+
 def _shared_id(video_id: str) -> VcdError:
     return VcdError(f"two videos have the id {video_id!r}; give each its own")
 
@@ -132,8 +199,33 @@ def _kind(value: object) -> str:
     return "None" if value is None else f"a value of the type {type(value).__name__}"
 
 
+def _lists_videos(place: str) -> bool:
+    return suffix_of(place) in MANIFEST_SUFFIXES or is_shard(place)
+
+
+def _loose_or_packed(place: str, walk: _Walk) -> Iterator[Input]:
+    """A folder gives its loose videos, or else its shards, or else its Parquet files.
+
+    Among loose videos a tar file is as likely a backup, and beside shards Parquet holds what is known of them.
+    """
+    has_loose = False
+    for video in _videos_at(place, walk):
+        has_loose |= video.certain
+        yield video
+    passed, walk.passed = walk.passed, []
+    shards = list(filter(is_shard, passed))
+    if has_loose and shards:
+        message = "%s has loose videos, so its tar files are passed over, such as %s; name them to have them read"
+        logging.getLogger("vcd_torch").warning(message, place, shards[0])
+    for file in () if has_loose else shards or passed:
+        yield from _named(file, walk, only_bytes=True)
+
+
 def _videos_at(place: str, walk: _Walk) -> Iterator[Input]:
-    if isinstance(place, Url):
+    if names := numbered(place):
+        for name in names:
+            yield from _named(name, walk) if is_shard(name) else _videos_at(name, walk)
+    elif isinstance(place, Url):
         yield from _expand_url(place, walk)
     elif is_folder(place):
         yield from _walk(Path(place), walk)
@@ -149,7 +241,7 @@ def _videos_at(place: str, walk: _Walk) -> Iterator[Input]:
 def _expand_url(url: Url, walk: _Walk) -> Iterator[Input]:
     is_pattern = "*" in url.path or (not url.is_http and re.search(r"[?[]", url.path))
     # Asking the server what each of these is would make a long list slow.
-    if not (is_pattern or is_folder(url)) and (url.is_http or suffix_of(url) in walk.suffixes | MANIFEST_SUFFIXES):
+    if not (is_pattern or is_folder(url)) and (url.is_http or suffix_of(url) in walk.suffixes or _lists_videos(url)):
         yield from _named(url, walk)
         return
     if not (files := list_files(url)):
@@ -167,31 +259,65 @@ def _met(place: str, pattern: str, walk: _Walk) -> Iterator[Input]:
         yield file_at(place, certain=False)
     elif suffix in walk.suffixes or suffix == suffix_of(pattern):
         yield from _named(place, walk)
+    elif _may_be_packed(place):
+        walk.passed.append(place)
 
 
-def _named(place: str, walk: _Walk) -> Iterator[Input]:
-    if suffix_of(place) not in MANIFEST_SUFFIXES:
+def _may_be_packed(place: str) -> bool:
+    return is_shard(place) or suffix_of(place) in PARQUET_SUFFIXES
+
+
+def _named(place: str, walk: _Walk, only_bytes: bool = False) -> Iterator[Input]:
+    """With `only_bytes`, a manifest counts only if it holds the videos themselves."""
+    if is_shard(place):
+        yield from read_shard(file_at(place).location, walk.suffixes, walk.labels, walk.room.copy)
+    elif suffix_of(place) not in MANIFEST_SUFFIXES:
         yield file_at(place)
-        return
-    for entry in _entries(place):
-        listed = as_place(beside(place, entry.path))
-        if not is_folder(listed):
-            yield replace(file_at(listed), id=entry.id, named=True) if entry.id else file_at(listed)
-        elif entry.id:
-            fault = f"{entry.place} gives one id to the folder {listed}"
-            raise VcdError(f"cannot use the manifest {place}: {fault}; list its videos one by one")
+    else:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(fetched(place)) if isinstance(place, Url) else Path(place)
+            except UnreadableVideo as error:
+                raise VcdError(
+                    f"cannot use the manifest {place}: {error}; check the URL and your credentials"
+                ) from None
+            if not only_bytes or holds_videos(file):
+                yield from _listed(place, read_manifest(file, suffix_of(place), place, walk.labels), walk)
+
+
+def _listed(manifest: str, entries: Iterable[Entry], walk: _Walk) -> Iterator[Input]:
+    """A dataset has no name, and its paths start at the working directory."""
+    for entry in entries:
+        walk.rows += 1
+        if entry.content is not None:
+            yield _stored(manifest, entry, entry.content, walk)
+            continue
+        listed = as_place(beside(manifest, entry.path))
+        if not (is_folder(listed) or is_shard(listed)):
+            video = replace(file_at(listed), labels=entry.labels)
+            if entry.clip:
+                part = Part.of_clip(video.location, entry.clip)
+                name = f"{video.location}#t={part.where.replace('-', ',')}"
+                video = replace(video, id=name, location=part.location, named=True)
+            yield replace(video, id=entry.id, named=True) if entry.id else video
+        elif entry.id or entry.clip:
+            kind = "shard" if is_shard(listed) else "folder"
+            fault = f"{entry.place} gives one {'id' if entry.id else 'range'} to the {kind} {listed}"
+            raise VcdError(f"cannot use the manifest {manifest}: {fault}; list its videos one by one")
         else:
-            yield from _videos_at(listed, walk)
+            for video in _loose_or_packed(listed, walk):
+                yield replace(video, labels=entry.labels | (video.labels or {})) if entry.labels else video
 
 
-def _entries(manifest: str) -> list[Entry]:
-    if not isinstance(manifest, Url):
-        return read_manifest(Path(manifest), suffix_of(manifest), manifest)
-    try:
-        with fetched(manifest) as copy:
-            return read_manifest(copy, suffix_of(manifest), manifest)
-    except UnreadableVideo as error:
-        raise VcdError(f"cannot use the manifest {manifest}: {error}; check the URL and your credentials") from None
+def _stored(table: str, entry: Entry, content: memoryview, walk: _Walk) -> Input:
+    """A row that holds its video. That of a dataset stays in memory, as it has no file to go back to."""
+    (group, number), name = entry.row, entry.id or entry.path
+    digest, copy = take_in([content], walk.room.copy(len(content)) if table else None)
+    video = Input(name, named=True, size=len(content), digest=digest, copy=copy, labels=entry.labels)
+    if not table:
+        return replace(video, id=name or f"#{number}", named=bool(name), held=content)
+    file = file_at(table).location
+    return replace(video, id=name or f"{file}#row={number}", location=Part("row", f"{group}/{number}", file).location)
 
 
 def _walk(folder: Path, walk: _Walk) -> Iterator[Input]:
@@ -214,3 +340,5 @@ def _walk(folder: Path, walk: _Walk) -> Iterator[Input]:
             yield Input.of_file(path, certain=path.suffix.lower() not in UNCERTAIN_SUFFIXES)
         elif not path.suffix and entry.is_file(follow_symlinks=False):
             yield Input.of_file(path, certain=False)
+        elif _may_be_packed(entry.path):
+            walk.passed.append(entry.path)

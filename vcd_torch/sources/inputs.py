@@ -8,7 +8,9 @@ from typing import Any
 
 from vcd_torch.sources.decoded import FrameBatch, Frames, ReadVideo, TensorLike
 from vcd_torch.sources.held import BinaryFile, Bytes
+from vcd_torch.sources.parts import Part
 from vcd_torch.sources.waveforms import AudioSamples, Waveform
+from vcd_torch.video.frames import Clip
 
 PathLike = str | os.PathLike[str]
 OneVideo = (
@@ -16,7 +18,7 @@ OneVideo = (
 )
 """A path, a URL or a video in memory. The mapping is a fingerprint."""
 Videos = OneVideo | Iterable[OneVideo] | Mapping[Any, OneVideo]
-"""A video, folder or manifest; several of them; or a mapping from ids to single videos."""
+"""A video, folder, manifest, shard or dataset; several of them; or a mapping from ids to single videos."""
 
 
 def user_path(path: PathLike) -> Path:
@@ -36,6 +38,15 @@ class Input:
     """Whether the user chose the id."""
     certain: bool = True
     """False for a file without a suffix that was met in a folder: if it holds no video, that is no failure."""
+    size: int = 0
+    digest: bytes = b""
+    """These two are known of a sample or a row, whose bytes came by when it was listed."""
+    copy: str = ""
+    """A temporary file with those bytes, which saves reading them again."""
+    labels: dict[str, Any] | None = None
+    """`None` unless labels were asked for."""
+    fault: str = ""
+    """Why it cannot be read, where its listing has shown that."""
 
     @classmethod
     def of_file(cls, path: PathLike, certain: bool = True) -> "Input":
@@ -44,6 +55,10 @@ class Input:
     @property
     def is_file(self) -> bool:
         return Path(self.location).is_absolute()
+
+    @property
+    def clip(self) -> Clip | None:
+        return part.clip if (part := Part.at(self.location)) else None
 
     @property
     def is_numbered(self) -> bool:

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterable
 from fnmatch import fnmatch
+from itertools import filterfalse
 from pathlib import Path
 
 from vcd_torch.errors import VcdError
@@ -38,6 +39,10 @@ class Exclusions:
             ):
                 return True
         return False
+
+    def leave_lazily(self, videos: Iterable[Input]) -> Iterable[Input]:
+        """As `leave`, but a stream stays one."""
+        return self.leave(videos) if isinstance(videos, list) else filterfalse(self.fit, videos)
 
     def leave(self, videos: list[Input]) -> list[Input]:
         if not (left := [video for video in videos if not self.fit(video)]) and videos:

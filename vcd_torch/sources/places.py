@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -42,6 +43,20 @@ def as_place(entry: PathLike) -> str:
     if not isinstance(entry, str) and re.match(r"\w\w+:/", text):
         raise VcdError("give a URL as a string, not as a Path, which drops one of its slashes")
     return os.path.expanduser(text)  # noqa: PTH111 - a place is a string
+
+
+def numbered(place: str) -> Iterator[str] | None:
+    """The names that a range such as `{00000..00999}` stands for, as in a shell. `None` if it has no range."""
+    text = place.full if isinstance(place, Url) else place
+    if not (found := re.search(r"\{(\d+)\.\.(\d+)\}", text)) or os.path.lexists(text):
+        return None
+    first, last = sorted(found.groups(), key=int)
+    width = len(first) if first.startswith("0") else 0
+    names = (
+        type(place)(f"{text[: found.start()]}{number:0{width}}{text[found.end() :]}")
+        for number in range(int(first), int(last) + 1)
+    )
+    return (whole for name in names for whole in numbered(name) or [name])
 
 
 def beside(manifest: str, path: str) -> str:

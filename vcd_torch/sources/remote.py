@@ -10,6 +10,7 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote
 
@@ -30,11 +31,9 @@ def stamp(url: str) -> Stamp:
     """
     if known := (url := Url(url)).stamp:
         return known
-    try:
+    with _as_os_error(url):
         system, path = _locate(url)
         return _stamp_of(system.info(path))
-    except Exception as error:
-        raise OSError(_reason(url, error)) from None
 
 
 def check_protocol(url: Url) -> None:
@@ -88,6 +87,36 @@ def fetched(url: str, stopped: Callable[[], bool] = lambda: False) -> Iterator[P
         except Exception as error:
             raise UnreadableVideo(f"the download failed: {_reason(url, error)}") from None
         yield path
+
+
+@contextmanager
+def streamed(url: Url) -> Iterator[Any]:
+    """A file object that can only be read on. Its failures become `OSError`."""
+
+    def read(size: int) -> bytes:
+        with _as_os_error(url):
+            return file.read(size)
+
+    with _as_os_error(url):
+        system, path = _locate(url)
+        file = system.open(path, "rb", **{"block_size": 0} if url.is_http else {})  # which asks for no ranges
+    with file:
+        yield SimpleNamespace(read=read)
+
+
+def read_range(url: Url, start: int, count: int) -> bytes:
+    """Raises `OSError`."""
+    with _as_os_error(url):
+        system, path = _locate(url)
+        return system.cat_file(path, start, start + count)
+
+
+@contextmanager
+def _as_os_error(url: Url) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each file system has errors of its own
+        raise OSError(_reason(url, error)) from None
 
 
 def _download(url: Url, target: Path, stopped: Callable[[], bool]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -44,6 +44,13 @@ class View(msgspec.Struct, frozen=True):
 Views = Mapping[str, View]
 Stretch = tuple[int, int]
 """From and to, in whole seconds, so that every view ticks at its start."""
+
+
+class Clip(NamedTuple):
+    """The seconds of a file that count as a video of their own, whose time begins at `start`."""
+
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)

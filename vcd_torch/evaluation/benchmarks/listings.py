@@ -1,5 +1,6 @@
 """Reads truth and predictions in the forms of VSC 2022, VCSL and VCDB, and the output of `vcd search`."""
 
+import io
 import json
 import math
 import re
@@ -99,7 +100,7 @@ def _first_timed_line(text: str) -> tuple[int, str] | None:
 def _rows(path: Path, text: str, header: Header, columns: Sequence[str], wanted: Sequence[str]) -> list[Row]:
     rows = []
     try:
-        for place, cells in rows_under(header, text, strict=False):
+        for place, cells in rows_under(header, io.StringIO(text), strict=False):
             named = dict(zip(columns, cells, strict=False))
             if empty := [name for name in wanted if not named.get(name)]:
                 raise ValueError(f"{place} has no {empty[0]}; fill it in, or delete the line")

@@ -1,6 +1,7 @@
 """Goes through all of a file but its frames, in one pass."""
 
 import hashlib
+import math
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -13,36 +14,44 @@ from av.stream import Disposition
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.video.contents import Contents
 from vcd_torch.video.decoding.container import open_stream
-from vcd_torch.video.decoding.length import container_of, packets_of, size_of
+from vcd_torch.video.decoding.length import container_of, packets_during, packets_of, size_of
 from vcd_torch.video.decoding.sound import SpectrogramWriter
+from vcd_torch.video.frames import Clip
 
 # PQ and HLG, as H.273 numbers them.
 _HDR_CURVES = (16, 18)
 _MARKUP = re.compile(rb"<[^>]*>|\{[^}]*\}|\\[Nnh]|\s")
 
 
-def read_contents(path: Path, scratch: Path, alive: Callable[[], None] = lambda: None) -> Contents:
+def read_contents(
+    path: Path, scratch: Path, alive: Callable[[], None] = lambda: None, clip: Clip | None = None
+) -> Contents:
     """The spectrograms are written into the empty folder `scratch`. Raises `UnreadableVideo`."""
     with open_stream(path) as video, ExitStack() as files:
         container = container_of(video)
         origin = (video.start_time or 0) * float(video.time_base or 0)
         others = [stream for stream in container.streams if stream.index != video.index]
+        start, end = clip or (0.0, math.inf)
+        packets = packets_during(clip, origin, video, *others) if clip else packets_of(video, *others) if others else ()
         sound = {
-            stream.index: SpectrogramWriter(stream, origin, files.enter_context((scratch / str(at)).open("w+b")))
+            stream.index: SpectrogramWriter(
+                stream, origin + start, files.enter_context((scratch / str(at)).open("w+b"))
+            )
             for at, stream in enumerate(others)
             if isinstance(stream, av.AudioStream) and stream.codec_context is not None
         }
         digests = {stream.index: hashlib.sha256(stream.data) for stream in container.streams.attachments}
 
-        video_bytes = size = size_of(video)
+        size, video_bytes, other_bytes = size_of(video), 0, 0
         with suppress(av.FFmpegError):  # the frames' decoder reports a file that breaks off
-            for count, packet in enumerate(packets_of(video, *others) if others else ()):
+            for count, packet in enumerate(packets):
                 alive()
                 if count > size + len(others):
                     raise UnreadableVideo("it lists more packets than it has bytes")
                 if not packet.size or (index := packet.stream_index) == video.index:
+                    video_bytes += packet.size
                     continue
-                video_bytes -= packet.size
+                other_bytes += packet.size
                 if index in sound:
                     sound[index].add(packet)
                 elif content := _content(packet, container.streams[index]):
@@ -55,11 +64,11 @@ def read_contents(path: Path, scratch: Path, alive: Callable[[], None] = lambda:
         return Contents(
             sound=[writer.finish() for writer in sound.values()],
             streams={digest.hexdigest(): _describe(container.streams[index]) for index, digest in digests.items()},
-            chapters=chapters,
+            chapters=[(at - start, title) for at, title in chapters if not clip or start <= at < end],
             tags={_text(name).lower(): _text(value) for name, value in (video.metadata | container.metadata).items()},
             frame_rate=float(video.average_rate or 0),
             is_hdr=video.codec_context.color_trc in _HDR_CURVES,
-            video_bytes=max(video_bytes, 0),
+            video_bytes=video_bytes if clip else max(size - other_bytes, 0),
         )
 
 

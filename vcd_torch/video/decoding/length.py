@@ -7,6 +7,7 @@ from typing import cast
 import av
 from av.stream import Stream
 
+from vcd_torch.video.frames import Clip
 from vcd_torch.video.sampling import SPARSE_HOURS, check_length
 
 _LONGEST_HOLD = 3600.0
@@ -16,6 +17,8 @@ _PLAIN_STEP = 2.0
 _MOST_PACKETS, _MOST_BYTES = 100_000, 1 << 25
 _SMALL_FILE = 1 << 22
 _SLACK_SECONDS = 0.5
+# In seconds: how far apart the streams of a file may be stored.
+_INTERLEAVED = 2.0
 
 
 class Clock:
@@ -69,6 +72,25 @@ def packets_of(stream: Stream, *others: Stream) -> Iterator[av.Packet]:
     # After the last packet, PyAV trips over any stream that began in the middle of the file.
     with suppress(IndexError):
         yield from container_of(stream).demux(stream, *others)
+
+
+def can_seek(stream: Stream) -> bool:
+    """The timestamps of other formats may leap."""
+    return stream.container.format.name.startswith(("mov", "matroska"))
+
+
+def packets_during(clip: Clip, origin: float, stream: Stream, *others: Stream) -> Iterator[av.Packet]:
+    """Those that are shown or heard in a clip, whose file's time begins at the timestamp `origin`."""
+    start, end = origin + clip.start, origin + clip.end
+    if can_seek(stream) and clip.start > _INTERLEAVED:
+        container_of(stream).seek(int((start - _INTERLEAVED) * av.time_base))
+    for packet in packets_of(stream, *others):
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            tick = float(packet.time_base or 0)
+            if stamp * tick > end + _INTERLEAVED:
+                return
+            if start < (stamp + (packet.duration or 1)) * tick and stamp * tick < end:
+                yield packet
 
 
 def format_has(stream: Stream, flag: av.format.Flags) -> bool:

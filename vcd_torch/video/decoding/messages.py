@@ -8,7 +8,7 @@ import msgspec
 
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.contents import Contents
-from vcd_torch.video.frames import Stretch, View
+from vcd_torch.video.frames import Clip, Stretch, View
 
 
 class Request(msgspec.Struct, tag=True):
@@ -18,11 +18,13 @@ class Request(msgspec.Struct, tag=True):
     threads: int
     stretches: list[Stretch]
     sound: bool = False
+    clip: Clip | None = None
 
 
 class ContentsRequest(msgspec.Struct, tag=True):
     path: bytes
     scratch: bytes
+    clip: Clip | None = None
 
 
 class StreamRequest(msgspec.Struct, tag=True):

@@ -27,7 +27,7 @@ from vcd_torch.video.decoding.messages import (
     receive,
     send,
 )
-from vcd_torch.video.frames import Chunk, Stretch, Views
+from vcd_torch.video.frames import Chunk, Clip, Stretch, Views
 from vcd_torch.video.samples import Listener, Samples
 
 STALL_SECONDS = 60
@@ -58,9 +58,12 @@ class DecodingProcess:
         threads: int,
         stretches: Sequence[Stretch] = (),
         listener: Listener | None = None,
+        clip: Clip | None = None,
     ) -> Iterator[Chunk]:
         """As `read_video`."""
-        request = Request(os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches), bool(listener))
+        request = Request(
+            os.fsencode(path.absolute()), dict(views), decoder, threads, list(stretches), bool(listener), clip
+        )
         with closing(self._ask(request)) as replies:
             for reply in replies:
                 if isinstance(reply, Chunk):
@@ -73,9 +76,9 @@ class DecodingProcess:
         with closing(self._ask(StreamRequest(source, dict(views)))) as replies:
             yield from (reply for reply in replies if isinstance(reply, Chunk))
 
-    def read_contents(self, path: Path, scratch: Path) -> Contents:
+    def read_contents(self, path: Path, scratch: Path, clip: Clip | None = None) -> Contents:
         """As `read_contents`."""
-        (reply,) = self._ask(ContentsRequest(os.fsencode(path.absolute()), os.fsencode(scratch.absolute())))
+        (reply,) = self._ask(ContentsRequest(os.fsencode(path.absolute()), os.fsencode(scratch.absolute()), clip))
         assert isinstance(reply, Contents)
         return reply
 

@@ -164,7 +164,7 @@ class PyAVSource:
         is_brief = (stamps[following] - stamp) * self._tick < BRIEF
         return self._has_tick(stamp, stamps[following], self._exact if is_brief else self._scalers)
 
-    def _has_tick(self, first_stamp: int, next_stamp: int, views: Collection[View]) -> bool:
+    def _has_tick(self, first_stamp: float, next_stamp: float, views: Collection[View]) -> bool:
         if (origin := self._clock.origin) is None:
             return True
         start, end = first_stamp * self._tick - origin, next_stamp * self._tick - origin

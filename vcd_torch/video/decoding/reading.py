@@ -9,12 +9,12 @@ from vcd_torch.errors import UnreadableVideo
 from vcd_torch.options import ReadingMode
 from vcd_torch.video.decoding.container import OnlySound, open_stream
 from vcd_torch.video.decoding.decord import DecordSource, plain_frame_times
-from vcd_torch.video.decoding.excerpts import read_excerpts
+from vcd_torch.video.decoding.excerpts import read_clip, read_excerpts
 from vcd_torch.video.decoding.grouped import GroupedSource, groups_pay
 from vcd_torch.video.decoding.length import container_of, stated_seconds
 from vcd_torch.video.decoding.pyav import PyAVSource
 from vcd_torch.video.decoding.waveform import Soundtracks, read_sound
-from vcd_torch.video.frames import Chunk, Stretch, View, Views
+from vcd_torch.video.frames import Chunk, Clip, Stretch, View, Views
 from vcd_torch.video.samples import Listener
 from vcd_torch.video.sampling import sample
 
@@ -30,11 +30,15 @@ def read_video(
     alive: Callable[[], None] = lambda: None,
     stretches: Sequence[Stretch] = (),
     listener: Listener | None = None,
+    clip: Clip | None = None,
 ) -> Iterator[Chunk]:
     """Stream the views of a file, or at least of these stretches of it. Raises `UnreadableVideo`.
 
     A `listener` gets the sound meanwhile. With one, the chunks have no frames if there is no view or no video stream.
     """
+    if clip:
+        yield from read_clip(path, views, clip, threads, alive, listener)
+        return
     if stretches:
         yield from read_excerpts(path, views, stretches, threads, alive)
         return

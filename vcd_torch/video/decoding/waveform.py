@@ -10,8 +10,8 @@ import numpy as np
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.video.decoding.container import open_container
-from vcd_torch.video.decoding.length import Ending, format_has, packets_of, size_of
-from vcd_torch.video.frames import Chunk
+from vcd_torch.video.decoding.length import Ending, format_has, packets_during, packets_of, size_of
+from vcd_torch.video.frames import Chunk, Clip
 from vcd_torch.video.samples import SAMPLE_RATE, Listener, Samples
 from vcd_torch.video.sampling import CHUNK_SECONDS, MAX_HOURS, SPARSE_HOURS
 
@@ -159,7 +159,11 @@ class _Track:
 
 
 def read_sound(
-    path: Path, listener: Listener, origin: float | None = None, alive: Callable[[], None] = lambda: None
+    path: Path,
+    listener: Listener,
+    origin: float | None = None,
+    alive: Callable[[], None] = lambda: None,
+    clip: Clip | None = None,
 ) -> Iterator[Chunk]:
     """The sound alone. Its chunks have no frames and no size, and say how far it has been read."""
     with open_container(path) as container:
@@ -167,9 +171,13 @@ def read_sound(
         if not tracks.streams:
             return
         ending, most = Ending(tracks.streams[0]), size_of(tracks.streams[0]) + len(container.streams)
+        packets = packets_of(*tracks.streams, *ending.streams)
+        if clip:
+            first = (container.start_time or 0) / av.time_base if origin is None else origin
+            packets, origin = packets_during(clip, first, *tracks.streams), first + clip.start
         with suppress(av.FFmpegError):
             damage = "the end of the file could not be read"
-            for count, packet in enumerate(packets_of(*tracks.streams, *ending.streams)):
+            for count, packet in enumerate(packets):
                 if count > most:
                     raise UnreadableVideo("it lists more packets than it has bytes")
                 if packet.size:
@@ -179,7 +187,7 @@ def read_sound(
                     alive()
                     if (end := tracks.seconds) >= start + CHUNK_SECONDS:
                         yield Chunk({}, start, start := end, 0, 0, tracks.damage)
-            damage = "the file ends too soon" if ending.is_early else None
+            damage = "the file ends too soon" if ending.is_early and not clip else None
         tracks.finish(origin)
         if tracks.seconds:
             yield Chunk({}, start, tracks.seconds, 0, 0, damage or tracks.damage)

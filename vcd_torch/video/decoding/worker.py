@@ -42,13 +42,13 @@ def serve(request: AnyRequest, output: IO[bytes]) -> None:
     try:
         if isinstance(request, ContentsRequest):
             path, scratch = (Path(os.fsdecode(name)) for name in (request.path, request.scratch))
-            send(output, Finished(contents=read_contents(path, scratch, alive)))
+            send(output, Finished(contents=read_contents(path, scratch, alive, request.clip)))
             return
         if isinstance(request, StreamRequest):
             chunks = read_stream(request.source, request.views, alive)
         else:
             how = request.views, request.decoder, request.threads, alive, request.stretches
-            chunks = read_video(Path(os.fsdecode(request.path)), *how, pass_on if request.sound else None)
+            chunks = read_video(Path(os.fsdecode(request.path)), *how, pass_on if request.sound else None, request.clip)
         for chunk in chunks:
             shapes = {name: pixels.shape for name, pixels in chunk.frames.items()}
             header = ChunkHeader(shapes, *(getattr(chunk, name) for name in ChunkHeader.__struct_fields__[1:]))
