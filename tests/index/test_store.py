@@ -131,7 +131,7 @@ def test_merging_twice_is_merging_once(store, tmp_path):
 )
 def test_another_recipe_is_refused_by_name(store, change, message):
     (other := MemoryStore()).create(INDEX_CONFIG._replace(**change))
-    with pytest.raises(VcdError, match=f"cannot merge the index in memory with {store}: .*{message}; index"):
+    with pytest.raises(VcdError, match=f"cannot join the index in memory with {store}: .*{message}; index"):
         common_index_config([store, other])
 
 

@@ -57,3 +57,19 @@ def test_a_clip_can_go_but_its_file_stays():
     result = dedup("clips.txt", workers=0)
     assert [(group.keep, group.duplicates, group.freed) for group in result.groups] == [("cut.mp4", ["late"], 0)]
     assert not move(result, "aside").moved and Path("long.mp4").exists()
+
+
+def test_clips_that_overlap_almost_wholly_go_only_by_a_least_overlap():
+    write("long.mp4", clip("bikes", 160, 90), [tune(0, 10)])
+    write("dub.mp4", clip("bikes", 160, 90), [tune(1, 10)])
+    rows = [f"long.mp4\tat {start}\t{start}\t{start + 4}" for start in (0, 0.5, 2.5, 3)] + ["dub.mp4\tdub\t3.2\t7.2"]
+    Path("clips.txt").write_text("\n".join(rows))
+    assert not dedup("clips.txt", index="library", workers=0).removable
+    groups = [
+        group for group in dedup("clips.txt", index="library", min_overlap=0.8, workers=0).groups if group.duplicates
+    ]
+    assert sorted(sorted([group.keep, *group.duplicates]) for group in groups) == [
+        ["at 0", "at 0.5"],
+        ["at 2.5", "at 3"],
+    ]
+    assert all(reason.startswith("overlaps by") for group in groups for reason in group.reasons.values())

@@ -13,6 +13,7 @@ from vcd_torch.api.options import Filters, Options, check_keywords, resolve_filt
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Catalogue, Labels
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.joining import Joined
 from vcd_torch.index.memory import MemoryStore
 from vcd_torch.index.merging import common_index_config, merge
 from vcd_torch.index.store import Store
@@ -57,15 +58,27 @@ class Index:
     >>> matches = library.search("uploads/")
     """
 
-    def __init__(self, folder: PathLike | None = None, **options: Unpack[Options]) -> None:
+    def __init__(self, folder: PathLike | Iterable[PathLike] | None = None, **options: Unpack[Options]) -> None:
+        """A list of folders is searched as one index, but cannot be changed."""
         check_keywords(options, Options)
-        self.folder = None if folder is None else user_path(folder)
-        self.store: Store = MemoryStore() if self.folder is None else FolderStore(self.folder)
+        given = [folder] if isinstance(folder, str | os.PathLike) else [] if folder is None else list(folder)
+        folders = list({os.path.realpath(path): path for path in map(user_path, given)}.values())
+        if folder is not None and not folders:
+            raise VcdError("the list of indexes is empty; give at least one folder")
+        self.folder = folders[0] if len(folders) == 1 else None
+        self.joined = Joined([*map(FolderStore, folders)] or [MemoryStore()])
         self._setup = resolve_options(**options)
         self._kept_engine: Engine | None = None
 
+    @property
+    def store(self) -> Store:
+        if len(self.joined.stores) > 1:
+            raise VcdError("several indexes together can only be searched; give one of them")
+        return self.joined.stores[0]
+
     def __repr__(self) -> str:
-        return "Index()" if self.folder is None else f"Index({str(self.folder)!r})"
+        folders = [str(store.folder) for store in self.joined.stores if store.folder]
+        return f"Index({folders if len(folders) > 1 else repr(folders[0])})" if folders else "Index()"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept_engine": None}
@@ -202,27 +215,29 @@ class Index:
             self._kept_engine.close()
 
     def _labelled(self, result: Matches) -> Matches:
-        with self.store.catalogue() as catalogue:
-            result.labels, result.labelled = catalogue.labels(sorted(result.references)), catalogue.has_labels
+        if (labels := self.joined.labels(sorted(result.references))) is not None:
+            result.labels, result.labelled = labels, True
         return result
 
     def _uses_sound(self) -> bool:
-        asked = self._setup.config.sound
-        return asked if asked is not None else self.store.exists() and bool(self.store.index_config().sound)
+        asked, stores = self._setup.config.sound, self.joined.stores
+        return asked if asked is not None else any(store.exists() and store.index_config().sound for store in stores)
 
     def _snapshot(self) -> Snapshot:
-        if not (snapshot := self.store.snapshot()).videos:
-            raise VcdError(f"{self.store} is empty; add videos to it first")
+        if not (snapshot := self.joined.snapshot()).videos:
+            raise VcdError(f"{self.joined} is empty; add videos to it first")
         return snapshot
 
     def _engine(self, create: bool = False) -> Engine:
         """Kept, with its decoders and its codebook on the device."""
         # A wrong folder shows before torch is imported.
-        index_config = None if create and not self.store.exists() else self.store.index_config()
+        index_config = None if create and not self.store.exists() else self.joined.index_config()
         if (engine := self._kept_engine) is None or engine.index_config != index_config:
-            from vcd_torch.jobs.indexing import engine_for
+            from vcd_torch.jobs.indexing import engine_for, engine_over
 
-            engine = self._kept_engine = engine_for(self.store, *self._setup, create=create)
+            setup = self._setup
+            engine = engine_for(self.store, *setup, create=True) if create else engine_over(self.joined, *setup)
+            self._kept_engine = engine
         return engine
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from vcd_torch.errors import VcdError
 from vcd_torch.results import Duplicates, Match, Matches, PairSummary, Repeats, summarise
+from vcd_torch.results.per_video import VideoRow
 from vcd_torch.results.rows import MATCH_FIELDS, VSC_FIELDS, Rows, match_rows, plain
 
 if TYPE_CHECKING:
@@ -36,14 +37,20 @@ def as_rows(result: Matches | Duplicates, summary: bool) -> Rows:
     if summary:
         return Rows(get_type_hints(PairSummary), [plain(list(pair)) for pair in summarise(result.matches)])
     if isinstance(result, Duplicates):
-        return Rows(get_type_hints(_Finding), [plain(list(finding)) for finding in _findings(result)])
+        findings = Rows(get_type_hints(_Finding), [plain(list(finding)) for finding in _findings(result)])
+        return _with_labels(findings, "other", "other_labels", result)
     if isinstance(result, Repeats):
         airings = [[number, *airing] for number, group in enumerate(result.groups, 1) for airing in group]
         return Rows(get_type_hints(_Airing), plain(airings))
     return _with_labels(match_rows(result), "ref_id", "ref_labels", result)
 
 
-def _with_labels(table: Rows, ids: str, name: str, result: Matches) -> Rows:
+def as_video_rows(result: Duplicates) -> Rows:
+    rows = Rows(get_type_hints(VideoRow), [list(row) for row in result.per_video()])
+    return _with_labels(_with_labels(rows, "video", "labels", result), "other", "other_labels", result)
+
+
+def _with_labels(table: Rows, ids: str, name: str, result: Matches | Duplicates) -> Rows:
     """As JSON in a last column, for the videos that the column `ids` names."""
     if not result.labelled:
         return table
@@ -100,7 +107,7 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
         if isinstance(result, Repeats):
             found = {"groups": [{"group": at, "airings": own} for at, own in enumerate(result.groups, 1)]} | found
     problems = {kind: [vars(problem) for problem in getattr(result, kind)] for kind in ("skipped", "damaged")}
-    labels = {"labels": result.labels} if isinstance(result, Matches) and result.labelled else {}
+    labels = {"labels": result.labels} if result.labelled else {}
     return plain(found | problems | last) | labels
 
 

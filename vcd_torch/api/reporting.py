@@ -61,8 +61,8 @@ class Report:
         from vcd_torch.report.page import write_page
 
         (result, renamed), index = self._distinct, self._index
-        has_thumbnails = index and index.store.index_config().method == "geometric"
-        snapshot = index.store.snapshot() if index and has_thumbnails else Snapshot([])
+        has_thumbnails = index and index.joined.index_config().method == "geometric"
+        snapshot = index.joined.snapshot() if index and has_thumbnails else Snapshot([])
 
         def thumbnails(name: str) -> Any:
             # A query may lie where a stored video did and have changed since; its size tells.

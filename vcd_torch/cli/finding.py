@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from vcd_torch.cli.output import Destination, Format
 from vcd_torch.cli.tables import as_tables
 from vcd_torch.cli.terminal import TerminalProgress, say, show
 from vcd_torch.errors import VcdError
-from vcd_torch.files import is_stream
+from vcd_torch.files import checksum, is_stream
 from vcd_torch.index.database import CATALOGUE_NAME
 from vcd_torch.sources.discovery import find_videos
 from vcd_torch.sources.inputs import user_path
@@ -28,7 +29,10 @@ from vcd_torch.sources.inputs import user_path
 
 def search(
     videos: o.Videos,
-    folder: o.IndexFolder,
+    folders: Annotated[
+        list[Path],
+        o.option("--index -i", "DIR", "The folder that holds the index. Repeat it to search several as one."),
+    ],
     destination: Destination,
     filtering: o.Filtering,
     setup: o.Setup,
@@ -37,9 +41,9 @@ def search(
 ) -> None:
     """Find the parts of videos that were copied from those in an index."""
     _refuse_indexes(*videos)
-    with _checkpoint(destination.path, [str(Path.cwd()), str(folder), *videos]) as checkpoint:
+    with _checkpoint(destination.path, [str(Path.cwd()), *map(str, folders), *videos]) as checkpoint:
         with TerminalProgress() as progress:
-            index = Index(folder, **setup.options(sound=sound, ray=ray, progress=progress))
+            index = Index(folders, **setup.options(sound=sound, ray=ray, progress=progress))
             result = index.search(videos, checkpoint=checkpoint, **filtering.filters())
         destination.deliver(result, index)
 
@@ -67,10 +71,11 @@ def compare(
 def dedup(
     videos: o.Videos,
     against: Annotated[
-        list[str] | None, o.option("--against", "PATH...", "Look only for what the videos share with these.")
+        list[str] | None,
+        o.option("--against", "PATH...", "Look only for what the videos share with these videos or indexes."),
     ] = None,
     folder: Annotated[
-        Path | None, o.option("--index -i", "DIR", "Keep the fingerprints here for the next run.")
+        Path | None, o.option("--index -i", "DIR", "Add the videos to this index, which saves the next run their work.")
     ] = None,
     may_lose: Annotated[
         list[str] | None,
@@ -86,6 +91,13 @@ def dedup(
     exact: Annotated[
         bool, o.option("--exact", None, "Look only for files with the same bytes, which is quick.")
     ] = False,
+    min_overlap: Annotated[
+        float, o.option("--min-overlap", "SHARE", "A clip can go if the kept one shows this much of it, 0.5 to 1.")
+    ] = 1.0,
+    per_video: Annotated[
+        bool, o.option("--per-video", None, "Write a row for every video, also for unique and unreadable ones.")
+    ] = False,
+    labels: o.Labels = None,
     *,
     destination: Destination,
     filtering: o.Filtering,
@@ -101,12 +113,30 @@ def dedup(
         losses = deduplication.checked_losses(may_lose or ())
     except VcdError as error:
         raise typer.BadParameter(str(error)) from None
-    with TerminalProgress() as progress:
-        options = setup.options(codebook=codebook, sound=sound, ray=ray, progress=progress)
-        result = deduplication.dedup(
-            videos, against, folder, may_lose=losses, prefer=prefer or (), exact=exact, **filtering.filters(), **options
-        )
-    destination.deliver(result, Index(folder) if folder else None)
+    if per_video:
+        destination.choose_per_video()
+    _refuse_indexes(*videos)
+    # Fingerprints that were made with other settings are of no use.
+    settings = [setup.method, sound, *(_digest_of(file) for file in (setup.config, codebook)), *(against or ())]
+    with _checkpoint(destination.path, [str(Path.cwd()), *videos], "dedup", *settings) as checkpoint:
+        with TerminalProgress() as progress:
+            result = deduplication.dedup(
+                videos,
+                against,
+                folder,
+                may_lose=losses,
+                prefer=prefer or (),
+                exact=exact,
+                min_overlap=min_overlap,
+                labels=labels,
+                checkpoint=checkpoint,
+                **filtering.filters(),
+                **setup.options(codebook=codebook, sound=sound, ray=ray, progress=progress),
+            )
+        # A report shows their thumbnails where it has no file.
+        places = [*map(Path, against or ()), checkpoint, folder]
+        indexes = [place for place in places if place and _is_index(place)]
+        destination.deliver(result, Index(indexes) if indexes else None)
 
 
 def demo(
@@ -130,13 +160,13 @@ def demo(
 
 
 @contextmanager
-def _checkpoint(output: Path | None, command: list[str]) -> Iterator[Path | None]:
-    """A file that stays until the results are delivered: beside them, or else in the user's cache."""
+def _checkpoint(output: Path | None, command: list[str], *settings: object) -> Iterator[Path | None]:
+    """A file or folder that stays until the results are delivered: beside them, or else in the user's cache."""
     if output and not is_stream(output):
         folder, command = output.absolute().parent, [output.name]
     else:
         folder = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "vcd-torch"
-    path = folder / f".vcd-{hashlib.sha256(ascii(command).encode()).hexdigest()[:16]}.checkpoint"
+    path = folder / f".vcd-{hashlib.sha256(ascii([*command, *settings]).encode()).hexdigest()[:16]}.checkpoint"
     delivered = False
     try:
         yield path if path.is_absolute() else None
@@ -146,16 +176,26 @@ def _checkpoint(output: Path | None, command: list[str]) -> Iterator[Path | None
         raise
     finally:
         with suppress(OSError):
-            if delivered:
+            if path.is_dir() and (delivered or not any(path.glob("shards/*"))):
+                shutil.rmtree(path)
+            elif delivered:
                 path.unlink()
             elif path.exists():
-                say("The finished searches are kept; the same command goes on from there.")
+                say("The finished work is kept; the same command goes on from there.")
+
+
+def _digest_of(file: Path | None) -> str | None:
+    return checksum(file) if file and file.is_file() else None
+
+
+def _is_index(path: str | Path) -> bool:
+    return os.path.isfile(Path(path, CATALOGUE_NAME))  # noqa: PTH113 - it never raises
 
 
 def _refuse_indexes(*paths: str) -> None:
     """An index in the place of videos would only be called a folder without any."""
     for path in paths:
-        if os.path.isfile(Path(path, CATALOGUE_NAME)):  # noqa: PTH113 - it never raises
+        if _is_index(path):
             try:
                 find_videos(path)
             except VcdError:

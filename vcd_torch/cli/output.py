@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from vcd_torch.api.index import Index
-from vcd_torch.api.records import as_arrow, as_document, as_rows, as_vsc_rows
+from vcd_torch.api.records import as_arrow, as_document, as_rows, as_video_rows, as_vsc_rows
 from vcd_torch.api.reporting import Report, check_output
 from vcd_torch.cli.options import option
 from vcd_torch.cli.tables import as_tables, leak_note
@@ -22,7 +22,7 @@ from vcd_torch.errors import VcdError, to_install
 from vcd_torch.files import whole_or_absent
 from vcd_torch.results import Duplicates, Matches, Outcome, Repeats, Video
 from vcd_torch.results.review import path_of
-from vcd_torch.results.rows import csv_lines
+from vcd_torch.results.rows import Rows, csv_lines
 
 
 class Format(StrEnum):
@@ -57,11 +57,11 @@ def write_text(
     return "".join(csv_lines(as_vsc_rows(result), "'") if form is Format.vsc else csv_lines(as_rows(result, summary)))
 
 
-def write_parquet(result: Matches | Duplicates, summary: bool, path: Path) -> None:
+def write_parquet(table: Rows, path: Path) -> None:
     import pyarrow.parquet
 
     with whole_or_absent(path) as partial, partial.open("wb") as file:
-        pyarrow.parquet.write_table(as_arrow(as_rows(result, summary)), file)
+        pyarrow.parquet.write_table(as_arrow(table), file)
 
 
 def _path(video: Video) -> str:
@@ -93,6 +93,8 @@ class Destination:
     report: Annotated[Path | None, option("--report", "FILE.html", "Also write a page with pictures.", _OUTPUT)] = None
     fail_on_copy: Annotated[bool, option("--fail-on-copy", None, "Exit with 4 if anything is found.", _OUTPUT)] = False
 
+    per_video = False
+
     def __post_init__(self) -> None:
         for path in filter(None, (self.path, self.report)):
             check_output(path)
@@ -112,6 +114,11 @@ class Destination:
             raise typer.BadParameter("the parquet format needs --output FILE")
         if self.form is Format.parquet and not find_spec("pyarrow"):
             raise VcdError(f"Parquet needs PyArrow; {to_install('parquet')}")
+
+    def choose_per_video(self) -> None:
+        if self.summary or self.form not in (None, Format.csv, Format.parquet):
+            raise typer.BadParameter("--per-video writes csv or parquet, and has no --summary")
+        self.per_video, self.form = True, self.form or Format.csv
 
     def deliver(self, result: Matches | Duplicates, index: Index | None = None) -> None:
         report = Report(result, index, with_page=bool(self.report))
@@ -137,7 +144,12 @@ class Destination:
                 report.write(self.report, progress)
             say(f"Wrote the report to {self.report}.")
 
+    def _per_video(self, result: Matches | Duplicates) -> Rows | None:
+        return as_video_rows(result) if self.per_video and isinstance(result, Duplicates) else None
+
     def _text(self, result: Matches | Duplicates, report: Report, to_terminal: bool) -> str:
+        if rows := self._per_video(result):
+            return "".join(csv_lines(rows))
         form, retouching = self.form or Format.table, None
         if form is Format.table and not self.summary and not isinstance(result, Repeats):
             with TerminalProgress() as progress:
@@ -152,7 +164,7 @@ class Destination:
             show(self._text(result, report, bool(sys.stdout and sys.stdout.isatty())), "", errors)
             return
         if form is Format.parquet:
-            write_parquet(result, self.summary, self.path)
+            write_parquet(self._per_video(result) or as_rows(result, self.summary), self.path)
         else:
             with whole_or_absent(self.path) as partial:
                 partial.write_text(self._text(result, report, False), "utf-8", errors, newline="")

@@ -31,7 +31,7 @@ def find_exact(files: Files, choices: Choices, may_lose: Collection[str], progre
             progress.skipped(problem)
     if result.skipped and not result.videos:
         raise UnreadableVideo(f"no video could be read ({result.skipped[0].path}: {result.skipped[0].reason})")
-    return conclude(result, Pairs(), Decisions(), twins, files, choices, may_lose)
+    return conclude(result, Pairs(), Decisions(), twins, files, choices, may_lose, not files.against)
 
 
 def _without_video(files: Files, names: Iterable[str]) -> set[str]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from vcd_torch.duplicates.sound import TimeMap, own_seconds
 from vcd_torch.duplicates.verdict import Extra
+from vcd_torch.results.review import Span
 from vcd_torch.video.contents import Contents
 
 # Tags that describe the encoding, which every muxer writes anew.
@@ -24,9 +25,14 @@ _DEGREES = re.compile(r"([+-]\d+\.?\d*)([+-]\d+\.?\d*)")
 _SAME_PLACE, _SAME_SECOND = 2e-4, 1.5
 
 
-def find_extras(own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool) -> list[Extra]:
-    """`time_maps` are the ways in which the other file's sound may follow this one's frames."""
-    extras = list(_sound(own, other, time_maps, retimed))
+def find_extras(
+    own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool, span: Span | None = None
+) -> list[Extra]:
+    """`time_maps` are the ways in which the other file's sound may follow this one's frames.
+
+    With a `span`, only the sound of those seconds counts.
+    """
+    extras = list(_sound(own, other, time_maps, retimed, span))
     extras += [Extra(words, ("tracks",)) for digest, words in own.streams.items() if digest not in other.streams]
     if not all(_has_chapter(other, time_maps[0](start), title) for start, title in own.chapters):
         extras.append(Extra("chapters", ("tracks",)))
@@ -54,11 +60,13 @@ def time_taken(tags: Mapping[str, str]) -> float | None:
     return None
 
 
-def _sound(own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool) -> Iterator[Extra]:
+def _sound(
+    own: Contents, other: Contents, time_maps: Sequence[TimeMap], retimed: bool, span: Span | None
+) -> Iterator[Extra]:
     for number, track in enumerate(own.sound):
         kinds = ("sound", "tracks") if number else ("sound",)
         where = f" in track {number + 1}{track.language and f' ({track.language})'}" if len(own.sound) > 1 else ""
-        if seconds := own_seconds(track, other.sound, time_maps, retimed):
+        if seconds := own_seconds(track, other.sound, time_maps, retimed, span):
             yield Extra(f"{max(seconds, 0.1):.1f} s of sound{where}", kinds, seconds)
         elif track.damaged and len(other.sound) <= number:  # another decoder may yet make something of it
             yield Extra(f"damaged sound{where}", kinds, 0.0)

@@ -48,6 +48,15 @@ class Files:
         }
         self._listings: dict[Path, list[tuple[str, str]]] = {}
 
+    def add_against(self, videos: Collection[Input], within_reach: Collection[str]) -> None:
+        """Those of an index that have turned out to matter."""
+        self.inputs |= {source.id: source for source in videos}
+        self.against |= {source.id for source in videos}
+        present = [source for source in videos if source.id in within_reach]
+        for source in present:
+            self._look_at(source.id)
+        self._aside |= lying_aside(Path(source.location) for source in present if source.is_file)
+
     def in_bin(self, video: str) -> bool:
         """Or among the files that were moved aside, which will be deleted just the same."""
         location = str(self.inputs[video].location)

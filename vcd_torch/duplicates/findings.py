@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, permutations
 from statistics import median
 from typing import Literal
 
@@ -32,18 +32,31 @@ def conclude(
     files: Files,
     choices: Choices,
     may_lose: Collection[str],
+    within: bool,
 ) -> Duplicates:
+    """`within` says that pairs on one side count too."""
     rejected = {Pair(twins.get(video, video) for video in pair) for pair in choices.rejected}
-    _add_relations(result, pairs, decisions, rejected, every_pair=bool(files.against))
+    _add_relations(result, pairs, decisions, rejected, every_pair=not within)
     _add_twins(result, pairs, decisions, twins, files, choices, may_lose)
     _add_sound(result, pairs, decisions)
     _keep_shared_files(decisions, files)
     _add_groups(result, pairs, decisions, twins, files)
     if files.against:
-        matched = {name for match in result.matches for name in (match.query_id, match.ref_id)}
-        result.leaks = sorted(matched & (files.inputs.keys() - files.against))
+        _add_leaks(result, decisions, files)
     result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
     return result
+
+
+def _add_leaks(result: Duplicates, decisions: Decisions, files: Files) -> None:
+    """One file of a group may stand for all in the matches."""
+    own = files.inputs.keys() - files.against
+    heads = {
+        decisions.head(name)
+        for match in result.matches
+        for name, other in permutations((match.query_id, match.ref_id))
+        if name in own and other not in own
+    }
+    result.leaks = sorted(name for name in own if decisions.head(name) in heads)
 
 
 def _add_relations(
@@ -106,7 +119,7 @@ def _add_twins(
         pairs.verdicts[Pair((twin, keeper))] = own = Verdict(*sides, [replace(m, query_id=twin) for m in matches])
 
         if (is_link := files.is_same_file(twin, keeper)) or files.in_bin(keeper):
-            if files.against or files.is_alias(twin, keeper):  # a mere link is worth a word only as a leak
+            if keeper in files.against or files.is_alias(twin, keeper):  # a mere link is worth a word only as a leak
                 decisions.versions[twin] = keeper, "a link to the same file" if is_link else "the other is in a bin"
         elif choices.drops(twin, keeper):
             decisions.removable[twin] = keeper, DROPPED

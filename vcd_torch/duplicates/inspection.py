@@ -9,7 +9,7 @@ from vcd_torch.duplicates.neighbours import compare_pair
 from vcd_torch.duplicates.pairs import Candidate, with_query
 from vcd_torch.duplicates.playback import Playback
 from vcd_torch.duplicates.spool import Spool
-from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Side, Verdict, covers
+from vcd_torch.duplicates.verdict import SAME_LENGTH, SAME_STILL_LENGTH, Side, Verdict, covers, within_overlap
 from vcd_torch.engine.tasks import Task, Tools
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.snapshot import Snapshot
@@ -40,6 +40,7 @@ class Inspect(Task):
     plan: dict[str, tuple[Video, list[Partner]]]
     snapshot: Snapshot
     spool: Spool | None
+    min_overlap: float
 
     def run(self, source: Input, tools: Tools) -> tuple[Video, list[Verdict | None]]:
         video, partners = self.plan[source.id]
@@ -53,7 +54,7 @@ class Inspect(Task):
                 if not any(candidate := compare_pair(partner.source, partner.video, alone, self.spool, tools)):
                     return None
             with tools.reader.open_contents(partner.source) as (local, contents):
-                return _judge(own, _Opened(local, partner.video, contents), candidate, tools)
+                return _judge(own, _Opened(local, partner.video, contents), candidate, self.min_overlap, tools)
         except UnreadableVideo:  # it was readable a moment ago; without a verdict, neither is called removable
             return None
 
@@ -64,7 +65,9 @@ class InspectHere(Inspect):
     value_type: ClassVar[Any] = None
 
 
-def _judge(reference: _Opened, query: _Opened, candidate: Candidate, tools: Tools) -> Verdict | None:
+def _judge(
+    reference: _Opened, query: _Opened, candidate: Candidate, min_overlap: float, tools: Tools
+) -> Verdict | None:
     """Along the matches and, unless one video then covers the other, along a weak candidate."""
     first = (candidate.matches or candidate.weak)[0]
     if first.query_id != query.video.id:
@@ -74,6 +77,7 @@ def _judge(reference: _Opened, query: _Opened, candidate: Candidate, tools: Tool
         reference, query, candidate = query, reference, candidate.with_query(reference.video.id)
 
     verdict = _play(reference, query, in_step(candidate.matches), tools)
+    verdict = verdict and within_overlap(verdict, min_overlap)
     if not _one_covers(verdict) and (guess := _play(reference, query, candidate.weak, tools)) and _one_covers(guess):
         # Songs share a cover frame: where nothing moves, only the same length makes them the same video.
         is_as_long = abs(reference.video.duration - query.video.duration) < SAME_STILL_LENGTH
@@ -109,9 +113,11 @@ def _with_contents(side: Side, own: _Opened, other: _Opened, verdict: Verdict) -
     if any(track.damaged for track in contents.sound):
         video = video._replace(damage=video.damage or BROKEN_SOUND)
     maps = time_maps(with_query(verdict.matches, other.video.id), retimed := "re-timed" in verdict.edits)
+    spans = [(match.ref_start, match.ref_end) for match in with_query(verdict.matches, other.video.id)]
+    heard = (spans[0][0], spans[-1][1]) if verdict.overlap < 1 and side.extra_seconds <= SAME_LENGTH else None
     return side._replace(
         video=video,
-        extras=tuple(find_extras(contents, other.contents, maps, retimed)) if _one_covers(verdict) else (),
+        extras=tuple(find_extras(contents, other.contents, maps, retimed, heard)) if _one_covers(verdict) else (),
         is_hdr=contents.is_hdr,
         channels=max((track.channels for track in contents.sound), default=0),
         sound_bit_rate=max([1.0, *(track.bit_rate for track in contents.sound)]),

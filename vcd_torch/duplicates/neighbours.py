@@ -45,6 +45,8 @@ class Member(NamedTuple):
     """The one that results show."""
     side: int
     """Videos of the same side are not compared, unless it is 0."""
+    joined: int
+    """In which run it joined the collection. One with 0 is from an index, and is found but does not search."""
 
 
 class FindNeighbours(SearchTask):
@@ -120,10 +122,9 @@ class FindNeighbours(SearchTask):
     def _columns(self) -> tuple[NDArray, NDArray, NDArray]:
         """(V,) whether each video is a member, its rank and its duration."""
         videos = self.both.videos
-        order = sorted(
-            range(len(videos)), key=lambda at: (-round(videos[at].duration, 1), -videos[at].size, videos[at].id)
-        )
-        is_member = np.array([video.id in self.members for video in videos])
+        joined = [member.joined if (member := self.members.get(video.id)) else -1 for video in videos]
+        merits = [(when, -round(one.duration, 1), -one.size, one.id) for when, one in zip(joined, videos, strict=True)]
+        order, is_member = sorted(range(len(videos)), key=merits.__getitem__), np.array(joined) >= 0
         return is_member, np.argsort(order), np.array([video.duration for video in videos])
 
 

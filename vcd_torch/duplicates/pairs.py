@@ -11,6 +11,7 @@ from vcd_torch.results import Match, summarise
 Pair = frozenset[str]
 WHOLE = 0.9
 """Matches that span this share of a video span all of it."""
+_NEARLY_WHOLE = 0.8
 
 
 class Candidate(NamedTuple):
@@ -47,11 +48,11 @@ class Pairs:
         for pair, own in _by_pair(matches).items():
             self.heard[pair] = max(own, self.heard.get(pair, own), key=_merit)
 
-    def candidates(self, shown_seconds: Callable[[str], float]) -> dict[Pair, Candidate]:
+    def candidates(self, shown_seconds: Callable[[str], float], min_overlap: float) -> dict[Pair, Candidate]:
         """The pairs that are worth an inspection. `shown_seconds` is a video's length without its blank frames."""
         candidates = {pair: Candidate([], weak) for pair, weak in self.weak.items()}
         for pair, matches in self.matches.items():
-            if _may_be_same(matches, shown_seconds):
+            if _may_be_same(matches, shown_seconds, min_overlap):
                 candidates[pair] = Candidate(matches, self.weak.get(pair, [])).with_query(matches[0].query_id)
         return candidates
 
@@ -60,7 +61,15 @@ def with_query(matches: Iterable[Match], query: str) -> list[Match]:
     return [match if match.query_id == query else match.swapped() for match in matches]
 
 
-def _may_be_same(matches: Sequence[Match], shown_seconds: Callable[[str], float]) -> bool:
+def is_whole_copy(matches: Sequence[Match]) -> bool:
+    """As far as a search can tell: all of each video, forwards, and neither as an inset."""
+    if not matches or matches[0].reversed or min(matches[0].query_region.area, matches[0].ref_region.area) < 0.5:
+        return False
+    (pair,) = summarise(matches)
+    return min(pair.query_coverage, pair.ref_coverage) > _NEARLY_WHOLE
+
+
+def _may_be_same(matches: Sequence[Match], shown_seconds: Callable[[str], float], min_overlap: float) -> bool:
     """Or one an inset in the other."""
     (pair,) = summarise(matches)
     spans = (pair.query_seconds, pair.query_id), (pair.ref_seconds, pair.ref_id)
@@ -70,7 +79,7 @@ def _may_be_same(matches: Sequence[Match], shown_seconds: Callable[[str], float]
         apart = pair.query_seconds / pair.query_coverage - pair.ref_seconds / pair.ref_coverage
         return least > WHOLE and abs(apart) < SAME_STILL_LENGTH
     smaller, larger = sorted((matches[0].query_region.area, matches[0].ref_region.area))
-    return (least > 0.4 and most > 0.7) or (most > 0.3 and smaller < 0.7 * larger)
+    return (least > 0.4 and most > min(0.7, min_overlap - 0.1)) or (most > 0.3 and smaller < 0.7 * larger)
 
 
 def _by_pair(matches: Iterable[Match]) -> dict[Pair, list[Match]]:

@@ -49,6 +49,8 @@ def why_go(verdict: Verdict, video: str, may_lose: Collection[str], choice: str 
     side, kept = verdict.seen_from(video)
     lacks = (merit.lack(kept, side) for merit in _merits(may_lose) if merit.lead(kept, side, verdict) > merit.margin)
     reasons = [choice or next(lacks, "a copy with nothing of its own" if not side.extras else "a copy")]
+    if verdict.overlap < 1:
+        reasons = [f"overlaps by {verdict.overlap:.0%}"]
     if verdict.edits:
         reasons.append(f"edited: {', '.join(verdict.edits)}")
     if side.extras:

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcd_torch.results.review import Span
 from vcd_torch.video.contents import BANDS, COLUMN_RATE, SoundTrack
 
 TimeMap = Callable[[float], float]
@@ -25,7 +26,13 @@ _WORST_BANDS = 3
 _NOISY_BIT_RATE = 45_000
 
 
-def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequence[TimeMap], retimed: bool) -> float:
+def own_seconds(
+    track: SoundTrack,
+    others: Sequence[SoundTrack],
+    time_maps: Sequence[TimeMap],
+    retimed: bool,
+    span: Span | None = None,
+) -> float:
     """For how long the track is audible and unlike all of the others, along the best of the maps."""
     columns, least = 0, _STRETCHED if retimed else _DIFFERENT
     for first in range(0, track.columns, _WINDOW):
@@ -37,6 +44,8 @@ def own_seconds(track: SoundTrack, others: Sequence[SoundTrack], time_maps: Sequ
         )
         own = audible & (numbers >= first) & (numbers < first + _WINDOW)
         times = track.start + numbers.double() / COLUMN_RATE
+        if span:  # whose ends are not exact
+            own &= (times > span[0] + _REACH / COLUMN_RATE) & (times < span[1] - _REACH / COLUMN_RATE)
         for other in others:
             most_noise = min(_MOST_NOISE, _NOISY_BIT_RATE / max(1, min(track.bit_rate, other.bit_rate)))
             # The longer a track, the higher the worst peak of its noise.

@@ -109,10 +109,23 @@ class Verdict(NamedTuple):
     """How well their finest detail correlates, which is near 1 if either is a faithful encoding of the other."""
     settled: bool = True
     """False if the close-ups could not have shown a changed word."""
+    overlap: float = 1.0
+    """Below 1 where each has some time to itself that the user can do without: the share that the shorter has left."""
 
     def seen_from(self, video: str) -> tuple[Side, Side]:
         """That video's side, then the other's."""
         return (self.reference, self.query) if self.reference.video.id == video else (self.query, self.reference)
+
+
+def within_overlap(verdict: Verdict, min_overlap: float) -> Verdict:
+    """Where two clips overlap by that share, as if the time that both have to themselves were not there."""
+    sides = verdict.reference, verdict.query
+    shorter = min(sides, key=lambda side: side.extra_seconds)
+    overlap = 1 - (seconds := shorter.extra_seconds) / shorter.video.duration
+    if seconds <= SAME_LENGTH or overlap < min_overlap or not verdict.same_moment:
+        return verdict
+    reference, query = (side._replace(extra_seconds=side.extra_seconds - seconds) for side in sides)
+    return verdict._replace(reference=reference, query=query, overlap=overlap)
 
 
 def is_host(side: Side, other: Side) -> bool:

@@ -57,8 +57,8 @@ class _SentShard(msgspec.Struct):
 def write_assignment(index_config: IndexConfig, config: Config, task: Task, scratch: Path | None) -> str:
     """`scratch` is a folder that the worker can see."""
 
-    def sent(shard: Shard, videos: list[tuple[int, Video]], folder: Path | None) -> _SentShard:
-        if folder and shard.file and FolderStore(folder).path_of(shard.file.name).exists():
+    def sent(shard: Shard, videos: list[tuple[int, Video]]) -> _SentShard:
+        if (folder := shard.folder) and shard.file and FolderStore(folder).path_of(shard.file.name).exists():
             return _SentShard(videos, stored=(str(folder.absolute()), shard.file))
         shard.check()
         if scratch is None:
@@ -70,7 +70,7 @@ def write_assignment(index_config: IndexConfig, config: Config, task: Task, scra
     fields = msgspec.structs.asdict(task)
     for name, value in fields.items():
         if isinstance(value, Snapshot):
-            fields[name] = [sent(shard, list(videos.items()), value.folder) for shard, videos in value.shards]
+            fields[name] = [sent(shard, list(videos.items())) for shard, videos in value.shards]
     return encode((index_config, config, f"{type(task).__module__}:{type(task).__name__}", fields))
 
 

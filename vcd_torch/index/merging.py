@@ -15,7 +15,7 @@ def common_index_config(stores: Sequence[Store]) -> IndexConfig:
     for other in others:
         if difference := _difference(own := other.index_config(), index_config):
             raise VcdError(
-                f"cannot merge {other} with {first}: it was built with {difference}; "
+                f"cannot join {other} with {first}: it was built with {difference}; "
                 "index its videos into the other instead"
             )
         index_config = index_config._replace(sound=index_config.sound or own.sound)

@@ -10,6 +10,7 @@ Names that begin with `sound.` are a section of their own, with its own inverted
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -110,6 +111,11 @@ class Shard:
     @property
     def file(self) -> ShardFile | None:
         """The one that it was read from."""
+        return None
+
+    @property
+    def folder(self) -> Path | None:
+        """That of the index which has this file."""
         return None
 
     def check(self) -> None:

@@ -7,6 +7,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -39,9 +40,9 @@ def encode(name: str, shard: Shard) -> tuple[ShardFile, list[memoryview]]:
     return ShardFile(name, 8 + len(text) + end, BLOCK_SIZE, _checksums(pieces), len(shard)), pieces
 
 
-def decode(file: ShardFile, content: Tensor, damaged: Callable[[str], Exception]) -> Shard:
+def decode(file: ShardFile, content: Tensor, damaged: Callable[[str], Exception], folder: Path | None) -> Shard:
     """From the (size,) uint8 content of the file, of which this reads the header only."""
-    blocks = _Blocks(file, content.numpy().data, damaged)
+    blocks = _Blocks(file, content.numpy().data, damaged, folder)
     try:
         start = 8 + int.from_bytes(blocks.content[:8], "little")
         header = json.loads(bytes(blocks.content[8 : min(start, BLOCK_SIZE)]))
@@ -64,6 +65,7 @@ class _Blocks:
     file: ShardFile
     content: memoryview
     damaged: Callable[[str], Exception]
+    folder: Path | None
     sound: set[int] = field(default_factory=set)
 
     def check(self, start: int, stop: int) -> None:
@@ -86,6 +88,10 @@ class _CheckedShard(Shard):
     @property
     def file(self) -> ShardFile:
         return self.blocks.file
+
+    @property
+    def folder(self) -> Path | None:
+        return self.blocks.folder
 
     def check(self) -> None:
         self.blocks.check(0, len(self.blocks.content))

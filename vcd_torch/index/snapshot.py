@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -37,9 +36,9 @@ class Hits:
 class Snapshot:
     """Videos are numbered by their position in `videos`. Safe to search from several threads."""
 
-    def __init__(self, shards: Sequence[tuple[Shard, Mapping[int, Video]]], folder: Path | None = None) -> None:
-        """Each shard comes with its videos by slot; a slot that is left out was removed. `folder` holds them all."""
-        self.shards, self.folder = shards, folder
+    def __init__(self, shards: Sequence[tuple[Shard, Mapping[int, Video]]]) -> None:
+        """Each shard comes with its videos by slot; a slot that is left out was removed."""
+        self.shards = shards
         self.videos = [video for _, videos in shards for video in videos.values()]
         self._places = [(shard, slot) for shard, videos in shards for slot in videos]
         self._shards: list[tuple[Shard, Tensor]] = []

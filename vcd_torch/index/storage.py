@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcd_torch.index.catalogue import Catalogue, Entry, IndexConfig, ShardFile
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 class Storage(ABC):
     """Its `str` names it in messages."""
+
+    folder: Path | None = None
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -63,7 +66,7 @@ class Storage(ABC):
     def load(self, file: ShardFile, whole: bool = False) -> "Shard":
         from vcd_torch.index.shard_file import decode
 
-        shard = decode(file, self._content(file, whole), partial(damaged_shard, str(self), file.name))
+        shard = decode(file, self._content(file, whole), partial(damaged_shard, str(self), file.name), self.folder)
         if whole:
             shard.check()
         return shard

@@ -3,7 +3,6 @@
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcd_torch.index.catalogue import Entry, IndexConfig, Labels, ShardFile
@@ -22,8 +21,6 @@ SMALL_BYTES = 1 << 26
 
 class Store(Storage):
     """Safe to use from several threads."""
-
-    folder: Path | None = None
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -53,7 +50,7 @@ class Store(Storage):
             if self._snapshot is None or self._snapshot[0] != state:
                 catalogue.check_count(files)
                 self._rows = {file: self._rows.get(file) or _videos(catalogue.entries_in(file)) for file in files}
-                self._snapshot = state, Snapshot(list(zip(shards, self._rows.values(), strict=True)), self.folder)
+                self._snapshot = state, Snapshot(list(zip(shards, self._rows.values(), strict=True)))
             return self._snapshot[1]
 
     def add(self, entries: Sequence[tuple[Video, "Tensors"]]) -> None:

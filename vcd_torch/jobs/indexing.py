@@ -13,6 +13,7 @@ from vcd_torch.engine.engine import Engine, nothing_readable
 from vcd_torch.engine.progress import Progress
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import Entry, Labels, encode_labels
+from vcd_torch.index.joining import Joined
 from vcd_torch.index.shard import SOUND, Tensors, section_of
 from vcd_torch.index.store import Store
 from vcd_torch.jobs.changes import Stamp, find_new
@@ -35,13 +36,18 @@ def engine_for(
         index_config = new_index_config(config)
         Engine(index_config, config, runtime)  # a mistake in the settings must not leave an index behind
         store.create(index_config)
-    check_index_config(index_config := store.index_config(), config)
-    if config.sound and not index_config.sound:
-        if not create:
-            raise VcdError(f"{store} holds no sound; index its videos again with --sound or sound=True to add that")
+    if create and config.sound and not (index_config := store.index_config()).sound:
+        check_index_config(index_config, config)
         Engine(index_config, config, runtime)
         store.admit_sound(shipped_codebook("sound"))
-        index_config = store.index_config()
+    return engine_over(store, config, runtime, progress)
+
+
+def engine_over(index: Store | Joined, config: Config, runtime: Runtime, progress: Progress | None = None) -> Engine:
+    """As `engine_for`, for what is only searched."""
+    check_index_config(index_config := index.index_config(), config)
+    if config.sound and not index_config.sound:
+        raise VcdError(f"{index} holds no sound; index its videos again with --sound or sound=True to add that")
     return Engine(index_config, config, runtime, progress)
 
 

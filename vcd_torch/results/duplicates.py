@@ -1,10 +1,11 @@
 """What the videos of a collection are to each other."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from vcd_torch.results.matches import Match
 from vcd_torch.results.outcomes import Outcome, Video
+from vcd_torch.results.per_video import VideoRow, per_video
 from vcd_torch.results.review import File, Removal, Review
 
 
@@ -88,6 +89,11 @@ class Duplicates(Outcome):
     """Whether that was looked for."""
     exact: bool = False
     """Only bytes were compared, so no video has a duration, a width or a height."""
+    inputs: list[str] = field(default_factory=list, repr=False)
+    """The ids of the videos as they were given, without those of `against`."""
+    labels: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    labelled: bool = field(default=False, repr=False)
+    """These two are as in `Matches`, for the videos and for those that were found in an index."""
 
     @property
     def removable(self) -> list[str]:
@@ -102,6 +108,10 @@ class Duplicates(Outcome):
     def leaks_that_stay(self) -> list[str]:
         """The leaks that are not removable: deleting the removable files leaves these behind."""
         return sorted(set(self.leaks).difference(self.removable))
+
+    def per_video(self) -> list[VideoRow]:
+        """A row for each of `inputs`, with its weightiest finding."""
+        return per_video(self)
 
     def evidence(self) -> dict[Relation, int]:
         """For each contained clip and derived work, the number of its longest match."""
