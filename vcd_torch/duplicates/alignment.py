@@ -21,6 +21,8 @@ from vcd_torch.results import Match, Video
 REFERENCE_RATE, QUERY_RATE = 6, 30
 _REACH, _REGISTERED = 4, 8
 _LOOSE_ENDS = 0.2
+# A match whose warp is this close to that of frame on frame, and fits worse, needs no refining.
+_CLOSE = 0.02
 # In seconds.
 _LEAST_DRIFT, _LONG_ENOUGH_FOR_A_PACE = 0.15, 120
 _MOTION_STEPS = (-3, -2, -1, 1, 2, 3)
@@ -59,18 +61,19 @@ class FrameBuffer:
             return (numbers[:, None] + torch.tensor(steps, device=device)).clamp(0, len(held) - 1)
 
         near = around((start + slope * torch.arange(count, device=device)).round().long(), range(-reach, reach + 1))
-        wanted = _normalised(frames[:, 0, ::3, ::3])
+        wanted, luma = _normalised(frames[:, 0, ::3, ::3]), held[:, 0].float()
 
         def pick(matrix: Tensor) -> tuple[float, Tensor, Tensor]:
-            alike, at = (wanted @ _normalised(warped(held[:, 0], matrix, shape, 3)).T).gather(1, near).max(1)
+            alike, at = (wanted @ _normalised(warped(luma, matrix, shape, 3)).T).gather(1, near).max(1)
             return float(alike.sum()), near.gather(1, at[:, None])[:, 0], matrix
 
         # Frames are paired before the warp is refined, or a pan would pass a wrong moment off as a shift.
         given = np.reshape(match.transform, (3, 3))
         guesses = [pick(frames.new_tensor(matrix)) for matrix in (given, whole_frame_near(given)) if matrix is not None]
         _, best, matrix = guess = max(guesses, key=lambda guess: guess[0])
-        if inside := [at for at in range(count) if match.ref_start <= (first + at) / REFERENCE_RATE < match.ref_end]:
-            refined = _refined(matrix, frames[inside, 0], held[:, 0][best[inside]])
+        inside = [at for at in range(count) if match.ref_start <= (first + at) / REFERENCE_RATE < match.ref_end]
+        if inside and not (guess is guesses[-1] and len(guesses) > 1 and np.allclose(given, matrix.cpu(), atol=_CLOSE)):
+            refined = _refined(matrix, frames[inside, 0], luma[best[inside]])
             _, best, matrix = max(guess, pick(refined), key=lambda guess: guess[0])
 
         chosen, nearby = held.index_select(0, best), held[:, 0][around(best, _MOTION_STEPS)]
@@ -176,10 +179,23 @@ def shared_pixels(matrix: Tensor, shape: Sequence[int], rim: int) -> Tensor:
 
 def warped(planes: Tensor, matrix: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
     """(..., h, w) planes of the query at each `step`th pixel of the reference."""
-    grid = project(matrix, pixel_centres(*shape, matrix.device)).view(1, *shape, 2)[:, ::step, ::step]
+    if (moved := _rearranged(planes, matrix)) is not None and moved.shape[-2:] == tuple(shape):
+        return moved[..., ::step, ::step].float().contiguous()
+    centres = pixel_centres(*shape, matrix.device).view(*shape, 2)[::step, ::step]
+    grid = project(matrix, centres.flatten(0, 1)).view(1, *centres.shape)
     channels = planes.float().reshape(1, -1, *planes.shape[-2:])
     samples = F.grid_sample(channels, grid, padding_mode="border", align_corners=False)
     return samples.view(*planes.shape[:-2], *samples.shape[2:])
+
+
+def _rearranged(planes: Tensor, matrix: Tensor) -> Tensor | None:
+    """For a warp that lays frame on frame, and so only mirrors or turns it."""
+    (a, b, x), (c, d, y), last = matrix.tolist()
+    if [x, y, *last] != [0, 0, 0, 0, 1] or [abs(a), abs(b), abs(c), abs(d)] not in ([1, 0, 0, 1], [0, 1, 1, 0]):
+        return None
+    flipped = [axis for axis, sign in ((-1, a + b), (-2, c + d)) if sign < 0]
+    planes = planes.flip(flipped) if flipped else planes
+    return planes.mT if b else planes
 
 
 def _normalised(frames: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ class DetailMeter:
         self._region, self._pixels = region, pixels
         self._logarithms, self._weights = torch.zeros(3), 0.0
         self._steps: list[Tensor] = []
+        self._filters: tuple[Tensor, ...] = ()
 
     def add(self, frames: Tensor) -> None:
         """(N, H, W) uint8"""
@@ -32,7 +33,8 @@ class DetailMeter:
             steps = [steps[0][rows].mean(0), steps[1][columns].mean(0)]
             self._steps = [new + old for new, old in zip(steps, self._steps or (0, 0), strict=True)]
             part = whole[rows, columns]
-            measures, weight = _measure(part, max(1, part.numel() / self._pixels) ** 0.5)
+            self._filters = self._filters or _filters(part, max(1, part.numel() / self._pixels) ** 0.5)
+            measures, weight = _measure(part, *self._filters)
             self._logarithms += (weight * measures.log()).cpu()
             self._weights += float(weight)
 
@@ -66,26 +68,34 @@ class DetailMeter:
         )
 
 
-def _measure(frame: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """(3,) the `Detail` of an (H, W) float frame, and () its weight: 0 if it is blank, and otherwise about 1.
-
-    `scale` is how many of its pixels span one of the coarser video's.
-    """
-    down, across = (torch.hann_window(side, False, device=frame.device).sqrt() for side in frame.shape)
+def _measure(frame: Tensor, window: Tensor, weights: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
+    """(3,) the `Detail` of an (H, W) float frame, and () its weight: 0 if it is blank, and otherwise about 1."""
     size = [side + -side % 64 for side in frame.shape]  # at which the transform is quick
-    spectrum = torch.fft.rfft2((frame - frame.mean()) * down[:, None] * across, size, norm="forward")
-    y, x = torch.fft.fftfreq(size[0], device=frame.device), torch.fft.rfftfreq(size[1], device=frame.device)
-    frequency = torch.hypot(y[:, None], x) * scale
-    is_fine, is_shape = frequency > _FINE, (frequency > _SHAPES[0]) & (frequency < _SHAPES[1])
-    fine, shapes = (spectrum.abs().square() * torch.stack([is_fine, is_shape])).sum((1, 2))
+    spectrum = torch.fft.rfft2((frame - frame.mean()) * window, size, norm="forward")
+    fine, shapes = weights @ torch.view_as_real(spectrum).square().flatten()
 
-    bands = torch.fft.irfft2(spectrum * torch.stack([frequency < _EDGES, is_fine]), size, norm="forward")
-    edges, extra = torch.stack([bands.diff(dim=2)[:, 1:], bands.diff(dim=1)[:, :, 1:]], dim=1)
-    strength = edges.square().sum(0).sqrt_()
-    steepening = ((extra * edges).sum(0) * strength).mean() / (strength.pow(3).mean() + 1e-6)
+    bands = torch.fft.irfft2(spectrum * filters, size, norm="forward")
+    across, down = bands[:, 1:, 1:] - bands[:, 1:, :-1], bands[:, 1:, 1:] - bands[:, :-1, 1:]
+    products = (across * across[0]).addcmul_(down, down[0]).flatten(1)
+    cubed, steepened = products @ products[0].sqrt() / products.shape[1]
+    steepening = steepened / (cubed + 1e-6)
 
     measures = (fine + 1e-3) / (shapes + 1e-3), (steepening.clamp_min(0) + _SOFTEST).square(), _blockiness(frame)
     return torch.stack(measures), shapes / (shapes + 1)
+
+
+def _filters(frame: Tensor, scale: float) -> tuple[Tensor, Tensor, Tensor]:
+    """A window for the frame; what picks fine detail and shapes from its power; and edges and fine detail from it.
+
+    `scale` is how many of its pixels span one of the coarser video's.
+    """
+    (height, width), device = frame.shape, frame.device
+    down, across = (torch.hann_window(side, False, device=device).sqrt() for side in (height, width))
+    y = torch.fft.fftfreq(height + -height % 64, device=device)
+    frequency = torch.hypot(y[:, None], torch.fft.rfftfreq(width + -width % 64, device=device)) * scale
+    is_fine, is_shape = frequency > _FINE, (frequency > _SHAPES[0]) & (frequency < _SHAPES[1])
+    weights = torch.stack([is_fine, is_shape]).flatten(1).repeat_interleave(2, 1).float()
+    return down[:, None] * across, weights, torch.stack([frequency < _EDGES, is_fine]).cfloat()
 
 
 def _blockiness(frame: Tensor) -> Tensor:

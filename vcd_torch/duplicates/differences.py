@@ -3,6 +3,8 @@
 Frames are (N, 3, H, W) float YCbCr from 0 to 255, warped onto each other.
 """
 
+from functools import reduce
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,8 +17,47 @@ _FLAT, _CLEAR_CHANGE = 14.0, 6.0
 # Where both frames have an edge, a slight shift changes much.
 _EDGE_SHARE = 0.3
 _SPOT, _LEAST_IN_SPOT = 5, 4
-_SAMPLES = 1500
+_SAMPLES, _SPARSE = 1500, 13
 _HD_TO_SD = ((1.0, 0.1016, 0.1961), (0.0, 0.9899, -0.1107), (0.0, -0.0725, 0.9834))
+
+
+def additions_of_both(frames: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> tuple[Tensor, Tensor]:
+    """As `additions` in each direction. No change of tone or sharpness is sought for frames that agree as they are."""
+    spots = torch.zeros(2, len(frames), *shown.shape, dtype=torch.bool, device=shown.device)
+    if len(at := _may_differ(frames, others, shown).nonzero()[:, 0]):
+        frames, others, motion = frames[at], others[at], motion[at]
+        spots[0, at], spots[1, at] = additions(frames, others, motion, shown), additions(others, frames, motion, shown)
+    return spots[0], spots[1]
+
+
+def _may_differ(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
+    """(N,) by the test of `additions`, with less allowance for noise and none for motion. In bytes, which is quick."""
+    pair = torch.stack([frames.byte(), others.byte()])
+    samples = pair[:, :, 0].flatten(2).index_select(2, _sample_places(shown)).float()
+    contrast, noise = 0.3 * samples.std(2).amin(0), 2 * (samples[0] - samples[1]).abs().median(1).values
+    tolerance = contrast.clamp(_LEAST_TOLERANCE, _USUAL_TOLERANCE) + noise.minimum(contrast).clamp_max(_MOST_NOISE / 3)
+    error = _highest(torch.maximum(*pair) - torch.minimum(*pair))
+    edges = _highest(torch.minimum(*local_range(pair)))
+    odd = error > tolerance.byte()[:, None, None] + (edges >> 2) + (edges >> 5)  # a little less than `_EDGE_SHARE`
+    return _in_spots(odd & shown).flatten(1).any(1)
+
+
+def _sample_places(shown: Tensor) -> Tensor:
+    places = shown.flatten().nonzero()[:, 0]
+    return places[:: max(1, len(places) // _SAMPLES) | 1]
+
+
+def _pooled(planes: Tensor, size: int) -> Tensor:
+    """As `avg_pool2d`, which is several times as slow."""
+    down, across = (
+        torch.eye(side // size, device=planes.device).repeat_interleave(size, 0) / size for side in planes.shape[-2:]
+    )
+    return (down.T @ planes[..., : len(down), : len(across)]) @ across
+
+
+def _highest(frames: Tensor) -> Tensor:
+    """(N, H, W) of their three planes; quicker than `amax`."""
+    return torch.maximum(torch.maximum(frames[:, 0], frames[:, 1]), frames[:, 2])
 
 
 def additions(frames: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> Tensor:
@@ -24,8 +65,7 @@ def additions(frames: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> 
 
     `motion` (N, 1, H, W) is how much each pixel changes around this moment, and `shown` (H, W) says which count.
     """
-    places = shown.flatten().nonzero()[:, 0]
-    places = places[:: max(1, len(places) // _SAMPLES) | 1]
+    places = _sample_places(shown)
 
     def sample(planes: Tensor) -> Tensor:
         return planes.flatten(2).index_select(2, places)
@@ -39,19 +79,18 @@ def additions(frames: Tensor, others: Tensor, motion: Tensor, shown: Tensor) -> 
     # Where the errors follow the motion, one video lacks this very frame.
     mistimed = (torch.minimum(errors[:, :1], moving) * moving).sum(2) / (moving.square().sum(2) + 1)
     error -= (contrast.clamp(_LEAST_TOLERANCE, _USUAL_TOLERANCE) + noise)[..., None]
-    excess = (error.amax(1, keepdim=True) - (4 * mistimed).clamp_max(1)[..., None, None] * motion) * shown
+    excess = (_highest(error)[:, None] - (4 * mistimed).clamp_max(1)[..., None, None] * motion) * shown
 
     found = torch.zeros_like(excess[:, 0], dtype=torch.bool)
     if len(suspects := ((excess > 0).sum((1, 2, 3)) >= _LEAST_IN_SPOT).nonzero()[:, 0]):
-        edges = torch.minimum(local_range(frames[suspects]), local_range(expected[suspects]))
-        odd = excess[suspects, 0] > _EDGE_SHARE * edges.amax(1)
-        found[suspects] = odd & (F.avg_pool2d(odd.float(), _SPOT, 1, _SPOT // 2, divisor_override=1) >= _LEAST_IN_SPOT)
+        edges = torch.minimum(*(local_range(side.byte()[suspects]) for side in (frames, expected)))
+        found[suspects] = _in_spots(excess[suspects, 0] > _EDGE_SHARE * _highest(edges))
     return found
 
 
 def change_moments(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
     """(2, 2) the products of the two videos' changes over half a second, at the spots where either clearly changes."""
-    small = F.avg_pool2d(torch.stack([frames[:, 0], others[:, 0]], dim=1) * shown, 3).transpose(0, 1)
+    small = torch.stack([_pooled(side[:, 0] * shown, 3) for side in (frames, others)])
     changes = (small[:, 3:] - small[:, :-3]).flatten(1)
     changes = changes * (changes.abs().amax(0) > _CLEAR_CHANGE)
     return changes @ changes.T
@@ -59,10 +98,10 @@ def change_moments(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
 
 def tone_shifts(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
     """(N,) grey levels by which a change of brightness, contrast or colour moves the usual spot."""
-    shares = F.avg_pool2d(shown[None].float(), _SPOT).flatten()
+    shares = _pooled(shown.float(), _SPOT).flatten()
     whole = shares > 0.5
     own, theirs = (
-        F.avg_pool2d(planes * shown, _SPOT).flatten(2)[..., whole] / shares[whole] for planes in (frames, others)
+        _pooled(planes * shown, _SPOT).flatten(2)[..., whole] / shares[whole] for planes in (frames, others)
     )
     luma, blue, red = ((own + theirs) / 256 - 1).unbind(1)
     basis = torch.stack([torch.ones_like(luma), luma, luma.square(), blue, red], dim=1)
@@ -76,23 +115,37 @@ def tone_shifts(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
 def shows_something(frames: Tensor, where: Tensor | None = None) -> Tensor:
     """(N,) False where a frame, or its (H, W) part `where`, is flat."""
     values = frames[:, 0].flatten(1)
-    values = (values if where is None else values.index_select(1, where.flatten().nonzero()[:, 0])).float()
-    return ((values - values.mean(1, keepdim=True)).abs_() > _FLAT).sum(1) >= 2 * _LEAST_IN_SPOT
+    values = values if where is None else values.index_select(1, where.flatten().nonzero()[:, 0])
+
+    def stands_out(some: Tensor, margin: float) -> Tensor:
+        return ((some - some.mean(1, keepdim=True)).abs_() > margin).sum(1) >= 2 * _LEAST_IN_SPOT
+
+    # In most frames, a few of the pixels show it.
+    found = stands_out(values[:, ::_SPARSE].float(), 2 * _FLAT)
+    return found if found.all() else found | stands_out(values.float(), _FLAT)
 
 
 def local_range(frames: Tensor) -> Tensor:
-    """The brightest less the darkest of each pixel's neighbourhood of 5x5."""
-    return _local_maximum(frames) + _local_maximum(-frames)
+    """The brightest less the darkest of each pixel's neighbourhood of 5x5.
 
-
-def _local_maximum(values: Tensor) -> Tensor:
-    """Several times as fast as `max_pool2d`, which also finds where each maximum is."""
-    values = F.pad(values, (2, 2, 2, 2), "replicate")
-    for axis in (-1, -2):
+    Several times as fast as `max_pool2d`, which also finds where each maximum is.
+    """
+    highest = lowest = F.pad(frames.flatten(0, -3), (2, 2, 2, 2), "replicate")
+    for axis in (-2, -1):
         for step in (1, 1, 2):
-            size = values.shape[axis] - step
-            values = torch.maximum(values.narrow(axis, 0, size), values.narrow(axis, step, size))
-    return values
+            size = highest.shape[axis] - step
+            highest = torch.maximum(highest.narrow(axis, 0, size), highest.narrow(axis, step, size))
+            lowest = torch.minimum(lowest.narrow(axis, 0, size), lowest.narrow(axis, step, size))
+    return (highest - lowest).view_as(frames)
+
+
+def _in_spots(odd: Tensor) -> Tensor:
+    """(N, H, W) those of the marked pixels that have enough others around them."""
+    counts = F.pad(odd.view(torch.uint8), (_SPOT // 2,) * 4)
+    for axis in (-2, -1):
+        size = counts.shape[axis] - _SPOT + 1
+        counts = reduce(torch.add, (counts.narrow(axis, step, size) for step in range(_SPOT)))
+    return odd & (counts >= _LEAST_IN_SPOT)
 
 
 def _basis(frames: Tensor) -> Tensor:

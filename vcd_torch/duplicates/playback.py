@@ -28,7 +28,7 @@ from vcd_torch.duplicates.alignment import (
 )
 from vcd_torch.duplicates.closeups import Closeups
 from vcd_torch.duplicates.detail import DetailMeter
-from vcd_torch.duplicates.differences import additions, change_moments, local_range, shows_something, tone_shifts
+from vcd_torch.duplicates.differences import additions_of_both, change_moments, local_range, shows_something, tone_shifts
 from vcd_torch.duplicates.verdict import MORE_FRAMES, SAME_LENGTH, SAME_STILL_LENGTH, Side, Verdict
 from vcd_torch.results import Match, Region, Video
 from vcd_torch.video.frames import TIME_TOLERANCE, Chunk, View
@@ -223,8 +223,7 @@ class Playback:
         shown = shared_pixels(aligned.matrix, frames.shape[2:], _RIM)
         if shown.sum() < 64:
             return
-        own = additions(frames, aligned.frames, aligned.motion, shown)
-        theirs = additions(aligned.frames, frames, aligned.motion, shown)
+        own, theirs = additions_of_both(frames, aligned.frames, aligned.motion, shown)
         # An overlay shows from both sides. A few spots that show from one side only come from resampling.
         counts = [spots.sum((1, 2), keepdim=True) for spots in (own, theirs)]
         is_real = (torch.minimum(*counts) > 0) | (torch.maximum(*counts) > _STRAY_PIXELS)
