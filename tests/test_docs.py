@@ -19,6 +19,7 @@ from vcd_torch.jobs.demo import write_demo
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHARDS = ROOT / "docs/datasets.md"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -80,7 +81,32 @@ def write_files_to_score():
     Path("label_file_uuid_total.json").write_text('{"a-b": [[0, 10, 5, 15]]}')
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_the_guide_takes_shards_to_a_cleaned_list_and_a_leak_report(tmp_path, monkeypatch):
+    webdataset, pandas = map(pytest.importorskip, ("webdataset", "pandas"))
+    monkeypatch.chdir(tmp_path)
+    bikes, small, phone = clip("bikes", 192, 108), clip("bikes", 128, 72), clip("carphone_pristine", 192, 108)
+    shards = {
+        "train/00000.tar": {"a": bikes[:50], "b": bikes[140:185], "small-a": small[:50]},
+        "train/00001.tar": {"neighbour": phone[70:], "leak": clip("bigbuckbunny", 128, 72)[:50]},
+        "today/00000.tar": {"small-b": small[140:185], "c": bikes[190:240]},
+        "held-out/00000.tar": {"t": clip("bigbuckbunny", 192, 108)[:50], "u": phone[:50]},
+    }
+    for name, samples in shards.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        with Path(name).open("wb") as file, webdataset.TarWriter(file) as shard:
+            for key, frames in samples.items():
+                video = write_video(tmp_path / "video.mp4", frames).read_bytes()
+                shard.write({"__key__": key, "mp4": video, "json": {"caption": key.upper()}})
+    for words in commands(SHARDS):
+        assert CliRunner().invoke(app, [*words, "--workers", "0"], catch_exceptions=False).exit_code == 0
+    exec(re.search(r"```python\n(.*?)```", SHARDS.read_text(), re.DOTALL)[1], {})
+    assert Path("keep.txt").read_text().split() == ["a", "b", "c"]
+    leaks = pandas.read_parquet("leaks.parquet").query("leak")[["video", "relation", "other"]]
+    assert leaks.to_numpy().tolist() == [["neighbour", "scene", "u"], ["leak", "duplicate", "t"]]
+    assert pandas.read_parquet("today.parquet").other_labels[0] == '{"caption": "B"}'
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != SHARDS], ids=lambda page: page.name)
 def test_the_commands_run(page, brief):
     if next((name for name, *words in commands(page) if "--index" in words), "index") != "index":
         Index("library", workers=0).add("originals")

@@ -141,3 +141,13 @@ def test_an_interrupted_command_goes_on_and_gives_a_row_for_every_input(opened, 
         ["new/small-a.mp4", "true", "duplicate", "old/a.mp4"],
         ["new/small-c.mp4", "true", "duplicate", "new/c.mp4"],
     ]
+
+
+@pytest.mark.parametrize("against", ["test.mp4", "library"])
+def test_another_moment_of_a_scene_leaks_only_if_asked(against):
+    phone = clip("carphone_pristine", 192, 108)
+    Index("library", workers=0).add(write_video(Path("test.mp4"), phone[:50]))
+    videos = [write_video(Path("later.mp4"), phone[70:]), "old/a.mp4"]
+    assert not dedup(videos, against, workers=0)
+    result = dedup(videos, against, "library", same_scene=True, workers=0)
+    assert rows(result) == {"later": ("scene", "test", True), "a": ("unique", "", False)}

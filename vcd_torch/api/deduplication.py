@@ -48,6 +48,7 @@ def dedup(
     prefer: PathLike | Iterable[PathLike] = (),
     exact: bool = False,
     min_overlap: float = 1.0,
+    same_scene: bool = False,
     labels: LabelNames = None,
     checkpoint: PathLike | None = None,
     **options: Unpack[FiltersAndOptions],
@@ -62,17 +63,20 @@ def dedup(
     "tracks", "tags" and "edits". With `min_overlap`, a clip can go if the kept one shows that share of it. `prefer`
     names the folders in which the kept files should lie, the best first. `exact` looks only for files with the same
     bytes. With `sound=True`, sound that is shared under other pictures is a finding too.
+    With `same_scene`, other moments of a scene that `against` shows are leaks as well.
     """
     losses = checked_losses(may_lose)
     match_filter, setup = resolve_both(options)
     folders, store = _folders(prefer or ()), None if index is None else FolderStore(user_path(index))
     if not 0.5 <= min_overlap <= 1:
         raise VcdError(f"the least overlap is a share from 0.5 to 1, such as 0.8, not {min_overlap}")
+    if same_scene and against is None:
+        raise VcdError("other moments of a scene are reported as leaks, so give something to check against")
     indexes = _indexes(against, store)
-    needs_frames = store or indexes or min_overlap < 1 or match_filter.min_duration or match_filter.ignore
+    needs_frames = store or indexes or same_scene or min_overlap < 1 or match_filter.min_duration or match_filter.ignore
     if exact and (needs_frames or setup.config.sound or setup.runtime.ray):
         raise VcdError(
-            "an exact dedup decodes nothing; leave out the index, min-duration, min-overlap, ignore, sound and ray"
+            "an exact dedup decodes nothing; leave out the index, min-duration, min-overlap, same-scene, ignore, sound and ray"
         )
     existing = [one for one in dict.fromkeys([*indexes, *filter(None, [store])]) if one is not store or one.exists()]
     index_config = common_index_config(existing) if existing else None
@@ -98,7 +102,7 @@ def dedup(
             engine = _engine(working, index_config, setup, is_shared=store is not None)
             common_index_config([working, *indexes])
             joined = Joined(indexes) if indexes else None
-            job = Deduplication(engine, files, choices, Rules(match_filter, losses, min_overlap), Path(scratch), joined)
+            job = Deduplication(engine, files, choices, Rules(match_filter, losses, min_overlap, same_scene), Path(scratch), joined)
             result = job.run(working, store is not None, working.folder / JOURNAL_NAME if kept_in else None)
     result.review = match_filter.review
     for source, other in on_both:

@@ -101,6 +101,7 @@ def as_document(result: Matches | Duplicates, summary: bool) -> dict[str, Any]:
             "removable": result.removable,
             "files": {name: vars(own.file) for name, own in result.holdings.items()},
             "sound": [asdict(part) for part in result.sound],
+            "scenes": [asdict(scene) for scene in result.scenes],
         }
     else:
         found = {"matches": [{name: getattr(match, name) for name in MATCH_FIELDS} for match in result]}
@@ -127,3 +128,5 @@ def _findings(result: Duplicates) -> Iterator[_Finding]:
         for number, part in enumerate(getattr(result, kind), 1):
             for video, start, end in part.appearances:
                 yield _Finding(kind, video, "", False, start, end, f"{part.kind} {number}")
+    for scene in result.scenes:
+        yield _Finding("scene", scene.video, scene.source, False, scene.start, scene.end, scene.detail)

@@ -94,6 +94,9 @@ def dedup(
     min_overlap: Annotated[
         float, o.option("--min-overlap", "SHARE", "A clip can go if the kept one shows this much of it, 0.5 to 1.")
     ] = 1.0,
+    same_scene: Annotated[
+        bool, o.option("--same-scene", None, "With --against, other moments of the same scene are leaks too.")
+    ] = False,
     per_video: Annotated[
         bool, o.option("--per-video", None, "Write a row for every video, also for unique and unreadable ones.")
     ] = False,
@@ -128,6 +131,7 @@ def dedup(
                 prefer=prefer or (),
                 exact=exact,
                 min_overlap=min_overlap,
+                same_scene=same_scene,
                 labels=labels,
                 checkpoint=checkpoint,
                 **filtering.filters(),

@@ -117,6 +117,9 @@ def _findings(result: Duplicates, retouching: Mapping[int, list[str]]) -> Iterat
         if more := len(part.appearances) - len(shown):
             yield f"and {more:,} more, which csv and json list"
         yield ""
+    if result.scenes:
+        rows = ([_short(one.video), _short(one.source), _span(one.start, one.end)] for one in result.scenes)
+        yield from (Table(("Another moment", "Of a scene in", "Time"), rows), "")
     freed = sum(group.freed for group in result.groups) / 1e6
     total = count(len(result.removable), "duplicate") + f" ({freed:,.1f} MB)" if result.removable else "No duplicates"
     # These are leaks too, and set the exit status of --fail-on-copy.
@@ -126,6 +129,7 @@ def _findings(result: Duplicates, retouching: Mapping[int, list[str]]) -> Iterat
         "derived work": len({work.video for work in result.derived}),
         "shared part": len(result.shared),
         "shared sound": len(result.sound),
+        "other moment": len({scene.video for scene in result.scenes}),
     }
     others = ", ".join(count(number, kind) for kind, number in kinds.items() if number)
     among = f"{total} among {count(len(result.videos), 'video')}{others and f'; also found: {others}'}"

@@ -42,17 +42,23 @@ def conclude(
     _keep_shared_files(decisions, files)
     _add_groups(result, pairs, decisions, twins, files)
     if files.against:
-        _add_leaks(result, decisions, files)
+        _add_leaks(result, pairs, decisions, files)
     result.matches.sort(key=lambda match: (match.query_id, match.query_start, match.ref_id))
     return result
 
 
-def _add_leaks(result: Duplicates, decisions: Decisions, files: Files) -> None:
+def _add_leaks(result: Duplicates, pairs: Pairs, decisions: Decisions, files: Files) -> None:
     """One file of a group may stand for all in the matches."""
     own = files.inputs.keys() - files.against
+    scenes = [
+        with_query([match], min(pair & own))[0]
+        for pair, match in sorted(pairs.scenes.items(), key=lambda entry: sorted(entry[0]))
+        if len(pair & own) == 1 and pair not in pairs.matches and len(set(map(decisions.head, pair))) == 2
+    ]
+    result.scenes = [_relation(match.query_id, [match], "another moment of the same scene") for match in scenes]
     heads = {
         decisions.head(name)
-        for match in result.matches
+        for match in (*result.matches, *scenes)
         for name, other in permutations((match.query_id, match.ref_id))
         if name in own and other not in own
     }

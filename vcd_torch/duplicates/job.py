@@ -37,6 +37,7 @@ class Rules(NamedTuple):
     match_filter: MatchFilter
     may_lose: Collection[str]
     min_overlap: float
+    same_scene: bool
 
 
 class Deduplication:
@@ -75,10 +76,13 @@ class Deduplication:
             seen = {name: member for name, member in members.items() if name in pictures.numbers}
             self._search(pictures, ignored and ignored.pictures()[0], seen)
             decisions = self._decide(pictures)
+            refuted = self._pairs.drop_other_moments(decisions.head)
             if self._engine.uses_sound:
                 # A file that can go has the sound of its keeper. Across two sides, all pairs count.
                 staying = {name: one for name, one in members.items() if one.side or one.id not in decisions.removable}
                 self._listen(snapshot, ignored, staying)
+        if self._rules.same_scene:
+            self._pairs.add_scenes(own[0] for own in refuted)
         conclude(result, self._pairs, decisions, self._twins, files, self._choices, self._rules.may_lose, self._within)
         stored_ids = {name: self._old.stored_ids[name] for name in files.against if name in self._old.videos}
         if indexes and (labels := indexes.labels(stored_ids.values())) is not None:
@@ -115,14 +119,15 @@ class Deduplication:
 
     def _search(self, snapshot: Snapshot, ignored: Snapshot | None, members: dict[str, Member]) -> None:
         result, wanted = self._result, self._match_filter.wanted_of
-        found = self._neighbours("Searching", FindNeighbours(snapshot, ignored, members, self._spool))
+        found = self._neighbours("Searching", FindNeighbours(snapshot, ignored, members, self._spool, self._rules.same_scene))
         result.videos = {video.id: video for video, _ in found}
         whole = self._old.alike_in_bytes(result.videos.values())
         self._meet(match.ref_id for match in (*whole, *(one for _, own in found for part in own for one in part)))
         for video, neighbours in found:
-            matches, not_ignored, weak = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
+            matches, not_ignored, weak, scenes = ([m for m in part if m.ref_id in result.videos] for part in neighbours)
             others = [result.videos[match.ref_id] for match in (*matches, *weak)]
             self._pairs.add(matches, wanted(video, not_ignored, others), wanted(video, weak, others))
+            self._pairs.add_scenes(m for m in scenes if not self._match_filter.excluded.fit(result.videos[m.ref_id]))
         for match in whole:
             if Pair((match.query_id, match.ref_id)) not in self._pairs.matches:
                 self._pairs.add(

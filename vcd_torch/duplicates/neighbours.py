@@ -1,9 +1,11 @@
 """Searches a collection with one of its own videos. All of dedup's calls of the search are here."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -11,8 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcd_torch.duplicates.pairs import Candidate
-from vcd_torch.duplicates.spool import Spool, use_query_form
-from vcd_torch.engine.tasks import Tools
+from vcd_torch.duplicates.scenes import same_scenes
+from vcd_torch.duplicates.spool import Spool, query_form
+from vcd_torch.engine.tasks import Item, Result, Task, Tools
+from vcd_torch.errors import UnreadableVideo
+from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.filters import outside_of
 from vcd_torch.jobs.searching import SearchTask, name_matches
@@ -20,6 +25,8 @@ from vcd_torch.methods.base import Found
 from vcd_torch.methods.geometric import retrieval
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.methods.geometric.planning import Scope
+from vcd_torch.methods.geometric.search import Search
+from vcd_torch.methods.geometric.thumbnails import stored_thumbnails
 from vcd_torch.methods.sound.extraction import Extraction, sound_codebook
 from vcd_torch.methods.sound.method import search_sound
 from vcd_torch.results import Match, Segment, Video
@@ -38,6 +45,8 @@ class Neighbours(NamedTuple):
     matches: list[Match]
     not_ignored: list[Match]
     weak: list[Match]
+    scenes: Sequence[Match] = ()
+    """Other moments of its scene, on the other side."""
 
 
 class Member(NamedTuple):
@@ -56,22 +65,59 @@ class FindNeighbours(SearchTask):
     members: dict[str, Member] = msgspec.field(default_factory=dict)
     """By stored id. The library may hold other videos too."""
     spool: Spool | None = None
+    same_scene: bool = False
 
-    def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:
-        number, count = self.snapshot.numbers[source.stored_id], len(self.snapshot.videos)
-        query, side = self.snapshot.videos[number]._replace(id=source.id), self.members[source.stored_id].side
-        if side:
-            others, numbers = self._without(side)
-            if not others.videos:  # all of that side have the bytes of a file on this one
-                return query, Neighbours([], [], [])
-            found = _search(source, query, others, Scope(), self.spool, tools)
-            copies, weak = ([(numbers[video], segment) for video, segment in part] for part in found)
-        else:
-            copies, weak = _search(source, query, self.both, self._scope(number), self.spool, tools)
+    def run_batch(self, items: Iterator[Item], tools: Tools) -> None:
+        """Queries in a row that search the same library share their tensor operations."""
+        for side, own in groupby(items, lambda item: self.members[item.source.stored_id].side):
+            self._search(own, side, tools)
 
-        named = partial(self._named, query=query)
+    def _search(self, items: Iterator[Item], side: int, tools: Tools) -> None:
+        library, numbers = self._without(side) if side else (self.both, range(len(self.both.videos)))
+        read: deque[tuple[Item, int, list[retrieval.Candidate]]] = deque()
+
+        def pieces(item: Item) -> Generator[Tensors, None, None]:
+            try:
+                yield from query_form(item.source, self.spool, tools)
+            except UnreadableVideo as error:
+                item.finish(Result.unreadable(error))
+
+        def queries() -> Generator[tuple[Iterator[Tensors], Scope], None, None]:
+            for item in items:
+                read.append((item, number := self.snapshot.numbers[item.source.stored_id], []))
+                scope = Scope() if side else self._scope(number)
+                with closing(pieces(item)) as own:
+                    yield own, _noting(scope, read[-1][2]) if self.same_scene else scope
+
+        with closing(queries()) as batch:
+            # All of the other side may have the bytes of a file on this one.
+            for found in _searcher(library, tools)(batch) if library.videos else ([] for _ in batch):
+                item, number, candidates = read.popleft()
+                query = self.snapshot.videos[number]._replace(id=item.source.id)
+                parts = _copies_and_weak(found, query, library, tools)
+                copies, weak = ([(numbers[video], segment) for video, segment in part] for part in parts)
+                own = self._neighbours(copies, weak, query)
+                if candidates:
+                    candidates = [one._replace(video=numbers[one.video]) for one in candidates]
+                    own = own._replace(scenes=self._named(self._scenes(number, side, candidates, copies), query))
+                item.finish(Result(query, own))
+
+    def _scenes(self, number: int, side: int, candidates: list[retrieval.Candidate], copies: Found) -> Found:
+        """Those that are no copies, and do not lie where the query shows a copy or ignored material."""
+
+        def is_across(video: int) -> bool:
+            return bool(side) or not self.members[self.snapshot.videos[video].id].joined
+
+        count, copied = len(self.snapshot.videos), {video for video, _ in copies}
+        left = (one for one in candidates if one.video < count and one.video not in copied and is_across(one.video))
+        scenes = same_scenes(stored_thumbnails(self.snapshot, number), self.snapshot, left)
+        shown = [segment for video, segment in copies if video >= count or is_across(video)]
+        return [(video, segment) for video, segment in scenes if outside_of(segment, shown)]
+
+    def _neighbours(self, copies: Found, weak: Found, query: Video) -> Neighbours:
+        named, count = partial(self._named, query=query), len(self.snapshot.videos)
         ignored = [segment for video, segment in copies if video >= count]
-        return query, Neighbours(
+        return Neighbours(
             named([(video, segment) for video, segment in copies if video < count]),
             named(self.without_ignored(copies)),
             named([(video, segment) for video, segment in weak if video < count and outside_of(segment, ignored)]),
@@ -131,6 +177,8 @@ class FindNeighbours(SearchTask):
 class FindSound(FindNeighbours):
     """Decodes no pictures, so all of its matches are by sound alone."""
 
+    run_batch = Task.run_batch
+
     def run(self, source: Input, tools: Tools) -> tuple[Video, Neighbours]:
         number, device = self.snapshot.numbers[source.stored_id], tools.method.device
         query = self.snapshot.videos[number]._replace(id=source.id)
@@ -147,24 +195,32 @@ class FindSound(FindNeighbours):
 
 def compare_pair(source: Input, query: Video, snapshot: Snapshot, spool: Spool | None, tools: Tools) -> Candidate:
     """Searches a library of one video."""
-    found = _search(source, query, snapshot, Scope(), spool, tools)
-    return Candidate(*(name_matches(part, query, snapshot) for part in found))
+    with closing(query_form(source, spool, tools)) as pieces:
+        found = next(_searcher(snapshot, tools)([(pieces, Scope())]))
+    return Candidate(*(name_matches(part, query, snapshot) for part in _copies_and_weak(found, query, snapshot, tools)))
 
 
-def _search(
-    source: Input, query: Video, snapshot: Snapshot, scope: Scope, spool: Spool | None, tools: Tools
-) -> tuple[Found, Found]:
-    """The copies, and the weak candidates."""
+def _noting(scope: Scope, candidates: list[retrieval.Candidate]) -> Scope:
+    def admits(candidate: retrieval.Candidate) -> bool:
+        candidates.append(candidate)
+        return scope.admits(candidate)
+
+    return scope._replace(admits=admits)
+
+
+def _searcher(snapshot: Snapshot, tools: Tools) -> Search:
     method = tools.method
     assert isinstance(method, Geometric)
-    search = method.searcher(snapshot, min(_LEAST_SCORE, method.searching.min_score))
-    found = use_query_form(source, spool, tools, lambda pieces: next(search([(pieces, scope)])))
+    return method.searcher(snapshot, min(_LEAST_SCORE, method.searching.min_score))
+
+
+def _copies_and_weak(found: Found, query: Video, snapshot: Snapshot, tools: Tools) -> tuple[Found, Found]:
     weak: dict[int, Segment] = {}
     for video, _ in sorted(found, key=lambda entry: -entry[1].score):
         own = [other for number, other in found if number == video]
         if video not in weak and len(weak) < _MOST_WEAK and (whole := _whole(own, query, snapshot.videos[video])):
             weak[video] = whole
-    return [entry for entry in found if entry[1].score >= method.searching.min_score], list(weak.items())
+    return [entry for entry in found if entry[1].score >= tools.method.searching.min_score], list(weak.items())
 
 
 def _whole(segments: Collection[Segment], query: Video, reference: Video) -> Segment | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict, is_other_moment
 from vcd_torch.results import Match, summarise
 
 Pair = frozenset[str]
@@ -35,6 +35,8 @@ class Pairs:
     verdicts: dict[Pair, Verdict | None] = field(default_factory=dict)
     heard: dict[Pair, list[Match]] = field(default_factory=dict)
     """The wanted matches by sound, likewise in one direction."""
+    scenes: dict[Pair, Match] = field(default_factory=dict)
+    """Other moments of one scene."""
 
     def add(self, matches: Iterable[Match], wanted: Iterable[Match], weak: Iterable[Match]) -> None:
         """What one query found."""
@@ -47,6 +49,20 @@ class Pairs:
     def add_heard(self, matches: Iterable[Match]) -> None:
         for pair, own in _by_pair(matches).items():
             self.heard[pair] = max(own, self.heard.get(pair, own), key=_merit)
+
+    def add_scenes(self, matches: Iterable[Match]) -> None:
+        for match in matches:
+            self.scenes.setdefault(Pair((match.query_id, match.ref_id)), match)
+
+    def drop_other_moments(self, head: Callable[[str], str]) -> list[list[Match]]:
+        """Forgets and gives the matches that an inspection has shown to be no copies, unless they lie in one group."""
+        dropped = []
+        for pair, verdict in self.verdicts.items():
+            if verdict and pair in self.matches and len(set(map(head, pair))) == 2 and is_other_moment(verdict):
+                self.verdicts[pair] = None
+                del self.matches[pair]
+                dropped.append(self.wanted.pop(pair))
+        return dropped
 
     def candidates(self, shown_seconds: Callable[[str], float], min_overlap: float) -> dict[Pair, Candidate]:
         """The pairs that are worth an inspection. `shown_seconds` is a video's length without its blank frames."""

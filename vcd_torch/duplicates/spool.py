@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -89,14 +89,13 @@ class ExtractAndSpool(Extract):
         return lasting(reading.video, heard), pictures | {SOUND + name: part for name, part in (heard or {}).items()}
 
 
-def use_query_form[Value](
-    source: Input, spool: Spool | None, tools: Tools, use: Callable[[Iterator[Tensors]], Value]
-) -> Value:
-    """From the spool if it is there, and otherwise from the video."""
+def query_form(source: Input, spool: Spool | None, tools: Tools) -> Generator[Tensors, None, None]:
+    """Its pieces: from the spool if it is there, and otherwise from the video."""
     if spool and (files := spool.pieces(source)):
-        return use(safetensors.torch.load_file(file, str(tools.method.device)) for file in files)
+        yield from (safetensors.torch.load_file(file, str(tools.method.device)) for file in files)
+        return
     with tools.reader.open(source, _query_views(tools.method)) as reading:
-        return use(tools.method.prepare_query(reading))
+        yield from tools.method.prepare_query(reading)
 
 
 def _query_views(method: Method) -> Views:

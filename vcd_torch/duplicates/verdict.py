@@ -11,6 +11,7 @@ SAME_LENGTH, SAME_STILL_LENGTH = 0.25, 0.15
 # A file with more than this share to itself is another video that contains the clip.
 _MOST_EXTRA_SHARE = 0.2
 _LEAST_CROP, _BLOCKIER = 0.3, 1.2
+_SURE, _SAME_DETAIL = 0.95, 0.5
 # Logarithms of ratios.
 CLEARLY_SHARPER, SHARPER, SLIGHTLY_SHARPER = math.log(1.6), math.log(1.25), math.log(1.05)
 MORE_PIXELS, MORE_FRAMES = math.log(1.2), math.log(1.3)
@@ -146,6 +147,12 @@ def is_same_video(kept: Side, other: Side) -> bool:
         kept.extra_frame and kept.area < _LEAST_CROP
     )
     return covers(kept, other) and not is_larger
+
+
+def is_other_moment(verdict: Verdict) -> bool:
+    """The search was not sure, and the two neither move alike nor share their fine detail."""
+    is_sure = max(match.score for match in verdict.matches) > _SURE
+    return verdict.same_moment is False and verdict.correlation < _SAME_DETAIL and not is_sure
 
 
 def advantages(side: Side, over: Side, may_lose: Collection[str] = ()) -> list[str]:

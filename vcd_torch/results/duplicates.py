@@ -89,6 +89,8 @@ class Duplicates(Outcome):
     """Whether that was looked for."""
     exact: bool = False
     """Only bytes were compared, so no video has a duration, a width or a height."""
+    scenes: list[Relation] = field(default_factory=list)
+    """With `same_scene`: videos that show a scene of `against` at another moment. They are leaks, but no copies."""
     inputs: list[str] = field(default_factory=list, repr=False)
     """The ids of the videos as they were given, without those of `against`."""
     labels: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
@@ -125,7 +127,7 @@ class Duplicates(Outcome):
         versions = [f"{name!r} stays beside {g.keep!r}: {why}" for g in self.groups for name, why in g.versions.items()]
         lists |= {
             kind: entries
-            for kind, entries in (("versions", versions), ("sound", self.sound), ("leaks", self.leaks))
+            for kind, entries in (("versions", versions), ("sound", self.sound), ("scenes", self.scenes), ("leaks", self.leaks))
             if entries
         }
         return self._in_brief(

@@ -53,3 +53,4 @@ def _findings(result: "Duplicates") -> Iterator[tuple[str, str, str, str]]:
             for video, start, end in part.appearances:
                 other = others[-1] if others[0] == video else others[0]
                 yield video, kind, other, f"{part.kind} {number}, from {start:.1f} to {end:.1f} s"
+    yield from ((one.video, "scene", one.source, one.detail) for one in result.scenes)
