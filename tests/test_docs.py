@@ -106,7 +106,9 @@ def test_the_guide_takes_shards_to_a_cleaned_list_and_a_leak_report(tmp_path, mo
     assert pandas.read_parquet("today.parquet").other_labels[0] == '{"caption": "B"}'
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != SHARDS], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page != SHARDS], ids=lambda page: page.name
+)
 def test_the_commands_run(page, brief):
     if next((name for name, *words in commands(page) if "--index" in words), "index") != "index":
         Index("library", workers=0).add("originals")

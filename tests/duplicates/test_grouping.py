@@ -1,9 +1,14 @@
+from itertools import product
+
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.footage import clip
+from vcd_torch.duplicates.alignment import warped
 from vcd_torch.duplicates.choices import Choices
-from vcd_torch.duplicates.differences import local_range
+from vcd_torch.duplicates.differences import additions, additions_of_both, local_range
 from vcd_torch.duplicates.grouping import Grouping
 from vcd_torch.duplicates.pairs import Pair
 from vcd_torch.duplicates.verdict import Detail, Extra, Side, Verdict
@@ -98,3 +103,24 @@ def test_the_local_range_equals_plain_pooling(device):
     pictures = torch.rand(2, 3, 9, 14, generator=torch.Generator().manual_seed(0)).to(device)
     plain = torch.nn.functional.max_pool2d(pictures, 5, 1, 2) + torch.nn.functional.max_pool2d(-pictures, 5, 1, 2)
     assert torch.equal(local_range(pictures), plain)
+
+
+@pytest.mark.parametrize("matrix", [(-1, 0, 0, 1), (1, 0, 0, -1), (0, 1, -1, 0), (0, -1, 1, 0), (0, 1, 1, 0)])
+def test_a_mirrored_or_turned_frame_is_warped_as_by_sampling(matrix):
+    exact = torch.eye(3)
+    exact[:2, :2] = torch.tensor(matrix).view(2, 2)
+    planes, shape = torch.rand(2, 6, 9, generator=torch.Generator().manual_seed(0)), (9, 6) if matrix[1] else (6, 9)
+    assert torch.allclose(warped(planes, exact, shape), warped(planes, exact + 1e-6, shape), atol=1e-3)
+
+
+def test_the_quick_look_passes_over_no_addition():
+    frames = torch.tensor(clip("bikes", 192, 108)[:60:4]).permute(0, 3, 1, 2).float()
+    others, shown = frames.clone(), torch.ones(108, 192, dtype=torch.bool)
+    for at, (size, step) in enumerate(product((2, 3, 12), (0, 15, 30, 60, 120))):
+        others[at, at % 3, 50 : 50 + size, 9 * at : 9 * at + size] += step
+    pair, motion = (frames, others.clamp_(0, 255)), torch.zeros_like(frames[:, :1])
+    quick, slow = (
+        additions_of_both(*pair, motion, shown),
+        [additions(*own, motion, shown) for own in (pair, pair[::-1])],
+    )
+    assert all(map(torch.equal, quick, slow)) and 5 <= slow[1].flatten(1).any(1).sum() <= 12

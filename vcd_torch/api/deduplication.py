@@ -76,7 +76,8 @@ def dedup(
     needs_frames = store or indexes or same_scene or min_overlap < 1 or match_filter.min_duration or match_filter.ignore
     if exact and (needs_frames or setup.config.sound or setup.runtime.ray):
         raise VcdError(
-            "an exact dedup decodes nothing; leave out the index, min-duration, min-overlap, same-scene, ignore, sound and ray"
+            "an exact dedup decodes nothing; leave out the index, "
+            "min-duration, min-overlap, same-scene, ignore, sound and ray"
         )
     existing = [one for one in dict.fromkeys([*indexes, *filter(None, [store])]) if one is not store or one.exists()]
     index_config = common_index_config(existing) if existing else None
@@ -102,7 +103,9 @@ def dedup(
             engine = _engine(working, index_config, setup, is_shared=store is not None)
             common_index_config([working, *indexes])
             joined = Joined(indexes) if indexes else None
-            job = Deduplication(engine, files, choices, Rules(match_filter, losses, min_overlap, same_scene), Path(scratch), joined)
+            job = Deduplication(
+                engine, files, choices, Rules(match_filter, losses, min_overlap, same_scene), Path(scratch), joined
+            )
             result = job.run(working, store is not None, working.folder / JOURNAL_NAME if kept_in else None)
     result.review = match_filter.review
     for source, other in on_both:

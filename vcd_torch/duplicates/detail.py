@@ -95,7 +95,7 @@ def _filters(frame: Tensor, scale: float) -> tuple[Tensor, Tensor, Tensor]:
     frequency = torch.hypot(y[:, None], torch.fft.rfftfreq(width + -width % 64, device=device)) * scale
     is_fine, is_shape = frequency > _FINE, (frequency > _SHAPES[0]) & (frequency < _SHAPES[1])
     weights = torch.stack([is_fine, is_shape]).flatten(1).repeat_interleave(2, 1).float()
-    return down[:, None] * across, weights, torch.stack([frequency < _EDGES, is_fine]).cfloat()
+    return down[:, None] * across, weights, torch.stack([frequency < _EDGES, is_fine]).to(torch.complex64)
 
 
 def _blockiness(frame: Tensor) -> Tensor:

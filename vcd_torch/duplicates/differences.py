@@ -100,9 +100,7 @@ def tone_shifts(frames: Tensor, others: Tensor, shown: Tensor) -> Tensor:
     """(N,) grey levels by which a change of brightness, contrast or colour moves the usual spot."""
     shares = _pooled(shown.float(), _SPOT).flatten()
     whole = shares > 0.5
-    own, theirs = (
-        _pooled(planes * shown, _SPOT).flatten(2)[..., whole] / shares[whole] for planes in (frames, others)
-    )
+    own, theirs = (_pooled(planes * shown, _SPOT).flatten(2)[..., whole] / shares[whole] for planes in (frames, others))
     luma, blue, red = ((own + theirs) / 256 - 1).unbind(1)
     basis = torch.stack([torch.ones_like(luma), luma, luma.square(), blue, red], dim=1)
     # A copy of another size is often converted between the colour matrices of HD and SD, which looks the same.

@@ -119,7 +119,9 @@ class Deduplication:
 
     def _search(self, snapshot: Snapshot, ignored: Snapshot | None, members: dict[str, Member]) -> None:
         result, wanted = self._result, self._match_filter.wanted_of
-        found = self._neighbours("Searching", FindNeighbours(snapshot, ignored, members, self._spool, self._rules.same_scene))
+        found = self._neighbours(
+            "Searching", FindNeighbours(snapshot, ignored, members, self._spool, self._rules.same_scene)
+        )
         result.videos = {video.id: video for video, _ in found}
         whole = self._old.alike_in_bytes(result.videos.values())
         self._meet(match.ref_id for match in (*whole, *(one for _, own in found for part in own for one in part)))

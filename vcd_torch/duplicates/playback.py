@@ -28,7 +28,13 @@ from vcd_torch.duplicates.alignment import (
 )
 from vcd_torch.duplicates.closeups import Closeups
 from vcd_torch.duplicates.detail import DetailMeter
-from vcd_torch.duplicates.differences import additions_of_both, change_moments, local_range, shows_something, tone_shifts
+from vcd_torch.duplicates.differences import (
+    additions_of_both,
+    change_moments,
+    local_range,
+    shows_something,
+    tone_shifts,
+)
 from vcd_torch.duplicates.verdict import MORE_FRAMES, SAME_LENGTH, SAME_STILL_LENGTH, Side, Verdict
 from vcd_torch.results import Match, Region, Video
 from vcd_torch.video.frames import TIME_TOLERANCE, Chunk, View

@@ -42,8 +42,15 @@ def _likest(ours: Tensor, theirs: Tensor, candidate: Candidate) -> Segment | Non
     if (shown := shared_pixels(matrix, theirs.shape[1:], 0).float()).mean() < _LEAST_SHARE:
         return None
     texture, sides = Texture(shown), (warped(ours, matrix, shown.shape), theirs[at : at + 1].float())
-    correlation, best = torch.cosine_similarity(*(texture(frames).flatten(1) for frames in sides)).max(0)
+    own, other = (texture(frames).flatten(1) for frames in sides)
+    correlation, best = torch.cosine_similarity(own, other).max(0)
     if correlation < _LEAST_CORRELATION:
         return None
     time, ref_time = int(best) / THUMBNAIL_RATE, at / THUMBNAIL_RATE
-    return Segment(score=float(correlation), query_start=time - 0.5, query_end=time + 0.5, ref_start=ref_time - 0.5, ref_end=ref_time + 0.5)
+    return Segment(
+        score=float(correlation),
+        query_start=time - 0.5,
+        query_end=time + 0.5,
+        ref_start=ref_time - 0.5,
+        ref_end=ref_time + 0.5,
+    )

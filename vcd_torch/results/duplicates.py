@@ -127,7 +127,12 @@ class Duplicates(Outcome):
         versions = [f"{name!r} stays beside {g.keep!r}: {why}" for g in self.groups for name, why in g.versions.items()]
         lists |= {
             kind: entries
-            for kind, entries in (("versions", versions), ("sound", self.sound), ("scenes", self.scenes), ("leaks", self.leaks))
+            for kind, entries in (
+                ("versions", versions),
+                ("sound", self.sound),
+                ("scenes", self.scenes),
+                ("leaks", self.leaks),
+            )
             if entries
         }
         return self._in_brief(
