@@ -126,6 +126,19 @@ class Halfway(Progress):
             self._act()
 
 
+def mapped_shards(folder: Path) -> list[set[str]]:
+    """For each other process on Linux that maps shards below the folder, their names."""
+    mapped = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            paths = [Path(line.split(maxsplit=5)[-1]) for line in (process / "maps").read_text().splitlines()]
+            if process.name != str(os.getpid()):
+                mapped.append(
+                    {str(path) for path in paths if path.is_relative_to(folder) and path.parent.name == "shards"}
+                )
+    return list(filter(None, mapped))
+
+
 def index_until_killed(videos: Path, folder: Path, address: str, files: int) -> None:
     """In a driver of its own, which gets SIGKILL after so many files."""
     ended = subprocess.run([sys.executable, "-c", _DOOMED_DRIVER, videos, folder, address, str(files)], check=False)
@@ -188,8 +201,18 @@ def survive(references: Path, queries: Path, scratch: Path) -> bool:
 
             Index(folder := scratch / "node", ray=cluster.address, progress=Halfway(kill)).add(references)
             judge("node killed while indexing", folder)
+        parts = [scratch.resolve() / "parts" / str(number) for number in range(4)]
+        for number, part in enumerate(parts):
+            Index(part).merge(local)
+            Index(part).remove(video.id for at, video in enumerate(local.info().videos) if at % len(parts) != number)
         with cluster.second_node() as kill:
-            found = Index(folder, ray=cluster.address, progress=Halfway(kill)).search(queries)
+
+            def measure_and_kill() -> None:
+                sizes = [sum(Path(name).stat().st_size for name in own) for own in mapped_shards(parts[0].parent)]
+                print(f"of four indexes, the nodes map {' and '.join(f'{size / sum(sizes):.0%}' for size in sizes)}")
+                kill()
+
+            found = Index(parts, ray=cluster.address, progress=Halfway(measure_and_kill)).search(queries)
             judge("node killed while searching", folder, found)
     return all(verdicts)
 

@@ -13,10 +13,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scripts.survive.cluster import ENVIRONMENT, Halfway, agree, differing_entries, index_until_killed, loopback_cluster
+from scripts.survive.cluster import (
+    ENVIRONMENT,
+    Halfway,
+    agree,
+    differing_entries,
+    index_until_killed,
+    loopback_cluster,
+    mapped_shards,
+)
 from tests.footage import clip, write_video
 from vcd_torch import Index, VcdError
 from vcd_torch.engine import cluster as connecting
+from vcd_torch.engine import engine
 from vcd_torch.engine.cluster import Plan, plan_actors
 from vcd_torch.options import Runtime
 from vcd_torch.ray import FindCopies
@@ -74,6 +83,24 @@ def test_an_index_survives_its_driver_and_then_a_node(cluster, videos, tmp_path)
         again = Index(tmp_path, ray=cluster.address, progress=(halfway := Halfway(kill))).add(videos / "originals")
     assert halfway.acted and again.unchanged and not again.skipped
     assert differing_entries(Index(tmp_path), Index(videos / "local")) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads what processes map from /proc")
+def test_each_node_holds_half_of_a_library_and_one_may_die(cluster, videos, tmp_path, monkeypatch):
+    def look_and_kill():
+        mapped.extend(mapped_shards(tmp_path))
+        kill()
+
+    monkeypatch.setattr(engine, "AHEAD", 1)  # so that some queries begin only after the kill
+    for name, pattern in {"one": "[0-4].mp4", "two": "[5-9].mp4"}.items():
+        Index(tmp_path / name, device="cpu", sound=True, workers=0).add(videos / "originals" / pattern)
+        Index(tmp_path / name).remove(videos / "originals" / f"{pattern[1]}.mp4")
+    both, mapped = [tmp_path / "one", tmp_path / "two"], []
+    with cluster.second_node() as kill:
+        found = Index(both, ray=cluster.address, progress=Halfway(look_and_kill)).search(videos / "originals")
+    assert len(mapped) == 2 and sorted([*mapped[0], *mapped[1]]) == sorted(map(str, tmp_path.glob("*/shards/*")))
+    assert len(found) >= 8 and not found.skipped
+    assert agree(found, Index(both, device="cpu").search(videos / "originals"))
 
 
 def test_the_example_runs_beside_the_users_own_ray(cluster, videos, tmp_path):

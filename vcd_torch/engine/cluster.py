@@ -9,14 +9,16 @@ import sys
 import threading
 import uuid
 import weakref
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from vcd_torch.engine.channel import Channel, Lost
 from vcd_torch.engine.remote import Connection
+from vcd_torch.engine.wire import encode
 from vcd_torch.errors import VcdError, to_install
+from vcd_torch.index.catalogue import ShardFile
 from vcd_torch.options import Runtime, core_count
 
 # Ray itself would keep trying for many minutes.
@@ -55,6 +57,16 @@ def plan_actors(nodes: Sequence[Mapping[str, float]], runtime: Runtime, files: i
     return Plan(min(actors, files), 1, 0, 1)
 
 
+def share_out(shards: Sequence[tuple[str, ShardFile]], count: int) -> list[list[tuple[str, ShardFile]]]:
+    """So many shares of about the same size: each shard goes to the smallest so far, the largest first."""
+    shares: list[list[tuple[str, ShardFile]]] = [[] for _ in range(count)]
+    sizes = [0] * count
+    for shard in sorted(shards, key=lambda shard: -shard[1].size):
+        shares[at := sizes.index(min(sizes))].append(shard)
+        sizes[at] += shard[1].size
+    return shares
+
+
 class Cluster:
     """It connects at its first use, and stays connected for as long as it lives."""
 
@@ -64,11 +76,24 @@ class Cluster:
 
     def plan(self, files: int | None) -> Plan:
         """For the nodes that are alive now."""
+        return plan_actors(list(self._nodes().values()), self._runtime, files or sys.maxsize)
+
+    @contextmanager
+    def holding(self, shards: Sequence[tuple[str, ShardFile]]) -> Iterator[dict[str, str]]:
+        """Spreads shards over the nodes that have cores, if those are several. Gives the holder of each, by name."""
+        cores = {node: int(own["CPU"]) for node, own in self._nodes().items() if own.get("CPU", 0) >= 1}
+        shares = zip(cores, share_out(shards, len(cores)), strict=True) if len(cores) > 1 else ()
+        channel, holders = self._connect(), dict[str, str]()
         try:
-            nodes = json.loads(self._connect().ask(json.dumps(["nodes"]), CONNECT_SECONDS))
-        except Lost:
-            raise VcdError("the connection to Ray was lost; see Ray's logs, and run again") from None
-        return plan_actors(nodes, self._runtime, files or sys.maxsize)
+            for node, share in ((node, share) for node, share in shares if share):
+                name = uuid.uuid4().hex
+                holders |= {file.name: name for _, file in share}
+                self._ask("hold", name, node, cores[node], encode(share))
+            yield holders
+        finally:
+            for name in set(holders.values()):
+                with suppress(Lost):
+                    channel.ask(json.dumps(["stop", name]), _SHUTDOWN_SECONDS)
 
     def start_actor(self, files: int | None) -> tuple[Connection, Runtime]:
         plan, channel, name = self.plan(files), self._connect(), uuid.uuid4().hex
@@ -87,6 +112,16 @@ class Cluster:
     def close(self) -> None:
         if self._channel:
             self._channel.close(_SHUTDOWN_SECONDS)
+
+    def _nodes(self) -> dict[str, dict[str, float]]:
+        """The resources of each."""
+        return json.loads(self._ask("nodes"))
+
+    def _ask(self, *question: object) -> str:
+        try:
+            return self._connect().ask(json.dumps(question), CONNECT_SECONDS)
+        except Lost:
+            raise VcdError("the connection to Ray was lost; see Ray's logs, and run again") from None
 
     def _connect(self) -> Channel:
         with self._connecting:

@@ -7,7 +7,7 @@ Ray. Each run has a `Pool` for one task, which names the snapshot of the index t
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from operator import length_hint
@@ -24,6 +24,7 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.engine.reader import Decoders
 from vcd_torch.engine.remote import RemoteWorkers, start_process
 from vcd_torch.engine.tasks import Apply, Result, Task
+from vcd_torch.engine.wire import stored_shards
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.index.catalogue import IndexConfig
 from vcd_torch.methods.factory import build_method
@@ -67,7 +68,11 @@ class Engine:
         self.progress.started(stage, total := length_hint(inputs))
         waiting, began, pending, finished = iter(inputs), time.process_time(), 0, 0
         done: SimpleQueue[tuple[Input, Future[Result]]] = SimpleQueue()
-        with closing(self.pool(task)) as pool, closing(RemoteWorkers(pool, self.index_config, self.config)) as remote:
+        with (
+            ExitStack() as stack,
+            closing(self.pool(task)) as pool,
+            closing(RemoteWorkers(pool, self.index_config, self.config)) as remote,
+        ):
             on_ray, spare = bool(self.runtime.ray and task.value_type), self._spare_processes(pool)
             pool.keeps_to_memory = on_ray
             while True:
@@ -78,6 +83,8 @@ class Engine:
                     return
                 remaining = max(total - finished if total else finished, pending)  # a stream may be half over
                 if on_ray and pool.has_files and not remote.count:
+                    if self.index_config.method == "geometric":  # the others scan a whole library
+                        remote.holders = stack.enter_context(self._cluster.holding(stored_shards(task)))
                     for _ in range(self._cluster.plan(total or None).actors):
                         remote.add(lambda: self._cluster.start_actor(total or None), on_cluster=True)
                 elif not on_ray and pool.has_files and (spent := time.process_time() - began) > 1:

@@ -30,6 +30,26 @@ class Actor:
         return ""
 
 
+class Holder:
+    """A `Share`. It maps its shards at once, since a writer may merge them away during a long search."""
+
+    def __init__(self, shards: str) -> None:
+        from vcd_torch.engine.wire import open_share
+
+        self._fault = ""
+        try:
+            self._share = open_share(shards)
+        except VcdError as error:
+            self._fault = f"a Ray node cannot hold its share of the index: {error}"
+
+    def ask(self, question: str, keys: bytes) -> bytes | str:
+        """Text says what is wrong."""
+        try:
+            return self._fault or self._share.answer(question, keys)
+        except VcdError as error:
+            return str(error)
+
+
 def start_here(cpus: int, **options: Any) -> None:
     """Start a Ray that is reachable from this machine only, and calls nobody. Ray must not be imported yet."""
     # Even with its statistics off, Ray asks the metadata services of three clouds where it runs, unless the home folder
@@ -76,13 +96,20 @@ def _start(opening: str) -> Answer:
     else:
         _join(address, environment)
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     actor_class, actors = ray.remote(Actor), {}
+    # When its node dies, it starts on another and answers what was asked meanwhile.
+    holder_class = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Holder)
 
     def answer(question: str) -> str:
         match json.loads(question):
             case ["nodes"]:
-                return json.dumps([node["Resources"] for node in ray.nodes() if node["Alive"]])
+                return json.dumps({node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]})
+            case ["hold", name, node, threads, shards]:
+                place = NodeAffinitySchedulingStrategy(node, soft=True)
+                options = {"name": name, "scheduling_strategy": place, "max_concurrency": threads}
+                actors[name] = holder_class.options(**options).remote(shards)
             case ["start", name, cpus, gpus]:
                 actors[name] = actor_class.options(num_cpus=cpus, num_gpus=gpus).remote()
             case ["ask", name, text]:

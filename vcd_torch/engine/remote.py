@@ -46,6 +46,8 @@ class RemoteWorkers:
 
     def __init__(self, pool: Pool, index_config: IndexConfig, config: Config) -> None:
         self._pool, self._index_config, self._config = pool, index_config, config
+        self.holders: dict[str, str] = {}
+        """As `write_assignment` takes them."""
         self._threads: list[threading.Thread] = []
         self._connections: set[Connection] = set()
         self._assignment: str | None = None
@@ -118,7 +120,7 @@ class RemoteWorkers:
                 self._scratch = tempfile.TemporaryDirectory(prefix="vcd-")
             scratch = Path(self._scratch.name) if self._scratch else None
             assignment = self._assignment or write_assignment(
-                self._index_config, self._config, self._pool.task, scratch
+                self._index_config, self._config, self._pool.task, scratch, self.holders
             )
             self._assignment = assignment
             return assignment

@@ -4,19 +4,24 @@ import json
 import pkgutil
 import uuid
 from base64 import b64decode, b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from vcd_torch.config import Config
+from vcd_torch.engine.holding import RayHolder, Share
 from vcd_torch.engine.tasks import Result, Task
 from vcd_torch.errors import VcdError
 from vcd_torch.index.catalogue import IndexConfig, ShardFile
 from vcd_torch.index.folder import FolderStore
+from vcd_torch.index.remote_shard import Address, RemoteShard
 from vcd_torch.index.shard import Shard, Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.options import Runtime
@@ -47,17 +52,29 @@ class _SentShard(msgspec.Struct):
     """A safetensors file, for a shard that is in memory or has left its index."""
     tensors: Tensors | None = None
     """The same, for a worker on another machine."""
+    held: tuple[str, str, dict[str, list[int]]] | None = None
+    """For one that stays with a holder: the names of that and of the shard, and the shapes of its tensors."""
 
-    def open(self) -> Shard:
+    def open(self, holders: Callable[[str], RayHolder]) -> Shard:
+        if self.held:
+            holder, name, shapes = self.held
+            tensors = {key: torch.empty(shape, device="meta") for key, shape in shapes.items()}
+            return RemoteShard(tensors, holders(holder), Address(name))
         if self.stored:
             return shared_store(self.stored[0]).load(self.stored[1])
         return Shard(safetensors.torch.load_file(self.saved) if self.saved else self.tensors or {})
 
 
-def write_assignment(index_config: IndexConfig, config: Config, task: Task, scratch: Path | None) -> str:
-    """`scratch` is a folder that the worker can see."""
+def write_assignment(
+    index_config: IndexConfig, config: Config, task: Task, scratch: Path | None, holders: Mapping[str, str] = {}
+) -> str:
+    """`scratch` is a folder that the worker can see. `holders` names the actor that holds each shard, if any."""
 
     def sent(shard: Shard, videos: list[tuple[int, Video]]) -> _SentShard:
+        if shard.file and (name := shard.file.name) in holders:
+            return _SentShard(
+                videos, held=(holders[name], name, {key: [*own.shape] for key, own in shard.tensors.items()})
+            )
         if (folder := shard.folder) and shard.file and FolderStore(folder).path_of(shard.file.name).exists():
             return _SentShard(videos, stored=(str(folder.absolute()), shard.file))
         shard.check()
@@ -72,6 +89,18 @@ def write_assignment(index_config: IndexConfig, config: Config, task: Task, scra
         if isinstance(value, Snapshot):
             fields[name] = [sent(shard, list(videos.items())) for shard, videos in value.shards]
     return encode((index_config, config, f"{type(task).__module__}:{type(task).__name__}", fields))
+
+
+def stored_shards(task: Task) -> list[tuple[str, ShardFile]]:
+    """Those that it searches and that lie in an index, each with the folder of that."""
+    snapshots = [value for value in msgspec.structs.astuple(task) if isinstance(value, Snapshot)]
+    shards = [shard for snapshot in snapshots for shard, _ in snapshot.shards]
+    return [(str(shard.folder.absolute()), shard.file) for shard in shards if shard.folder and shard.file]
+
+
+def open_share(text: str) -> Share:
+    """From some of the `stored_shards`."""
+    return Share([(shared_store(folder), file) for folder, file in decode(text, list[tuple[str, ShardFile]])])
 
 
 def write_opening(assignment: str, runtime: Runtime) -> str:
@@ -121,7 +150,8 @@ def convert(plain: Any, kind: Any) -> Any:
 
     def unpack(kind: type, packed: Any) -> object:
         if kind is Snapshot:
-            return Snapshot([(shard.open(), dict(shard.videos)) for shard in convert(packed, list[_SentShard])])
+            holders = cache(RayHolder)
+            return Snapshot([(shard.open(holders), dict(shard.videos)) for shard in convert(packed, list[_SentShard])])
         return safetensors.torch.load(b64decode(packed))[""]
 
     return msgspec.convert(plain, kind, dec_hook=unpack)

@@ -1,6 +1,7 @@
 """Finds keys among the sorted keys of one shard. Results are (M,) the number of a range, and (M,) a place in it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -26,6 +27,18 @@ def places_in(keys: Tensor, sought: Tensor) -> Tensor:
 
 def in_ranges(keys: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     return _spread(places_in(keys, low), places_in(keys, high))
+
+
+@dataclass(frozen=True)
+class Within:
+    """Accepts the stored keys that are near the sought ones. Unlike a closure, it can be sent to another node."""
+
+    distance: Callable[[Tensor, Tensor], Tensor]
+    """A function of a module."""
+    most: int
+
+    def __call__(self, sought: Tensor, stored: Tensor) -> Tensor:
+        return self.distance(sought, stored) <= self.most
 
 
 class Nearby(NamedTuple):

@@ -7,7 +7,7 @@ A fingerprint is any set of named tensors whose first dimension may differ betwe
 Names that begin with `sound.` are a section of their own, with its own inverted file. A video may lack either section.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -196,6 +196,14 @@ class Shard:
 
     def _names(self) -> list[str]:
         return [name for name in self.tensors if not name.startswith(OFFSETS)]
+
+
+def find_postings(columns: Tensors, row_offsets: Tensor, find: Callable[[Tensor], tuple[Tensor, Tensor]]) -> Tensors:
+    """Those at the places that `find` gives for the keys: without their prefix, and with their `probe` and `slot`."""
+    probe, at = find(columns[KEY])
+    hits = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
+    slot = torch.searchsorted(row_offsets, hits["row"], right=True) - 1
+    return hits | {"probe": probe, "slot": slot, "row": hits["row"] - row_offsets[slot]}
 
 
 def section_of[Value](named: Mapping[str, Value], section: str) -> dict[str, Value]:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from vcd_torch.devices import CPU, free_memory, upload
 from vcd_torch.index.postings import Cells, Nearby, in_ranges
-from vcd_torch.index.shard import KEY, OFFSETS, PICTURES, POSTINGS, ROW, SOUND, Shard, Tensors
+from vcd_torch.index.remote_shard import look_up_elsewhere
+from vcd_torch.index.shard import KEY, OFFSETS, PICTURES, POSTINGS, ROW, SOUND, Shard, Tensors, find_postings
 from vcd_torch.results import Video
 
 
@@ -155,17 +156,21 @@ class Snapshot:
         return self._hits(lambda keys: in_ranges(keys, low.to(keys.device), high.to(keys.device)), low.device)
 
     def nearby(self, nearby: Nearby | Cells) -> Hits:
-        return self._hits(nearby.find, nearby.keys.device)
+        elsewhere = look_up_elsewhere((shard for shard, _ in self.shards), nearby)
+        return self._hits(nearby.find, nearby.keys.device, elsewhere)
 
-    def _hits(self, find: Callable[[Tensor], tuple[Tensor, Tensor]], device: torch.device) -> Hits:
-        """A shard that did not fit on the device is searched where it lies."""
+    def _hits(
+        self, find: Callable[[Tensor], tuple[Tensor, Tensor]], device: torch.device, known: Mapping[int, Tensors] = {}
+    ) -> Hits:
+        """A shard that did not fit on the device is searched where it lies. Those of some shards are `known`."""
         found = []
         for position in (at for at, (shard, _) in enumerate(self._shards) if KEY in shard.tensors):
-            columns, row_offsets, numbers = self._postings(position, device)
-            probe, at = find(columns[KEY])
-            hit = {name.removeprefix(POSTINGS): column.index_select(0, at) for name, column in columns.items()}
-            slot = torch.searchsorted(row_offsets, hit["row"], right=True) - 1
-            hit |= {"probe": probe, "video": numbers[slot], "row": hit["row"] - row_offsets[slot]}
+            if position in known:
+                hit, numbers = known[position], self._shards[position][1]
+            else:
+                columns, row_offsets, numbers = self._postings(position, device)
+                hit = find_postings(columns, row_offsets, find)
+            hit["video"] = numbers[hit.pop("slot")]
             found.append({name: upload(column, device) for name, column in hit.items()})
         joined = {name: torch.cat([hit[name] for hit in found]) for name in found[0]}
         hits = Hits(joined.pop("probe"), joined.pop("video"), joined.pop("row"), joined)

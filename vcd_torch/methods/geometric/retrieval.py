@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcd_torch.devices import download, upload
-from vcd_torch.index.postings import Nearby
+from vcd_torch.index.postings import Nearby, Within
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.geometric import keys
@@ -86,7 +86,7 @@ def _cast_votes(points: Tensors, snapshot: Snapshot, postings: int, most: int) -
     limit = round(postings * min(1, _SMALL_LIBRARY / max(snapshot.postings, 1)))
     if wanted.is_cuda and snapshot.postings <= _SMALL_LIBRARY:
         snapshot = snapshot.compacted()  # each shard would make the host wait twice
-    hits = snapshot.nearby(Nearby(wanted, keys.CELL_SHIFT, limit, lambda a, b: keys.code_distance(a, b) <= furthest))
+    hits = snapshot.nearby(Nearby(wanted, keys.CELL_SHIFT, limit, Within(keys.code_distance, furthest)))
     if "horizon" in points:
         point = probes[hits.probe] // points["keys"][0].numel()
         hits = hits.only((hits.video << 32 | hits.row) < points["horizon"][point])

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcd_torch.index.postings import Cells
+from vcd_torch.index.postings import Cells, Within
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.sound import keys
@@ -67,10 +67,7 @@ def _votes(smooth: Tensor, snapshot: Snapshot, codebook: Tensors) -> Votes:
     doublings = math.log2(max(snapshot.postings / _SMALL_LIBRARY, 1))
     cell_signs, count, farthest = (round(at + by * doublings) for at, by in zip(_LOOKUP, _FOR_A_DOUBLING, strict=True))
     probes, order = keys.probes(descriptors, sought, cell_signs, count).flatten().sort()
-
-    def accept(probe: Tensor, stored: Tensor) -> Tensor:
-        return keys.sign_distance(probe, stored) <= farthest
-
+    accept = Within(keys.sign_distance, farthest)
     hits = snapshot.nearby(Cells(probes, keys.SIGNS + keys.BAND_BITS - cell_signs, _MOST_READ, accept))
     point, key = order[hits.probe] // count % max(1, points.band.shape[1]), hits.columns["key"]
     weight = farthest + 1.0 - keys.sign_distance(probes[hits.probe], key)
