@@ -8,12 +8,14 @@ from collections.abc import Callable, Collection, Iterator
 import av
 import numpy as np
 
+from vcd_torch.video.decoding.av1 import without_unneeded_frames
 from vcd_torch.video.decoding.groups import Packets
 from vcd_torch.video.decoding.length import Ending, clock_for, format_has, packets_of, size_of
 from vcd_torch.video.decoding.scaling import Scaler
 from vcd_torch.video.decoding.sublayers import Sublayers
 from vcd_torch.video.decoding.tails import without_tails
 from vcd_torch.video.decoding.units import has_plain_units
+from vcd_torch.video.decoding.vp9 import without_loop_filter
 from vcd_torch.video.decoding.waveform import Soundtracks
 from vcd_torch.video.frames import Pixels, View, Views
 from vcd_torch.video.sampling import MAX_PIXELS
@@ -59,7 +61,8 @@ class PyAVSource:
         deep = min(16, _THREADS_A_CORE.get(decoder.name, 1) * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
         decoder.thread_type, decoder.thread_count = "AUTO", deep if threads > 1 and pixels >= SMALL_FRAME else 1
         decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        if max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * pixels:
+        self._is_shrunk = max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * pixels
+        if self._is_shrunk:
             decoder.options["skip_loop_filter"] = "all"
 
     def spans(self) -> Iterator[tuple[av.VideoFrame, float]]:
@@ -110,14 +113,22 @@ class PyAVSource:
     def _frames(self) -> Iterator[tuple[av.VideoFrame, float | None]]:
         """Decoded frames in display order, with their timestamps in seconds."""
         stored = self._stored_stamps
-        packets: Packets = self._packets()
-        # A view that is not exact still counts on all frames that others depend on.
-        all_exact = len(self._exact) == len(self._scalers)
-        if all_exact and self._stream.codec_context.name == "h264" and has_plain_units(self._stream):
-            packets = without_tails(packets)
-        for frame in self._decoded(packets):
+        for frame in self._decoded(self._lightened(self._packets())):
             stamp = heapq.heappop(stored) if stored else frame.pts
             yield frame, None if stamp is None or self._unstamped else stamp * self._tick
+
+    def _lightened(self, packets: Packets) -> Packets:
+        """Without the work that the decoder cannot be told to leave out."""
+        decoder = self._stream.codec_context
+        # A view that is not exact still counts on all frames that others depend on.
+        codec, all_exact = decoder.codec.canonical_name, len(self._exact) == len(self._scalers)
+        if all_exact and (codec == "vp9" or (codec == "h264" and has_plain_units(self._stream))):
+            packets = without_tails(packets, codec)
+        if all_exact and codec == "av1":
+            packets = without_unneeded_frames(packets)
+        if self._is_shrunk and codec == "vp9" and not decoder.is_hwaccel:
+            packets = without_loop_filter(packets)
+        return packets
 
     def _decoded(self, packets: Packets) -> Iterator[av.VideoFrame]:
         return self._decode(self._stream.codec_context, packets)

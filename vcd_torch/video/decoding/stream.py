@@ -11,6 +11,7 @@ import av
 
 from vcd_torch.errors import UnreadableVideo
 from vcd_torch.video.decoding.allowance import allow_for
+from vcd_torch.video.decoding.groups import Packets
 from vcd_torch.video.decoding.length import packets_of
 from vcd_torch.video.decoding.pyav import BRIEF, PyAVSource
 from vcd_torch.video.decoding.sublayers import Sublayers
@@ -103,6 +104,10 @@ class _LiveSource(PyAVSource):
             allow_for(frame.width * frame.height)
             self._measure(frame)
         return stepper.show(partial(self.shrink, frame), self.width, self.height, seconds)
+
+    def _lightened(self, packets: Packets) -> Packets:
+        """None may be held back."""
+        return packets
 
     def _packets(self) -> Iterator[tuple[av.Packet | None, bool]]:
         decoder, before = self._stream.codec_context, None

@@ -1,4 +1,4 @@
-"""Drops the frames of H.264 between the last wanted one and the next restart: nothing wanted depends on them."""
+"""Drops the frames of H.264 or VP9 between the last wanted one and the next restart, which nothing wanted needs."""
 
 import av
 
@@ -11,11 +11,11 @@ _RESTART, _DISPOSABLE = 5, {1, 6, 9, 12}
 _LONGEST_TAIL = 30
 
 
-def without_tails(packets: Packets) -> Packets:
+def without_tails(packets: Packets, codec: str) -> Packets:
     tail: list[av.Packet] = []
     for packet, wanted in packets:
-        if packet is not None and packet.is_keyframe and _RESTART in unit_types(packet):
-            tail = [] if all(map(_is_disposable, tail)) else tail
+        if packet is not None and packet.is_keyframe and (codec == "vp9" or _RESTART in unit_types(packet)):
+            tail = [] if codec == "vp9" or all(map(_is_disposable, tail)) else tail
         elif packet is not None and not wanted and len(tail) < _LONGEST_TAIL:
             tail.append(packet)
             continue
