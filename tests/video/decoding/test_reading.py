@@ -72,7 +72,7 @@ def test_frames_before_a_restart_are_not_decoded(tmp_path):
     with open_stream(path) as stream:
         packets = [(packet, packet.is_keyframe) for packet in stream.container.demux(stream) if packet.size]
         assert has_plain_units(stream)
-    assert len(list(without_tails([*packets, (None, True)]))) == 2 + RATE + 1
+    assert len(list(without_tails([*packets, (None, True)], "h264"))) == 2 + RATE + 1
 
 
 @pytest.mark.parametrize(
