@@ -81,28 +81,28 @@ def simulate(index: Path, hours: float) -> None:
         FolderStore(index).add(list(batch))
 
 
-def simulated(snapshot: Snapshot, hours: float) -> list[Iterator[tuple[Video, Tensors]]]:
+def simulated(snapshot: Snapshot, hours: float, length: int = SECONDS) -> list[Iterator[tuple[Video, Tensors]]]:
     """The entries that fill it up to so many hours, in batches as large as the shards that merging ends up with."""
     real = snapshot.lookup(torch.tensor([0]), torch.tensor([2**62])).columns
     thumbnails, _ = snapshot.joined("thumbnails", torch.device("cpu"))
     seconds = sum(video.duration for video in snapshot.videos)
-    count = round(len(real["key"]) / seconds * SECONDS)
+    count = round(len(real["key"]) / seconds * length)
     signs = (1 << CELL_SHIFT) - (1 << CELL_SHIFT - 32)
 
     def entry(number: int) -> tuple[Video, Tensors]:
         draw = partial(torch.randint, generator=torch.Generator().manual_seed(number))
         cell, code, place = draw(len(real["key"]), (3, count))
-        first = int(draw(len(thumbnails) - SECONDS * THUMBNAIL_RATE, ()))
-        return Video(f"/simulated/{number}", SECONDS, 480, 270), {
+        first = int(draw(len(thumbnails) - length * THUMBNAIL_RATE, ()))
+        return Video(f"/simulated/{number}", length, 480, 270), {
             KEY: real["key"][cell] & ~signs | real["key"][code] & signs,
-            ROW: draw(SECONDS * POINT_RATE, (count,), dtype=torch.int32),
+            ROW: draw(length * POINT_RATE, (count,), dtype=torch.int32),
             "postings.position": real["position"][place],
-            "thumbnails": thumbnails[first : first + SECONDS * THUMBNAIL_RATE],
+            "thumbnails": thumbnails[first : first + length * THUMBNAIL_RATE],
             "stills": snapshot.tensor(0, "stills")[:0],
             "still_spans": snapshot.tensor(0, "still_spans")[:0],
         }
 
-    numbers = range(round((hours * 3600 - seconds) / SECONDS))
+    numbers = range(round((hours * 3600 - seconds) / length))
     return [map(entry, numbers[first : first + 300]) for first in range(0, len(numbers), 300)]
 
 
