@@ -40,7 +40,9 @@ print(next(int(line.split()[1]) // 1000 for line in open("/proc/self/status") if
 def vcd(*words: object) -> float:
     """The CPU seconds of a command with its subprocesses."""
     before = sum(os.times()[2:4])
-    subprocess.run([sys.executable, "-m", "vcd_torch", *map(str, words), "--workers=1"], capture_output=True, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "vcd_torch", *map(str, words), "--workers=1"], capture_output=True, check=True
+    )
     return sum(os.times()[2:4]) - before
 
 
@@ -79,7 +81,9 @@ def manifest(clips: list[Path], scratch: Path, _: int) -> None:
     with (text := scratch / "list.csv").open("w") as file:
         file.write("path,id\n")
         file.writelines(f"{clips[0]},{number}\n" for number in range(rows))
-    pq.write_table(pa.table({"path": pa.repeat(str(clips[0]), rows), "id": range(rows)}), table := scratch / "list.parquet")
+    pq.write_table(
+        pa.table({"path": pa.repeat(str(clips[0]), rows), "id": range(rows)}), table := scratch / "list.parquet"
+    )
     for listing in (text, table):
         began = time.perf_counter()
         next(results := index.search_each(listing))
@@ -139,4 +143,6 @@ def main() -> None:
             scenes(options.paths, Path(scratch))
         else:
             clips = sorted(Path(options.paths[0], "clips").resolve().iterdir())
-            {"inputs": inputs, "manifest": manifest, "growing": growing}[options.step](clips, Path(scratch), options.repeats)
+            {"inputs": inputs, "manifest": manifest, "growing": growing}[options.step](
+                clips, Path(scratch), options.repeats
+            )
