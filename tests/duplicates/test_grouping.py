@@ -11,8 +11,10 @@ from vcd_torch.duplicates.choices import Choices
 from vcd_torch.duplicates.differences import additions, additions_of_both, local_range
 from vcd_torch.duplicates.grouping import Grouping
 from vcd_torch.duplicates.pairs import Pair
+from vcd_torch.duplicates.scenes import stay_alike
 from vcd_torch.duplicates.verdict import Detail, Extra, Side, Verdict
-from vcd_torch.results import Video
+from vcd_torch.methods.geometric.thumbnails import shrink
+from vcd_torch.results import Segment, Video
 
 
 def side(name, width=640, modified_ns=0, damage=None, **measures):
@@ -124,3 +126,12 @@ def test_the_quick_look_passes_over_no_addition():
         [additions(*own, motion, shown) for own in (pair, pair[::-1])],
     )
     assert all(map(torch.equal, quick, slow)) and 5 <= slow[1].flatten(1).any(1).sum() <= 12
+
+
+def test_thumbnails_rule_out_a_guess_at_another_video():
+    def thumbnails(name):
+        return shrink(torch.tensor(clip(name, 192, 108)[:96:12, ..., 1]), (18, 32))
+
+    ours = thumbnails("carphone_pristine")
+    guess = Segment(score=0.5, query_start=0, query_end=4, ref_start=0, ref_end=4)
+    assert stay_alike(ours, 0.8 * ours + 20, guess) and not stay_alike(ours, thumbnails("bikes"), guess)

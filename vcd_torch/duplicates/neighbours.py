@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcd_torch.duplicates.pairs import Candidate
-from vcd_torch.duplicates.scenes import same_scenes
+from vcd_torch.duplicates.scenes import same_scenes, stay_alike
 from vcd_torch.duplicates.spool import Spool, query_form
 from vcd_torch.engine.tasks import Item, Result, Task, Tools
 from vcd_torch.errors import UnreadableVideo
@@ -96,6 +96,8 @@ class FindNeighbours(SearchTask):
                 query = self.snapshot.videos[number]._replace(id=item.source.id)
                 parts = _copies_and_weak(found, query, library, tools)
                 copies, weak = ([(numbers[video], segment) for video, segment in part] for part in parts)
+                thumbnails = partial(stored_thumbnails, self.both)
+                weak = [(at, guess) for at, guess in weak if stay_alike(thumbnails(number), thumbnails(at), guess)]
                 own = self._neighbours(copies, weak, query)
                 if candidates:
                     candidates = [one._replace(video=numbers[one.video]) for one in candidates]
