@@ -73,3 +73,11 @@ def test_clips_that_overlap_almost_wholly_go_only_by_a_least_overlap():
         ["at 2.5", "at 3"],
     ]
     assert all(reason.startswith("overlaps by") for group in groups for reason in group.reasons.values())
+
+
+def test_a_file_stays_for_the_sake_of_its_clips():
+    write("small.mp4", clip("bikes", 128, 72)[:75])
+    write("large.mp4", clip("bikes", 192, 108)[:75])
+    Path("clips.txt").write_text("large.mp4\nsmall.mp4\nsmall.mp4\tpart\t0\t1\n")
+    (group,) = dedup("clips.txt", workers=0).groups
+    assert (group.duplicates, group.versions) == ([], {"small.mp4": "the same file as part"})

@@ -11,8 +11,9 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from tests.footage import clip, write_video
+from tests.sources.test_shards import contents, write_tar
 from vcd_torch import Index, VcdError
-from vcd_torch.sources import remote
+from vcd_torch.sources import copies, opening, remote
 from vcd_torch.sources.discovery import find_videos
 
 KEY, SECRET = "fake-key", "fake-secret"
@@ -99,6 +100,16 @@ def test_a_manifest_in_the_bucket_and_a_presigned_url(s3, tmp_path):
     signed = s3.sign("bucket/videos/bikes é.mp4")
     assert "Signature" in signed
     assert [(match.query_id, match.ref_id) for match in index.search(signed)] == [(signed.partition("?")[0], "mine")]
+
+
+def test_shards_are_streamed_and_their_samples_fetched_by_range(s3, tmp_path, monkeypatch):
+    for number in range(2):
+        write_tar(tmp_path / "shard.tar", {"first.txt": b"-", f"{number}.mp4": b"video %d" % number})
+        s3.put(str(tmp_path / "shard.tar"), f"bucket/shards/{number:02}.tar")
+    monkeypatch.setattr(copies, "MOST_BYTES", 0)
+    monkeypatch.delattr(opening, "read_shard")
+    for url in ("s3://bucket/shards", "s3://bucket/shards/*.tar", "s3://bucket/shards/{00..01}.tar"):
+        assert contents(find_videos(url)) == {"0": b"video 0", "1": b"video 1"}
 
 
 def test_listed_files_are_stamped_without_a_request(s3, monkeypatch):

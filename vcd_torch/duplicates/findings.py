@@ -16,6 +16,7 @@ from vcd_torch.duplicates.verdict import Side, Verdict, advantages, covers, is_h
 from vcd_torch.results import Appearance, Duplicates, Group, Match, Problem, Relation, SharedPart, Video, summarise
 from vcd_torch.results.duplicates import Holdings
 from vcd_torch.results.review import File
+from vcd_torch.sources.parts import Part
 
 Kind = Literal["contained", "derived"]
 
@@ -173,8 +174,9 @@ def _appearances(match: Match) -> tuple[Appearance, Appearance]:
 
 
 def _keep_shared_files(decisions: Decisions, files: Files) -> None:
-    """One path or URL may have several ids. Deleting it for one of them would take it from the others."""
+    """One path or URL may have several ids, or clips. Deleting it for one of them would take it from the others."""
     staying = {source.location: name for name, source in files.inputs.items() if name not in decisions.removable}
+    staying = {part.file: name for place, name in staying.items() if (part := Part.at(place))} | staying
     for video in list(decisions.removable):
         if (place := files.inputs[video].location) and place in staying and not files.is_link(video):
             decisions.versions[video] = decisions.removable.pop(video)[0], f"the same file as {staying[place]}"
@@ -189,6 +191,7 @@ def _add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, twins: M
     verdicts = [verdict for verdict in pairs.verdicts.values() if verdict]
     tracks = {side.video.id: side.tracks for verdict in verdicts for side in verdict[:2] if side.tracks}
     ids = Counter(source.location for source in files.inputs.values())
+    ids.update({part.file for place in ids if (part := Part.at(place))})
 
     def holdings(video: str, name: str, lacking: Iterable[str] = ()) -> Holdings:
         is_shared = video not in decisions.removable and ids[files.inputs[video].location] > 1

@@ -44,7 +44,10 @@ def same_scenes(thumbnails: Tensor, library: Snapshot, candidates: Iterable[Cand
 
 def stay_alike(ours: Tensor, theirs: Tensor, segment: Segment) -> bool:
     """Whether the (T, h, w) thumbnails of a query and a reference agree along a segment as those of one video would."""
-    given, lead = np.reshape(segment.transform, (3, 3)), round((segment.ref_start - segment.query_start) * THUMBNAIL_RATE)
+    given, lead = (
+        np.reshape(segment.transform, (3, 3)),
+        round((segment.ref_start - segment.query_start) * THUMBNAIL_RATE),
+    )
     moments = [at for at in range(len(ours)) if 0 <= at + lead < len(theirs)]
     moments = moments[:: len(moments) // _MOST_MOMENTS + 1]
     around = (torch.tensor(moments, dtype=torch.long)[:, None] + lead + torch.arange(-1, 2)).clamp(0, len(theirs) - 1)
@@ -59,7 +62,9 @@ def _correlations(ours: Tensor, theirs: Tensor, warp: NDArray) -> tuple[Tensor, 
     matrix = torch.tensor(warp).float()
     texture = Texture(shown := shared_pixels(matrix, theirs.shape[-2:], 0).float())
     own, other = texture(warped(ours, matrix, shown.shape)), texture(theirs.float())
-    return correlation(*(part.mean((-2, -1)) for part in (own * other, own.square(), other.square()))), float(shown.mean())
+    return correlation(*(part.mean((-2, -1)) for part in (own * other, own.square(), other.square()))), float(
+        shown.mean()
+    )
 
 
 def _likest(ours: Tensor, theirs: Tensor, candidate: Candidate) -> Segment | None:
