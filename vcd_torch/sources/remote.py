@@ -108,7 +108,7 @@ def read_range(url: Url, start: int, count: int) -> bytes:
     """Raises `OSError`."""
     with _as_os_error(url):
         system, path = _locate(url)
-        return system.cat_file(path, start, start + count)
+        return system.cat_file(path, start=start, end=start + count)
 
 
 @contextmanager
