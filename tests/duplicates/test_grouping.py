@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -9,12 +10,13 @@ from tests.footage import clip
 from vcd_torch.duplicates.alignment import warped
 from vcd_torch.duplicates.choices import Choices
 from vcd_torch.duplicates.differences import additions, additions_of_both, local_range
+from vcd_torch.duplicates.findings import _relate
 from vcd_torch.duplicates.grouping import Grouping
 from vcd_torch.duplicates.pairs import Pair
 from vcd_torch.duplicates.scenes import stay_alike
 from vcd_torch.duplicates.verdict import Detail, Extra, Side, Verdict
 from vcd_torch.methods.geometric.thumbnails import shrink
-from vcd_torch.results import Segment, Video
+from vcd_torch.results import Match, Segment, Video
 
 
 def side(name, width=640, modified_ns=0, damage=None, **measures):
@@ -135,3 +137,13 @@ def test_thumbnails_rule_out_a_guess_at_another_video():
     ours = thumbnails("carphone_pristine")
     guess = Segment(score=0.5, query_start=0, query_end=4, ref_start=0, ref_end=4)
     assert stay_alike(ours, 0.8 * ours + 20, guess) and not stay_alike(ours, thumbnails("bikes"), guess)
+
+
+@pytest.mark.parametrize(
+    ("score", "correlation", "kind"), [(0.8, 0.2, None), (0.8, 0.7, "derived"), (1, 0.2, "derived")]
+)
+def test_work_is_called_derived_only_if_the_search_or_the_detail_is_sure(score, correlation, kind):
+    one, other = Video("a", 3, 320, 180), Video("b", 3, 320, 180)
+    matches = [replace(Match.of_whole(one, other), score=score)]
+    verdict = Verdict(Side(other, added_seconds=3), Side(one, added_seconds=3), matches, correlation=correlation)
+    assert (_relate(matches, verdict) or [None])[0] == kind

@@ -12,7 +12,17 @@ from vcd_torch.duplicates.files import Files
 from vcd_torch.duplicates.grouping import Decisions
 from vcd_torch.duplicates.pairs import WHOLE, Pair, Pairs, with_query
 from vcd_torch.duplicates.ranking import shortfall
-from vcd_torch.duplicates.verdict import Side, Verdict, advantages, covers, is_host, listed, why_stay
+from vcd_torch.duplicates.verdict import (
+    Side,
+    Verdict,
+    advantages,
+    covers,
+    is_doubtful,
+    is_host,
+    is_sure,
+    listed,
+    why_stay,
+)
 from vcd_torch.results import Appearance, Duplicates, Group, Match, Problem, Relation, SharedPart, Video, summarise
 from vcd_torch.results.duplicates import Holdings
 from vcd_torch.results.review import File
@@ -23,6 +33,7 @@ Kind = Literal["contained", "derived"]
 # In seconds from either end of a video.
 _AT_THE_EDGE = 1.0
 _MOSTLY, _MOST_CITED = 0.6, 2
+_FAR_FROM_USUAL = 1.9  # times the speed
 
 
 def conclude(
@@ -221,7 +232,7 @@ def _add_groups(result: Duplicates, pairs: Pairs, decisions: Decisions, twins: M
 
 
 def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Relation] | None:
-    """`None` for videos that only share a part."""
+    """`None` for videos that only share a part, or of which no more can be said for sure."""
     (pair,) = summarise(matches)
     coverage = {pair.query_id: pair.query_coverage, pair.ref_id: pair.ref_coverage}
     clip = max(coverage, key=coverage.__getitem__)
@@ -230,6 +241,9 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
             return None
         if min(coverage.values()) > WHOLE:
             return "derived", _relation(pair.query_id, matches, ", ".join(matches[0].edits()) or "edited")
+        # A few seconds of one scene fit another of its moments at some speed.
+        if not (is_sure(matches) or 1 / _FAR_FROM_USUAL < matches[0].speed < _FAR_FROM_USUAL):
+            return None
         return "contained", _relation(clip, matches, _edits(clip, matches))
 
     sides = verdict.query, verdict.reference
@@ -242,7 +256,7 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
             own = advantages(side, other)
             detail = f"only the clip has {listed(own)}" if own else _edits(side.video.id, matches)
             return "contained", _relation(side.video.id, matches, detail)
-    if not whole:
+    if not whole or is_doubtful(verdict):
         return None
     if seconds := max(side.added_seconds for side in sides):
         # Captions and pasted frames bring edges with them.

@@ -1,7 +1,7 @@
 """What an inspection found in a pair of videos, and what would be lost with either."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from vcd_torch.results import Match, Video
@@ -149,10 +149,17 @@ def is_same_video(kept: Side, other: Side) -> bool:
     return covers(kept, other) and not is_larger
 
 
+def is_sure(matches: Iterable[Match]) -> bool:
+    return max(match.score for match in matches) > _SURE
+
+
+def is_doubtful(verdict: Verdict) -> bool:
+    """The search was not sure, and the two do not share their fine detail."""
+    return verdict.correlation < _SAME_DETAIL and not is_sure(verdict.matches)
+
+
 def is_other_moment(verdict: Verdict) -> bool:
-    """The search was not sure, and the two neither move alike nor share their fine detail."""
-    is_sure = max(match.score for match in verdict.matches) > _SURE
-    return verdict.same_moment is False and verdict.correlation < _SAME_DETAIL and not is_sure
+    return is_doubtful(verdict) and verdict.same_moment is False
 
 
 def advantages(side: Side, over: Side, may_lose: Collection[str] = ()) -> list[str]:
