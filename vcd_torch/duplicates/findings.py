@@ -33,7 +33,7 @@ Kind = Literal["contained", "derived"]
 # In seconds from either end of a video.
 _AT_THE_EDGE = 1.0
 _MOSTLY, _MOST_CITED = 0.6, 2
-_FAR_FROM_USUAL = 1.9  # times the speed
+_FAR_FROM_USUAL = 1.3  # times the speed
 
 
 def conclude(
@@ -249,7 +249,7 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
     sides = verdict.query, verdict.reference
     whole = max(min(coverage[side.video.id], 1 - side.extra_seconds / side.video.duration) for side in sides) > WHOLE
     for side, other in (sides, sides[::-1]):
-        if is_host(side, other):
+        if is_host(side, other) and (whole or not is_doubtful(verdict)):
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):

@@ -33,7 +33,7 @@ from vcd_torch.results import Match, Segment, Video
 from vcd_torch.sources.inputs import Input
 
 # Within one collection, a moment that this many videos show is not compared with more.
-_ENOUGH = 3
+_ENOUGH, _CROWD = 3, 6
 # Each video looks first to those of a better rank, so that the links of a cluster all lead to its best.
 _WORSE_RANK, _IGNORED = 0.3, 100.0
 # A short clip with little motion gives thumbnails too little to go on. So a few videos of about the query's length are
@@ -156,13 +156,22 @@ class FindNeighbours(SearchTask):
             weights = (0.5 + 0.5 * alike(videos) ** 4) * np.where(rank[videos] < rank[number], 1, _WORSE_RANK)
             return np.where(videos < count, weights * (is_member[videos] & (videos != number)), _IGNORED)
 
+        passed_over: set[int] = set()
+
         def admits(candidate: retrieval.Candidate) -> bool:
-            """Of two videos that are alike in length and frame, either finds the other, so only the lesser looks."""
+            """Of two videos that are alike in length and frame, either finds the other, so only the lesser looks.
+
+            In a crowd, such as all who share an intro, none of the lesser ones may happen to find this one.
+            """
             video = candidate.video
             is_mutual = (
                 video < count and alike(video) > 1 - _MOST_TRIMMED and 0.8 < abs(np.linalg.det(candidate.warp)) < 1.25
             )
-            return not is_mutual or rank[video] < rank[number]
+            if not is_mutual or rank[video] < rank[number]:
+                return True
+            if len(passed_over) < _CROWD:
+                passed_over.add(video)
+            return video not in passed_over
 
         return Scope(prefer, _ENOUGH + bool(self.ignored), admits)
 
