@@ -1,7 +1,7 @@
 """Refit the models that score the default method's matches, or measure how well their scores are calibrated.
 
     python scripts/fit_scorer.py make OUT FOOTAGE... --seed 1    # needs ffmpeg, and MP4 files of 40 s or more
-    python scripts/fit_scorer.py fit OUT                         # rewrites vcd_torch/codebooks/scorer.safetensors
+    python scripts/fit_scorer.py fit OUT...                      # rewrites vcd_torch/codebooks/scorer.safetensors
     python scripts/fit_scorer.py check OTHER_OUT                 # made of other footage, with another seed
 
 Queries are searched in the sources whole, under edits of their own, and in every other piece of them: the piece next
@@ -33,24 +33,29 @@ from vcd_torch.config import Config
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.factory import build_method, new_index_config
+from vcd_torch.methods.geometric.freezes import Freeze
 from vcd_torch.methods.geometric.planning import Planner, Scope
-from vcd_torch.methods.geometric.scoring import Scorer, pair_odds, probability, shipped_weights
+from vcd_torch.methods.geometric.scoring import Scorer, freeze_odds, pair_odds, probability, shipped_weights
 from vcd_torch.methods.geometric.search import Search
-from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE
+from vcd_torch.methods.geometric.settings import QUERY_POINT_RATE, QUERY_RATE, THUMBNAIL_RATE
 from vcd_torch.methods.geometric.tracks import Line, Run, Track
 from vcd_torch.methods.geometric.verification import PAIRS
 from vcd_torch.methods.geometric.windows import same_place
 from vcd_torch.results import Video
 from vcd_torch.video.decoding.reading import read_video
-from vcd_torch.video.frames import joined_chunks
+from vcd_torch.video.frames import Chunk, joined_chunks
 
 WEIGHTS = Path(vcd_torch.__file__).parent / "codebooks" / "scorer.safetensors"
-PAIR_WIDTH, CONTEXT_WIDTH = 48, 32
+PAIR_WIDTH, CONTEXT_WIDTH, FREEZE_WIDTH = 48, 32, 24
 # In standard deviations of each feature. It keeps the weights from leaning on the particulars of so few scenes.
 NOISE = 0.2
 # Every second of these queries is a copy of something. In use, most scenes that look like a reference are no copy of
 # it, so each wrong alignment counts this many times.
 LOOK_ALIKES = 8
+# One frame often cannot tell the moments of a slow scene apart, and the right video is then worth knowing. So another
+# moment of it counts for little.
+OTHER_MOMENT = 0.2
+SCREENSHOTS = 2
 METHOD = build_method(new_index_config(Config()), Config(), torch.device("cpu"))
 
 
@@ -119,21 +124,56 @@ def unrivalled(tracks: list[Track]) -> Iterator[Track]:
             yield track
 
 
+def screenshot(chunk: Chunk, second: float) -> Chunk:
+    """For a second of the chunk at which all views tick."""
+    ticks = {name: round(second * view.rate) for name, view in METHOD.query_views.items()}
+    return replace(chunk, frames={name: chunk.frames[name][at : at + 1] for name, at in ticks.items()}, end=1 / RATE)
+
+
+def freeze_row(truth: Truth, second: float, library: Snapshot, freeze: Freeze) -> NDArray:
+    thumbnails = np.linspace(*freeze.span, 40) * THUMBNAIL_RATE
+    error = truth.errors(library.videos[freeze.reference.number], np.full(40, second * QUERY_RATE), thumbnails).min()
+    count = 1 if error < 3 else LOOK_ALIKES if error == np.inf else OTHER_MOMENT * (error > 12)
+    return np.array([error < 3, count, *freeze.features])
+
+
 class Samples:
     """What a search measures, with the truth of it."""
 
     def __init__(self, folder: Path) -> None:
-        facts = json.loads((folder / "truth.json").read_text())
-        self.libraries, self.queries = libraries(folder, facts["sources"]), []
+        facts, r = json.loads((folder / "truth.json").read_text()), Random(0)
+        self.libraries, self.queries, self.screenshots = libraries(folder, facts["sources"]), [], []
         for number, truth in enumerate(facts["queries"]):
-            chunks = read_video(folder / "queries" / f"{number}.mp4", METHOD.query_views)
+            chunks = list(read_video(folder / "queries" / f"{number}.mp4", METHOD.query_views))
             self.queries.append((Truth(**truth), list(METHOD.extract_query(chunks))))
+            for tick in r.sample(range(len(chunks[0].frames["large"]) - 1), SCREENSHOTS):
+                pieces = list(METHOD.extract_query([screenshot(chunks[0], second := tick / QUERY_POINT_RATE)]))
+                self.screenshots.append((Truth(**truth), second, pieces))
 
     def collect(self, scorer: Scorer, turn: int) -> None:
         """Each query is searched in half of the libraries, which `turn` changes."""
         self.tiles, self.runs = [], []
         for number, library in enumerate(self.libraries):
             self._search(self.queries[(number + turn) % 2 :: 2], library, scorer)
+
+    def freezes(self) -> list[NDArray]:
+        """For each screenshot's comparisons: whether it is right, how much it counts, and its measurements."""
+        rows = []
+        for number, library in enumerate(self.libraries):
+            own, planners = self.screenshots[number % 2 :: 2], deque()
+
+            class Recorder(Planner):
+                def __init__(self, *arguments: Any, planners: deque = planners) -> None:
+                    super().__init__(*arguments)
+                    planners.append(self)
+
+            class Recording(Search):
+                planner_type = Recorder
+
+            search = Recording(library, METHOD.searching, METHOD.codebook, METHOD.scorer, METHOD.device)
+            for (truth, second, _), _ in zip(own, search((pieces, Scope(enough=4)) for *_, pieces in own), strict=True):
+                rows += (freeze_row(truth, second, library, one) for one in planners.popleft().shots.freezes)
+        return [row for row in rows if row[1]]
 
     def _search(self, queries: list[tuple[Truth, list[Tensors]]], library: Snapshot, scorer: Scorer) -> None:
         waiting, truths = deque(), iter(truth for truth, _ in queries)
@@ -145,10 +185,10 @@ class Samples:
                 self.truth = next(truths)
                 waiting.append(self)
 
-            def absorb(self, results: list, stills: list) -> None:
+            def absorb(self, results: list, *shots: list) -> None:
                 for tile, line, pairs in results:
                     add_tile(self.truth, library.videos[tile.reference.number], line, pairs)
-                super().absorb(results, stills)
+                super().absorb(results, *shots)
 
         class Recording(Search):
             planner_type = Recorder
@@ -175,8 +215,11 @@ class Samples:
             self.runs.append(np.append(right, run.features))
 
 
-def fitted(shapes: dict, features: Tensor, loss: Callable[[Tensors, Tensor, Tensor], Tensor], steps: int) -> Tensors:
-    """Weights of these shapes for (N, ..., F) features. They are fitted to standardised ones, which is then undone."""
+def fitted(layers: dict, features: Tensor, loss: Callable[[Tensors, Tensor, Tensor], Tensor], steps: int) -> Tensors:
+    """Layers of these shapes for (N, ..., F) features. They are fitted to standardised ones, which is then undone."""
+    shapes = {
+        f"{name}.{part}": shape[:size] for name, shape in layers.items() for part, size in (("weight", 2), ("bias", 1))
+    }
     rows = features.flatten(0, -2)
     rows = rows[rows.abs().sum(1) > 0]
     mean, scale = rows.mean(0), rows.std(0).clamp_min(0.3)
@@ -187,10 +230,9 @@ def fitted(shapes: dict, features: Tensor, loss: Callable[[Tensors, Tensor, Tens
 
     def weights() -> Tensors:
         own = dict(free)
-        for name, bias in (("pair.weight", "pair.bias"), ("run.weight", "run.bias")):
-            if name in own:
-                own[name] = free[name] / scale
-                own[bias] = free[bias] - own[name] @ mean
+        name, bias = list(shapes)[:2]
+        own[name] = free[name] / scale
+        own[bias] = free[bias] - own[name] @ mean
         return own
 
     optimiser = torch.optim.AdamW(free.values(), 0.01, weight_decay=0.05)
@@ -214,15 +256,12 @@ def fit_pairs(tiles: list[NDArray]) -> Tensors:
         "context": (CONTEXT_WIDTH, 4 * PAIR_WIDTH),
         "odds": (2, CONTEXT_WIDTH),
     }
-    shapes = {
-        f"{name}.{part}": shape[:size] for name, shape in widths.items() for part, size in (("weight", 2), ("bias", 1))
-    }
 
     def loss(weights: Tensors, features: Tensor, chosen: Tensor) -> Tensor:
         known = ~truth[chosen].isnan()
         return F.binary_cross_entropy_with_logits(pair_odds(features, weights)[known], truth[chosen][known])
 
-    return fitted(shapes, features, loss, 8000)
+    return fitted(widths, features, loss, 8000)
 
 
 def fit_runs(runs: list[NDArray]) -> Tensors:
@@ -232,19 +271,32 @@ def fit_runs(runs: list[NDArray]) -> Tensors:
         odds = F.linear(features, weights["run.weight"], weights["run.bias"])
         return F.binary_cross_entropy_with_logits(odds, table[chosen, :1])
 
-    weights = fitted({"run.weight": (1, table.shape[1] - 1), "run.bias": (1,)}, table[:, 1:], loss, 3000)
+    weights = fitted({"run": (1, table.shape[1] - 1)}, table[:, 1:], loss, 3000)
     return weights | {"run.bias": weights["run.bias"] - math.log(LOOK_ALIKES)}
 
 
-def fit(folder: Path, passes: int) -> None:
+def fit_freezes(rows: list[NDArray]) -> Tensors:
+    table = torch.tensor(np.array(rows), dtype=torch.float32)
+
+    def loss(weights: Tensors, features: Tensor, chosen: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(freeze_odds(features, weights), table[chosen, 0], table[chosen, 1])
+
+    return fitted({"freeze": (FREEZE_WIDTH, table.shape[1] - 2), "frozen": (1, FREEZE_WIDTH)}, table[:, 2:], loss, 4000)
+
+
+def fit(folder: list[Path], passes: int) -> None:
     with torch.inference_mode():
-        samples, weights, tiles = Samples(folder), dict(shipped_weights()), []
+        sets, tiles = [*map(Samples, folder)], []
+        freezes = [row for samples in sets for row in samples.freezes()]
+    weights = shipped_weights() | fit_freezes(freezes)
     for turn in range(passes):
         with torch.inference_mode():
-            samples.collect(Scorer(weights, METHOD.device), turn)
-        tiles += samples.tiles
+            for samples in sets:
+                samples.collect(Scorer(weights, METHOD.device), turn)
+        tiles += (tile for samples in sets for tile in samples.tiles)
         # Runs are measured by the pairs' odds, so the last pass leaves those as they are.
-        weights |= fit_runs(samples.runs) | (fit_pairs(tiles) if turn < passes - 1 else {})
+        runs = [run for samples in sets for run in samples.runs]
+        weights |= fit_runs(runs) | (fit_pairs(tiles) if turn < passes - 1 else {})
     safetensors.torch.save_file(weights, WEIGHTS)
 
 
@@ -269,12 +321,12 @@ def main() -> None:
     options = {command: commands.add_parser(command.__name__) for command in (make, fit, check)}
     for command, own in options.items():
         own.set_defaults(command=command)
-        own.add_argument("folder", type=Path)
+        own.add_argument("folder", type=Path, nargs="+" if command is fit else None)
     options[make].add_argument("footage", type=Path, nargs="+")
     options[make].add_argument("--seed", type=int, default=1)
     options[make].add_argument("--count", type=int, default=700)
     options[make].add_argument("--workers", type=int, default=2)
-    options[fit].add_argument("--passes", type=int, default=4)
+    options[fit].add_argument("--passes", type=int, default=4, help="0 refits only the model for single frames")
     arguments = vars(parser.parse_args())
     torch.manual_seed(0)
     torch.set_num_threads(1)

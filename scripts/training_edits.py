@@ -59,7 +59,7 @@ FRAMINGS = [
     *[lambda r: Look(cropped(r, 0.35, 0.95))] * 4,
     *[lambda r: Look(keystone(r))] * 2,
     *[lambda r: Look(f"crop=ih*{r.choice([0.5625, 0.5625, 1])}:ih:(iw-ow)*{r.random():.2f}:0,scale=-2:360")] * 3,
-    *[lambda r: inset(r, 1, r.uniform(0.22, 0.5))] * 2,
+    *[lambda r: inset(r, 1, 0.14 * 3.6 ** r.random())] * 5,
     lambda _: Look("split[a][b];[a]scale=18:32,scale=270:480[c];[b]scale=270:-2[d];[c][d]overlay=0:(H-h)/2"),
     lambda _: Look("null[a];[a][other]hstack=shortest=1,scale=640:180"),
     lambda r: Look(f"rotate={r.uniform(-0.5, 0.5):.2f}"),
@@ -96,7 +96,7 @@ REFERENCE_LOOKS = [BRANDING, BRANDING, BRANDING, "crop=ih:ih", "crop=152:ih", "c
 
 
 def write_lecture(path: Path, r: Random) -> None:
-    """Slides from one template, some of which grow line by line."""
+    """Slides from one template, some of which grow line by line. Half of the lectures have a pointer that wanders."""
     filters, start = ["drawbox=0:0:iw:36:0x305090:t=fill"], 0.0
     while start < 60:
         end, pause = start + r.uniform(2, 8), r.choice([0, 0, 0.6])
@@ -104,6 +104,9 @@ def write_lecture(path: Path, r: Random) -> None:
             text, shown = " ".join(r.sample(WORDS, r.randint(2, 4))), f"between(t,{start + line * pause},{end})"
             filters.append(f"drawtext=text='{text}':fontsize=22:x=30:y={52 + 34 * line}:enable='{shown}'")
         start = end
+    if r.random() < 0.5:
+        x, y = (f"0.5+0.25*sin(t*{r.uniform(0.3, 1):.2f})+0.2*sin(t*{r.uniform(1, 2):.2f})" for _ in "xy")
+        filters.append(f"drawtext=text='+':fontsize=24:x=w*({x}):y=h*({y})")
     graph = ",".join([f"color=0xf4f4f4:s={WIDTH}x{HEIGHT}:r={RATE}:d=60", *filters])
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-f", "lavfi", "-i", graph, "-preset", "veryfast", path], check=True)
 

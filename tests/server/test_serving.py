@@ -74,14 +74,21 @@ def test_stopping_releases_the_requests_that_wait(tmp_path):
         service.add(tmp_path / "upload", "late", None)
 
 
+def test_a_still_image_is_searched_with_but_not_added(start, files, tmp_path):
+    (client := start().client).put("/videos/bikes", content=files["bikes"])
+    for suffix in ("png", "jpg"):
+        av.VideoFrame.from_ndarray(np.array(clip("bikes")[50]), "rgb24").save(path := tmp_path / f"a.{suffix}")
+        (match,) = client.post("/search", content=path.read_bytes()).json()["matches"]
+        assert match["ref_id"] == "bikes" and match["ref_start"] <= 2 <= match["ref_end"]
+        answer = client.put("/videos/bikes", content=path.read_bytes())
+        assert (answer.status_code, "still image" in answer.json()["detail"]) == (422, True)
+
+
 def test_what_is_no_video_is_refused_with_the_reason(start, files, tmp_path):
     client = (server := start()).client
     client.put("/videos/bikes", content=files["bikes"])
     (local := tmp_path / "local.mp4").write_bytes(files["bikes"])
     bodies = {b"": "empty", bytes(local): "not a video", f"ffconcat version 1.0\nfile '{local}'\n".encode(): "playlist"}
-    for suffix in ("png", "jpg"):
-        av.VideoFrame.from_ndarray(np.array(clip("bikes", 64, 36)[0]), "rgb24").save(path := tmp_path / f"a.{suffix}")
-        bodies[path.read_bytes()] = "still image"
     for body, reason in bodies.items():
         for answer in (client.post("/search", content=body), client.put("/videos/bikes", content=body)):
             assert (answer.status_code, reason in answer.json()["detail"]) == (422, True), answer.text

@@ -37,7 +37,6 @@ def test_what_is_not_one_video_is_named(decoder, file):
     for given, cause in (
         (decoder(), "is a decoder"),
         (decoder()[:10], "has no frame rate"),
-        (decoder().get_frame_at(0), "a single frame"),
         (clips_at_regular_indices(decoder(), num_clips=2, num_frames_per_clip=5), r"2 clips.*list\("),
     ):
         with pytest.raises(vcd_torch.VcdError, match=cause):

@@ -28,7 +28,8 @@ def compare(queries: Videos, references: Videos, **options: Unpack[FiltersAndOpt
     if isinstance(references, Index):
         raise VcdError("compare takes videos, not an Index; call index.search(queries)")
     match_filter, setup = resolve_both(options)
-    query_inputs, reference_inputs = (find_videos(side, bool(setup.config.sound)) for side in (queries, references))
+    sound = bool(setup.config.sound)
+    query_inputs, reference_inputs = find_videos(queries, sound, queries=True), find_videos(references, sound)
     reference_inputs = match_filter.excluded.leave(reference_inputs)
     if any(source.is_numbered for source in query_inputs):
         reference_inputs = [

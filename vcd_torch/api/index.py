@@ -108,7 +108,7 @@ class Index:
         check_keywords(filters, Filters)
         sound = self._uses_sound()
         inputs, match_filter, engine = (
-            find_lazily(videos, sound),
+            find_lazily(videos, sound, queries=True),
             resolve_filters(**filters, sound=sound),
             self._engine(),
         )
@@ -126,7 +126,9 @@ class Index:
         check_keywords(filters, Filters)
         sound = self._uses_sound()
         match_filter, engine = resolve_filters(**filters, sound=sound), self._engine()
-        found = stream_videos(videos, sound) if isinstance(videos, Iterator) else find_lazily(videos, sound)
+        found = (
+            stream_videos(videos, sound) if isinstance(videos, Iterator) else find_lazily(videos, sound, queries=True)
+        )
         inputs = match_filter.excluded.leave_lazily(found)
         from vcd_torch.jobs.searching import search_each
 

@@ -24,6 +24,7 @@ from vcd_torch.results import Match
 from vcd_torch.results.events import Event
 from vcd_torch.sources.decoded import FrameBatch, Frames, as_frames
 from vcd_torch.sources.inputs import Input
+from vcd_torch.video.arrays import is_array
 from vcd_torch.video.frames import Chunk, Pixels, View
 from vcd_torch.video.shrinking import shrink_frames
 from vcd_torch.video.steps import Stepper
@@ -81,6 +82,8 @@ class Watcher:
         """
         if (given := as_frames(frames)) is None:
             raise VcdError(f"push takes vcd_torch.Frames, not a {type(frames).__name__}; for a URL call follow")
+        if is_array(frames):
+            raise VcdError("a frame of a stream needs its rate; pass vcd_torch.Frames(frame[None], fps=...)")
         if not 0 <= missed < np.inf:
             raise VcdError(f"missed is in seconds, from 0 up, not {missed}")
         if stream not in self._pushed:

@@ -16,7 +16,7 @@ from vcd_torch.engine.progress import Progress
 from vcd_torch.files import checksum
 from vcd_torch.results import Video
 from vcd_torch.sources.inputs import Input
-from vcd_torch.sources.places import AUDIO_SUFFIXES, VIDEO_SUFFIXES, suffix_of
+from vcd_torch.sources.places import AUDIO_SUFFIXES, VIDEO_SUFFIXES, is_still_webp, suffix_of
 
 _HEAD_BYTES = 1 << 16
 # Those of Windows, macOS, Linux desktops, Android, Samba, Synology and QNAP.
@@ -198,20 +198,9 @@ class Files:
                     (entry.name.lower(), entry.name)
                     for entry in entries
                     if (Path(entry.name).suffix.lower() not in VIDEO_SUFFIXES and entry.path not in self._locations)
-                    or _is_thumbnail(Path(entry.path))
+                    or is_still_webp(Path(entry.path))
                 )
         return self._listings[folder]
-
-
-def _is_thumbnail(path: Path) -> bool:
-    """Downloaders save a still WebP beside a video, and its suffix is that of an animated one too."""
-    with suppress(OSError):
-        if path.suffix.lower() == ".webp" and path.is_file():
-            from vcd_torch.video.decoding.container import HEAD_BYTES, is_still_webp  # which loads FFmpeg
-
-            with path.open("rb") as file:
-                return is_still_webp(file.read(HEAD_BYTES))
-    return False
 
 
 def _identity(status: os.stat_result, video: str) -> Hashable:

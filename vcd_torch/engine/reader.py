@@ -16,7 +16,7 @@ import torch
 from vcd_torch.engine.channel import gist
 from vcd_torch.engine.progress import CallerFailed, Progress
 from vcd_torch.engine.threads import computed_ahead
-from vcd_torch.errors import UnreadableVideo
+from vcd_torch.errors import NotAVideo, UnreadableVideo
 from vcd_torch.options import ReadingMode, Runtime
 from vcd_torch.results import Video
 from vcd_torch.sources.held import as_file, is_encoded, read_held
@@ -41,13 +41,15 @@ class Reading:
 
     def __init__(self, source: Input, chunks: Iterator[Chunk], progress: Progress) -> None:
         self.video = Video(source.id, 0.0, 0, 0, location=source.location)
-        self._chunks, self._progress = chunks, progress
+        self._chunks, self._progress, self._is_certain = chunks, progress, source.certain
 
     def __iter__(self) -> Iterator[Chunk]:
         for chunk in self._chunks:
             self.video = self.video._replace(
                 duration=chunk.end, width=chunk.width, height=chunk.height, damage=chunk.damage
             )
+            if self.video.is_image and not self._is_certain:
+                raise NotAVideo("it is a still image")
             yield chunk
             try:
                 self._progress.advanced(chunk.end - chunk.start)

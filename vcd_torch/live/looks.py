@@ -15,7 +15,7 @@ from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.jobs.searching import name_matches
 from vcd_torch.methods.base import concatenate
-from vcd_torch.methods.geometric.extraction import query_points
+from vcd_torch.methods.geometric.extraction import Clip, query_points
 from vcd_torch.methods.geometric.method import Geometric
 from vcd_torch.methods.geometric.planning import Scope
 from vcd_torch.results import Video
@@ -45,8 +45,9 @@ class Look(NamedTuple):
 
 
 def stream_views(method: Geometric) -> Views:
+    """A stream gets no close-ups, since those need a larger view and several seconds of it."""
     large = method.query_views["large"]
-    return {**method.query_views, "large": structs.replace(large, rate=_DENSER * large.rate)}
+    return {"motion": method.query_views["motion"], "large": structs.replace(large, rate=_DENSER * large.rate)}
 
 
 class SearchSteps(Task):
@@ -83,7 +84,7 @@ def _voting(look: Look) -> Sequence[Step]:
 def _extract(looks: Iterable[Look], method: Geometric) -> None:
     """Where a stream is too far behind for glimpses, it makes do with as many frames as a file has."""
     new = {step: 1 if look.is_glimpse else _DENSER for look in looks for step in look.steps if step.points is None}
-    clips = [(method.frames(step.chunk, "large")[::every], 0.0) for step, every in new.items()]
+    clips = [Clip(method.frames(step.chunk, "large")[::every]) for step, every in new.items()]
     for step, points in zip(new, query_points(clips, method.searching.points, method.codebook), strict=True):
         step.points = points | {"time": points["time"] / _DENSER}
 

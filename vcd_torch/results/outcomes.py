@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 _LISTED = 10
 
+IMAGE_RATE = 25
+"""The frame rate that FFmpeg gives a still image."""
+
 
 class Video(NamedTuple):
     """What is known of a video that has been read."""
@@ -21,6 +24,11 @@ class Video(NamedTuple):
     damage: str | None = None
     location: str = ""
     """The absolute path or the URL that it was read from; empty for a video that was given in memory."""
+
+    @property
+    def is_image(self) -> bool:
+        """FFmpeg reads a still image as a video of one frame."""
+        return self.has_pictures and 0 < self.duration < 1.25 / IMAGE_RATE
 
     @property
     def has_pictures(self) -> bool:

@@ -22,9 +22,6 @@ from vcd_torch.jobs.searching import Search
 from vcd_torch.results import Matches, Problem, Video
 from vcd_torch.sources.inputs import Input
 
-# FFmpeg reads a still image as a video of one frame.
-_LONGEST_IMAGE = 0.05
-
 
 class NothingStored(VcdError):
     """An answer without matches would read as "no copies"."""
@@ -87,6 +84,8 @@ class Service:
     def add(self, upload: Path, video_id: str, labels: Labels | None) -> dict[str, Any]:
         """The video and its labels are on the disk when this returns. Without labels, it keeps any that its id has."""
         video, fingerprint = self._run(self._extracting, Input(video_id, str(upload)))
+        if video.is_image:
+            raise UnreadableVideo("it is a still image, which can be searched with but not added")
         video, given = video._replace(location=""), {} if labels is None else {video_id: labels}
         self._writing.submit(self._store.add_entries, [(Entry(video, named=True), fingerprint)], given).result()
         return _record(video, self._index.labels([video_id]))
@@ -122,8 +121,6 @@ class Service:
             raise VcdError("the server has stopped")
         if result.video is None:
             raise UnreadableVideo(result.error)
-        if result.video.has_pictures and result.video.duration < _LONGEST_IMAGE:
-            raise UnreadableVideo("it is a still image, and only videos can be searched or added")
         return result.video, result.value
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vcd_torch.errors import VcdError
+from vcd_torch.results.outcomes import IMAGE_RATE
 from vcd_torch.sources.waveforms import AudioSamples, Waveform, as_waveform
 from vcd_torch.video.arrays import (
     Layout,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # Frames that are typically further apart than this are timed in milliseconds, or in ticks of a stream's clock.
 _LONGEST_STEP = 10.0
+_SMALLEST_IMAGE = 16
 
 
 class DecordArray(Protocol):
@@ -98,13 +100,13 @@ class Frames:
 
 
 def as_frames(video: Any) -> Frames | None:
-    """Also takes the results of torchcodec and of earlier torchvision's `read_video`. `None` for all else."""
+    """Also takes one frame, and what torchcodec or earlier torchvision's `read_video` gives. `None` for all else."""
     if isinstance(video, Frames):
         return video
     if hasattr(video, "pts_seconds") and hasattr(video, "duration_seconds"):
         starts, lengths = _seconds(video.pts_seconds), _seconds(video.duration_seconds)
         if starts.ndim == 0:
-            raise VcdError("a single frame is no video; pass a FrameBatch, as from get_frames_in_range")
+            return _as_image(video.data)
         if starts.ndim > 1:
             raise VcdError(f"this FrameBatch holds {len(starts)} clips; pass list(batch), to have each as a video")
         times = np.stack([starts, starts + lengths], axis=-1) if (lengths > 0).all() else starts
@@ -114,6 +116,10 @@ def as_frames(video: Any) -> Frames | None:
         return Frames(video[0], video[2].get("video_fps"), layout=_time_first(video[0]))
     if hasattr(video, "get_batch") or hasattr(video, "get_frames_at"):  # or all of it would be decoded into a list
         raise VcdError(f"a {type(video).__name__} is a decoder; pass its file, or the frames that it gives")
+    if hasattr(video, "getbands"):  # an image of Pillow
+        return _as_image(np.array(video.convert("RGB")))
+    if is_array(video) and _is_one_frame(video.shape):
+        return _as_image(video)
     if is_array(video):
         raise VcdError(
             f"a bare array of shape {tuple(video.shape)} has no frame rate; "
@@ -121,6 +127,17 @@ def as_frames(video: Any) -> Frames | None:
             "or for sound vcd_torch.Waveform(data, rate)"
         )
     return None
+
+
+def _is_one_frame(shape: tuple[int, ...]) -> bool:
+    """(H, W), (C, H, W) or (H, W, C). A waveform has too few channels to pass for one."""
+    sides = [size for size in shape if size >= _SMALLEST_IMAGE]
+    return len(sides) == 2 and (len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) in (1, 3)))
+
+
+def _as_image(data: Any) -> Frames:
+    frames = as_array(data)[None]
+    return Frames(frames, IMAGE_RATE, layout="THW" if frames.ndim == 3 else _time_first(frames))
 
 
 def sound_of(video: Any) -> Waveform | None:

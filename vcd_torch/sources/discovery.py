@@ -29,12 +29,14 @@ from vcd_torch.sources.manifests import (
 from vcd_torch.sources.parts import Part
 from vcd_torch.sources.places import (
     AUDIO_SUFFIXES,
+    IMAGE_SUFFIXES,
     UNCERTAIN_SUFFIXES,
     VIDEO_SUFFIXES,
     as_place,
     beside,
     file_at,
     is_folder,
+    is_still_webp,
     missing,
     numbered,
     suffix_of,
@@ -53,11 +55,14 @@ class _Walk:
     suffixes: frozenset[str]
     """Of the files that are taken from a folder."""
     labels: LabelChoice
+    takes_images: bool
     places: list[str] = field(default_factory=list)
     visited: set[str] = field(default_factory=set)
     """The local folders so far, so that none is walked twice."""
     passed: list[str] = field(default_factory=list)
     """The shards and Parquet files that were met in folders."""
+    images: list[str] = field(default_factory=list)
+    """Likewise."""
     rows: int = 0
 
     @cached_property
@@ -65,18 +70,20 @@ class _Walk:
         return Room()
 
 
-def find_videos(videos: Videos, sound: bool = False, labels: LabelNames = None) -> list[Input]:
+def find_videos(videos: Videos, sound: bool = False, labels: LabelNames = None, queries: bool = False) -> list[Input]:
     """Videos as given and those inside folders, in order of name. Links to one file count once. Ids are unique.
 
-    With `sound`, folders also give their audio files.
+    With `sound`, folders also give their audio files. A folder of `queries` that has no videos gives its images.
     """
-    walk = _start(sound, labels)
+    walk = _start(sound, labels, queries)
     return _unique(list(_videos_in(videos, walk)), walk.places)
 
 
-def find_lazily(videos: Videos, sound: bool = False, labels: LabelNames = None) -> Iterable[Input]:
+def find_lazily(
+    videos: Videos, sound: bool = False, labels: LabelNames = None, queries: bool = False
+) -> Iterable[Input]:
     """As `find_videos`. Where long manifests or shards would keep the work waiting, it is a stream and no list."""
-    walk, first, samples = _start(sound, labels), deque[Input](), 0
+    walk, first, samples = _start(sound, labels, queries), deque[Input](), 0
     for video in (found := _videos_in(videos, walk)):
         first.append(video)
         samples += bool(video.digest)
@@ -86,11 +93,11 @@ def find_lazily(videos: Videos, sound: bool = False, labels: LabelNames = None) 
 
 
 def stream_videos(videos: Iterator[Any], sound: bool = False) -> Iterator[Input]:
-    """As `find_videos`, an entry at a time. It keeps nothing, so a video that comes twice is given twice."""
+    """As `find_videos` for queries, an entry at a time. It keeps nothing, so one that comes twice is given twice."""
     if is_held(videos):  # an open file
         videos = iter([videos])
     for position, entry in enumerate(videos):
-        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_lazily(entry, sound)
+        yield from [Input(f"#{position}", held=entry)] if is_held(entry) else find_lazily(entry, sound, queries=True)
 
 
 def one_video(video: Any) -> Input:
@@ -100,8 +107,8 @@ def one_video(video: Any) -> Input:
     return file_at(_place(video))
 
 
-def _start(sound: bool, labels: LabelNames) -> _Walk:
-    return _Walk(VIDEO_SUFFIXES | AUDIO_SUFFIXES if sound else VIDEO_SUFFIXES, LabelChoice(labels))
+def _start(sound: bool, labels: LabelNames, queries: bool) -> _Walk:
+    return _Walk(VIDEO_SUFFIXES | AUDIO_SUFFIXES if sound else VIDEO_SUFFIXES, LabelChoice(labels), queries)
 
 
 def _videos_in(videos: Videos, walk: _Walk) -> Iterator[Input]:
@@ -204,21 +211,24 @@ def _lists_videos(place: str) -> bool:
 
 
 def _loose_or_packed(place: str, walk: _Walk) -> Iterator[Input]:
-    """A folder gives its loose videos, or else its shards, or else its Parquet files.
+    """A folder gives its loose videos, or else its shards, or else its Parquet files, or else its images.
 
-    Among loose videos a tar file is as likely a backup, and beside shards Parquet holds what is known of them.
+    Among loose videos a tar file is as likely a backup, and beside shards Parquet holds what is known of them. An
+    image beside any of those is a cover or a thumbnail.
     """
     has_loose = False
     for video in _videos_at(place, walk):
-        has_loose |= video.certain
+        has_loose |= video.certain or suffix_of(video.location) == ".webp"
         yield video
-    passed, walk.passed = walk.passed, []
+    passed, images, walk.passed, walk.images = walk.passed, walk.images, [], []
     shards = list(filter(is_shard, passed))
     if has_loose and shards:
         message = "%s has loose videos, so its tar files are passed over, such as %s; name them to have them read"
         logging.getLogger("vcd_torch").warning(message, place, shards[0])
     for file in () if has_loose else shards or passed:
         yield from _named(file, walk, only_bytes=True)
+    if walk.takes_images and not (has_loose or passed):
+        yield from map(file_at, images)
 
 
 def _videos_at(place: str, walk: _Walk) -> Iterator[Input]:
@@ -255,12 +265,22 @@ def _expand_url(url: Url, walk: _Walk) -> Iterator[Input]:
 
 def _met(place: str, pattern: str, walk: _Walk) -> Iterator[Input]:
     """A file in a listing counts as named only if the pattern spells out its suffix."""
-    if (suffix := suffix_of(place)) in UNCERTAIN_SUFFIXES:
+    if _is_image(place) and suffix_of(place) != suffix_of(pattern):
+        walk.images.append(place)
+    elif is_still_webp(Path(place)):
+        yield from [file_at(place)] * walk.takes_images
+    elif (suffix := suffix_of(place)) in UNCERTAIN_SUFFIXES:
         yield file_at(place, certain=False)
     elif suffix in walk.suffixes or suffix == suffix_of(pattern):
         yield from _named(place, walk)
     elif _may_be_packed(place):
         walk.passed.append(place)
+
+
+def _is_image(place: str) -> bool:
+    """A remote WebP is taken for a video until it is read."""
+    suffix = suffix_of(place)
+    return suffix in IMAGE_SUFFIXES and (suffix != ".webp" or is_still_webp(Path(place)))
 
 
 def _may_be_packed(place: str) -> bool:
@@ -336,6 +356,8 @@ def _walk(folder: Path, walk: _Walk) -> Iterator[Input]:
         path = Path(entry.path)
         if is_folder(entry.path):
             yield from _walk(path, walk)
+        elif _is_image(entry.path):
+            walk.images.append(entry.path)
         elif path.suffix.lower() in walk.suffixes:
             yield Input.of_file(path, certain=path.suffix.lower() not in UNCERTAIN_SUFFIXES)
         elif not path.suffix and entry.is_file(follow_symlinks=False):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -19,6 +20,7 @@ _SUFFIXES = """
 VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
 _AUDIO = "aac ac3 aif aifc aiff amr ape au caf dts eac3 flac m4a m4b mka mp2 mp3 oga opus spx w64 wav weba wma wv"
 AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _AUDIO.split())
+IMAGE_SUFFIXES = frozenset((".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"))
 UNCERTAIN_SUFFIXES = ("", ".webp")
 """A file with one of these that is met in a folder may well be something else, such as a photo."""
 # In other URLs, two colons may be part of an address or a query.
@@ -57,6 +59,17 @@ def numbered(place: str) -> Iterator[str] | None:
         for number in range(int(first), int(last) + 1)
     )
     return (whole for name in names for whole in numbered(name) or [name])
+
+
+def is_still_webp(path: Path) -> bool:
+    """Downloaders save one beside a video, and its suffix is that of an animated one too."""
+    with suppress(OSError):
+        if path.suffix.lower() == ".webp" and path.is_file():
+            with path.open("rb") as file:
+                head = file.read(21)
+            is_animated = head[12:16] == b"VP8X" and int.from_bytes(head[20:]) & 2
+            return head[:4] + head[8:12] == b"RIFFWEBP" and not is_animated
+    return False
 
 
 def beside(manifest: str, path: str) -> str:

@@ -30,6 +30,8 @@ class View(msgspec.Struct, frozen=True):
     exact: bool = True
     """If not, the frame before may stand in for a brief one that no other depends on, which then needs no decoding.
     If no view is exact, chunks also pass over the middle of a frame that is held for long."""
+    rough: bool = False
+    """Whether it can do without deblocking, however large it is."""
 
     def size(self, aspect: float) -> tuple[int, int]:
         """Height and width of the frames of a video that is `aspect` times as wide as high."""

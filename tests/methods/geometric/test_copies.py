@@ -141,9 +141,10 @@ def test_a_compilation_gives_each_source_and_each_cut(search):
     assert ["bunny" in match.ref_id for match in matches] == [False, True, False, False]
 
 
-def test_a_pause_parts_a_copy_in_two(search):
+def test_a_pause_parts_a_copy_in_two_and_is_a_match_of_its_own(search):
     matches = search(bikes()[np.r_[:100, [100] * 75, 100:250]])
-    assert_times(matches, (0, 4, 0, 4), (7, 13, 4, 10), within=0.5)
+    assert_times(matches, (0, 4, 0, 4), (4, 7, 4, 4), (7, 13, 4, 10), within=0.5)
+    assert [match.timing_determined for match in matches] == [True, False, True]
 
 
 def test_two_moments_side_by_side_are_both_found(search):
@@ -250,3 +251,29 @@ def test_a_slide_is_found_inside_a_border(compare):
 def test_a_video_of_one_picture_matches_itself(compare, frames):
     (match,) = compare(frames(), frames())
     assert (match.query_coverage, match.ref_coverage, match.timing_determined) == (1, 1, False)
+
+
+def test_an_inset_of_a_fifth_of_the_width_is_found(compare):
+    under = resized(phone(100), 960, 540)
+    (match,) = compare(pasted(resized(bikes()[50:150], 192, 108), under, 700, 60), bikes())
+    assert (match.query_start, match.query_end, match.ref_start) == pytest.approx((0, 4, 2), abs=0.5)
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_a_copy_takes_in_the_still_after_it_only_if_that_is_the_same(compare, is_same):
+    def ending(*lines):
+        return np.concatenate([bikes()[:100], resized(slide(*lines)[None], 320, 180).repeat(100, 0)])
+
+    lines = "Sales rose in May", "Costs fell by a third", "Staff stayed level"
+    other = "Sales sank in June", "Rent grew by a tenth", "Stock stayed small"
+    (match,) = compare(ending(*lines if is_same else other), ending(*lines))
+    assert (match.query_start, match.query_end) == pytest.approx((0, 8 if is_same else 4), abs=0.3)
+
+
+@pytest.mark.parametrize("size", [(64, 36), (320, 16), (24, 180)])
+def test_a_tiny_video_that_hardly_moves_matches_its_plain_copy(compare, size):
+    frames = bunny()[[60] * 100].copy()
+    for number, frame in enumerate(frames):
+        frame[80:100, 100 + number : 115 + number] = 255
+    (match,) = compare(resized(frames, *size), resized(frames, *size))
+    assert (match.query_start, match.query_end, match.ref_start) == pytest.approx((0, 4, 0), abs=0.3)

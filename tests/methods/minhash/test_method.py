@@ -68,3 +68,9 @@ def test_kornias_extractor_finds_a_copy(tmp_path):
     query = write_video(tmp_path / "query.mp4", clip("bikes")[140::80], rate=2)
     [match] = vcd_torch.compare(query, reference, config={"describe": {"extractor": "kornia"}}, **OPTIONS)
     assert (match.ref_start, match.ref_end) == (0.5, 1.5)
+
+
+def test_a_copy_that_is_cropped_on_both_axes_is_found_at_another_scale(references, tmp_path, device):
+    query = write_video(tmp_path / "cropped.mp4", clip("bikes")[50:200, 18:-18, 32:-32])
+    (match,) = vcd_torch.compare(query, references, device=str(device), **OPTIONS)
+    assert (Path(match.ref_id).stem, match.ref_start) == ("bikes", pytest.approx(2, abs=0.5))

@@ -58,3 +58,11 @@ def test_a_trained_codebook_finds_the_copy_in_a_single_clip(folder, tmp_path, de
 def test_footage_without_motion_cannot_be_trained_on(folder, tmp_path):
     with pytest.raises(VcdError, match="too few to learn"):
         train(folder / "odd", tmp_path / "words.safetensors", method="trajectory", workers=0)
+
+
+def test_a_picture_in_a_picture_is_tracked_by_itself(folder, tmp_path, device):
+    frames = np.concatenate([clip("carphone_pristine"), clip("carphone_pristine")[::-1]])[:200].copy()
+    frames[:, 20:100, 160:304] = clip("bikes", 144, 80)[28:228]
+    query = write_video(tmp_path / "inset.mp4", frames)
+    (match,) = compare(query, folder / "bikes.mp4", method="trajectory", device=str(device), workers=0)
+    assert match.ref_start - match.query_start == pytest.approx(28 / RATE, abs=0.1)

@@ -38,7 +38,8 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
 
     @property
     def query_views(self) -> Views:
-        return {"large": extraction.QUERY_VIEW, "motion": View(QUERY_RATE, 128 * 72, exact=False)}
+        motion = View(QUERY_RATE, 128 * 72, exact=False)
+        return {"large": extraction.QUERY_VIEW, "close": extraction.CLOSE_VIEW, "motion": motion}
 
     @property
     def least_probability(self) -> float:
@@ -58,14 +59,15 @@ class Geometric(Method[DescribeSettings, SearchSettings]):
     def extract_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         for chunk in chunks:
             (piece,) = self.prepare_query([chunk])
-            clip = piece.pop("large"), chunk.start
+            clip = extraction.Clip.taken_from(piece, chunk.start)
             yield piece | extraction.query_points([clip], self.searching.points, self.codebook)[0]
 
     def prepare_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
         """Points are extracted later, for a whole batch at once."""
         for chunk in chunks:
             extent = torch.tensor([[chunk.end, chunk.aspect]], dtype=torch.float64)
-            yield {"large": self.frames(chunk, "large"), "pictures": self.frames(chunk, "motion"), "extent": extent}
+            sizes = {name: self.frames(chunk, name) for name in ("large", "close")}
+            yield sizes | {"pictures": self.frames(chunk, "motion"), "extent": extent}
 
     def extract_both(self, chunks: Iterable[Chunk]) -> tuple[Tensors, list[Tensors]]:
         pieces: list[Tensors] = []

@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS
+from vcd_torch.methods.geometric.freezes import Freeze
 from vcd_torch.methods.geometric.retrieval import Candidate
 from vcd_torch.methods.geometric.scoring import Scorer
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
-from vcd_torch.methods.geometric.stills import Still, still_shot
+from vcd_torch.methods.geometric.shots import Shots
+from vcd_torch.methods.geometric.stills import Still
 from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
 from vcd_torch.methods.geometric.tracks import LEAST_CUT, LIKELY, PROMISING, SURE, Line, Track
 from vcd_torch.methods.geometric.verification import PAIRS
 from vcd_torch.methods.geometric.warps import TRANSPOSE, is_plausible, whole_frame_near
-from vcd_torch.methods.geometric.windows import Box, Span, Window, box_of, same_place
+from vcd_torch.methods.geometric.windows import Box, Span, Window, box_of, lies_in
 from vcd_torch.results import Segment
 
 # For each round: how many frames lie at least between two seeds in one reference, and how many seeds may have been
@@ -78,6 +80,7 @@ class Plan(NamedTuple):
     seeds: list[Seed]
     steps: list[Step]
     stills: list[Still]
+    freezes: list[Freeze]
 
 
 class Planner:
@@ -87,7 +90,7 @@ class Planner:
         """`unfinished` are the tracks that reached the end of the window before."""
         self.window, self.scope, self._snapshot, self._scorer = window, scope, snapshot, scorer
         self.tracks: dict[Reference, list[Track]] = defaultdict(list)
-        self.stills: list[Still] = []
+        self.shots = Shots(window)
         self._references = {(one.reference.number, one.reference.negative): one.reference for one in unfinished}
         self._resumed = [self._resume(track) for track in unfinished]
         self._seeds: dict[Reference, list[Seed]] = defaultdict(list)
@@ -95,7 +98,6 @@ class Planner:
         self._tried: dict[Reference, list[Seed]] = defaultdict(list)
         self._tries: Counter[int] = Counter()
         self._done: set[tuple] = set()
-        self._shots: dict[tuple[Box, int], range | None] = {}
 
     def propose(self, candidates: list[Candidate]) -> None:
         seeds = []
@@ -124,17 +126,19 @@ class Planner:
 
     def plan(self, spacing: int, tries: int) -> Plan:
         tracks = [track for own in self.tracks.values() for track in own if track.odds > PROMISING]
-        plan, self._resumed = Plan([], self._resumed, []), []
+        plan, self._resumed = Plan([], self._resumed, [], []), []
         for track in tracks:
             plan.steps.extend(self._follow(track))
             plan.seeds.extend(self._realign(track))
-            plan.stills.extend(self._stills_along(track))
+            plan.stills.extend(self.shots.stills_along(track))
         self._sow(plan, spacing, tries)
         return plan
 
-    def absorb(self, results: list[tuple[Seed | Step, Line, NDArray]], stills: list[Still]) -> None:
+    def absorb(
+        self, results: list[tuple[Seed | Step, Line, NDArray]], stills: list[Still], freezes: list[Freeze]
+    ) -> None:
         """Each tile comes with the line that it was measured along, and its pairs."""
-        self.stills += stills
+        self.shots.absorb(stills, freezes)
         grown: dict[Track, list[NDArray]] = defaultdict(list)
         fresh = []
         for tile, line, pairs in results:
@@ -160,7 +164,7 @@ class Planner:
         """How many in each cell."""
         cells = {
             (one.reference, cell)
-            for one in self.stills
+            for one in self.shots.verified
             if one.odds > 0
             for cell in _cells(one.shot.start, one.shot.stop)
         }
@@ -180,17 +184,23 @@ class Planner:
         waiting, self._waiting = self._waiting, []
         for seed in waiting:
             cell = seed.frame // _CELL
-            if _lies_in(seed, [span for most, span in explained.get(seed.reference, ()) if seed.strength < most]):
+            if lies_in(
+                seed.frame, seed.box, [span for most, span in explained.get(seed.reference, ()) if seed.strength < most]
+            ):
                 continue
+            where = seed.reference, seed.thumbnail, seed.warp
+            if frozen := self.shots.frozen_at(seed.frame, seed.box):
+                plan.freezes.extend(self.shots.freezes_near(frozen, *where, seed.strength))
             room = min(tries + _EARNED * found[cell], tries_before[cell] + self.scope.enough - found[cell])
-            if self._tries[cell] >= room or _lies_in(seed, busy[seed.reference]):
+            if self._tries[cell] >= room or lies_in(seed.frame, seed.box, busy[seed.reference]):
                 self._waiting.append(seed)
             elif not self._is_repeat(seed):
-                shot, stills = self._still_rivals(seed)
+                shot = self.shots.still_at(seed.frame, seed.box) if len(seed.reference.still_spans) else frozen
+                stills = self.shots.stills_near(shot, *where) if shot and len(seed.reference.still_spans) else []
                 plan.stills.extend(stills)
                 # Where nothing moves there is no line to find.
                 tile = max(0, seed.frame - FRAMES // 2), min(self.window.length, seed.frame + FRAMES // 2) - 1
-                is_still = shot is not None and all(frame in shot for frame in tile)
+                is_still = all(frame in (shot or ()) for frame in tile)
                 self._tries[cell] += bool(stills) or not is_still
                 if not is_still:
                     plan.seeds.append(seed)
@@ -269,15 +279,6 @@ class Planner:
             if (whole := whole_frame_near(pair["warp"])) is not None and abs(whole - pair["warp"]).max() > 0.02:
                 yield Seed(track.reference, frame, int(pair["thumbnail"]), whole, box_of(whole))
 
-    def _stills_along(self, track: Track) -> Iterator[Still]:
-        """Where a shot has been matched with a still, those that a track has there must be compared too."""
-        for shot, box in {
-            (one.shot, box_of(one.warp)) for one in self.stills if one.odds > 0 and one.reference is track.reference
-        }:
-            for number in track.stills_during(shot)[:2]:
-                if self._once(track.reference, shot, number, box):
-                    yield Still(track.reference, shot, number, track.best["warp"])
-
     def _explained(self, tracks: list[Track]) -> list[tuple[float, Span]]:
         """Where sure tracks lie, each with the strength from which a seed may yet show a better alignment."""
         spans = []
@@ -301,30 +302,7 @@ class Planner:
             for other in self._tried[seed.reference]
         )
 
-    def _still_rivals(self, seed: Seed) -> tuple[range | None, list[Still]]:
-        """The still shot that a seed lies in, and the nearest stored stills that this has not been compared with."""
-        spans, time = seed.reference.still_spans, seed.thumbnail / THUMBNAIL_RATE
-        if not len(spans):
-            return None, []
-        if (key := (seed.box, seed.frame)) not in self._shots:
-            shot = still_shot(self.window.within(seed.box), seed.frame)
-            self._shots |= {(seed.box, frame): shot for frame in shot or [seed.frame]}
-        shot = self._shots[key]
-        if not shot or any(one.odds > 0 and (one.reference, one.shot) == (seed.reference, shot) for one in self.stills):
-            return shot, []
-        apart = np.maximum(spans[:, 0] - time, time - spans[:, 1])
-        nearest = np.flatnonzero(apart < min(max(apart.min(), 0) + 1, 60)).tolist()
-        return shot, [
-            Still(seed.reference, shot, at, seed.warp)
-            for at in nearest
-            if self._once(seed.reference, shot, at, seed.box)
-        ]
-
 
 def _cells(start: float, end: float) -> range:
     """Those that a stretch of frames more than touches."""
     return range(int(start + UNIT_SLOPE) // _CELL, int(end - UNIT_SLOPE) // _CELL + 1)
-
-
-def _lies_in(seed: Seed, spans: list[Span]) -> bool:
-    return any(start < seed.frame < end and same_place(box, seed.box) for start, end, box in spans)

@@ -21,6 +21,8 @@ from vcd_torch.methods.geometric.settings import POINT_RATE
 LEAST_STRENGTH = 1.6
 # Most copies are upright and no negatives, and most chance agreements are not, so others must be stronger by this much.
 _UNUSUAL = 1.1
+# Many copies fill the frame, while chance rarely puts like points in the same place. Such a vote gains this much.
+_IN_PLACE = 1.3
 _MOST_DIFFERING_SIGNS = 11
 _POSTINGS_IN_AN_HOUR = 200_000
 # Up to here each shard is read as if it were the only one, so that results do not depend on how an index is split.
@@ -103,14 +105,43 @@ def _cast_votes(points: Tensors, snapshot: Snapshot, postings: int, most: int) -
 
     variant = probes[hits.probe[kept]] // points["keys"].shape[2]
     rarity = rank[kept].clamp_max(_VOTES_A_PROBE) ** -0.25
-    return {
+    votes = {
         "point": variant >> 1,
         "mirrored": variant & 1,
         "video": hits.video[kept],
         "row": hits.row[kept],
         "key": key[kept],
         "position": hits.columns["position"][kept],
-        "weight": torch.exp(-(distance[kept] / _MOST_DIFFERING_SIGNS).square()) * rarity,
+    }
+    likeness = torch.exp(-(distance[kept] / _MOST_DIFFERING_SIGNS).square())
+    return votes | {"weight": (likeness + _IN_PLACE * _is_in_place(votes, points)) * rarity}
+
+
+def _is_in_place(votes: Tensors, points: Tensors) -> Tensor:
+    """(M,) whether a point lies in the query's frame as the stored one does in the reference's."""
+    pairs = _pairs(votes, points, torch.arange(len(votes["point"]), device=votes["point"].device))
+    x, y = pairs["ref_position"].unbind(1)
+    apart = (pairs["position"] - torch.stack([x * (1 - 2 * pairs["mirrored"]), y], dim=1)).abs().amax(1)
+    return (apart < 0.04) & (pairs["turn"].cos() > 0.85) & (pairs["scale"].log2().abs() < 0.6)
+
+
+def _pairs(votes: Tensors, points: Tensors, vote: Tensor) -> Tensors:
+    """How the two points of each of these votes lie to each other."""
+    point, mirrored = votes["point"][vote], votes["mirrored"][vote]
+    ref_dark, ref_level, ref_angle = keys.unpack_shape(votes["key"][vote])
+    dark, level, angle = keys.unpack_shape(points["shape"][point])
+    reshaped = points["reshaped"][point]
+    seen_at = (STORED_VIEW.area / QUERY_VIEW.area) ** ((1 - reshaped) / 2)
+    return {
+        "mirrored": mirrored,
+        "negative": dark ^ ref_dark,
+        "reshaped": reshaped,
+        "time": points["time"][point],
+        "position": 2 * points["position"][point] - 1,
+        "ref_time": votes["row"][vote] / POINT_RATE,
+        "ref_position": votes["position"][vote] / 127.5 - 1,
+        "turn": angle - torch.where(mirrored > 0, math.pi - ref_angle, ref_angle),
+        "scale": 2 ** ((level - ref_level) / 2) * seen_at / points["zoom"][point],
     }
 
 
@@ -173,23 +204,7 @@ class _Groups:
         present = places < self._cells[groups, None]
         vote = self._best[self._first[groups, None] + places * present]
         weight, best = (votes["weight"][vote] * present).topk(_VOTES_A_GROUP)
-        vote = vote.gather(1, best)
-        point, mirrored = votes["point"][vote], votes["mirrored"][vote]
-        ref_dark, ref_level, ref_angle = keys.unpack_shape(votes["key"][vote])
-        dark, level, angle = keys.unpack_shape(points["shape"][point])
-        reshaped = points["reshaped"][point]
-        return {
-            "weight": weight,
-            "mirrored": mirrored,
-            "negative": dark ^ ref_dark,
-            "reshaped": reshaped,
-            "time": points["time"][point],
-            "position": 2 * points["position"][point] - 1,
-            "ref_time": votes["row"][vote] / POINT_RATE,
-            "ref_position": votes["position"][vote] / 127.5 - 1,
-            "turn": angle - torch.where(mirrored > 0, math.pi - ref_angle, ref_angle),
-            "scale": 2 ** ((level - ref_level) / 2) * (STORED_VIEW.area / QUERY_VIEW.area) ** ((1 - reshaped) / 2),
-        }
+        return _pairs(votes, points, vote.gather(1, best)) | {"weight": weight}
 
 
 def _ranks(sets: NDArray, merits: NDArray) -> NDArray:

@@ -1,6 +1,6 @@
-"""Turns measurements into log odds: a small network for pairs, and a logistic regression for runs of them.
+"""Turns measurements into log odds: small networks for pairs and for single frames, and a regression for runs of pairs.
 
-`scripts/fit_scorer.py` fits both.
+`scripts/fit_scorer.py` fits all three.
 """
 
 from functools import cache
@@ -24,6 +24,9 @@ class Scorer:
     def pairs(self, features: Tensor) -> Tensor:
         return pair_odds(features, self._on_device)
 
+    def freezes(self, features: Tensor) -> Tensor:
+        return freeze_odds(features, self._on_device)
+
     def run(self, features: NDArray) -> float:
         """The log odds that a run with these (G,) measurements is a copy of that moment."""
         return float(features @ self._run_weight) + self._run_bias
@@ -42,6 +45,12 @@ def pair_odds(features: Tensor, weights: Tensors) -> Tensor:
     context = torch.cat([padded[:, :-2], own, padded[:, 2:], mean.expand_as(own)], dim=2)
     hidden = F.linear(context, weights["context.weight"], weights["context.bias"]).relu()
     return F.linear(hidden, weights["odds.weight"], weights["odds.bias"])
+
+
+def freeze_odds(features: Tensor, weights: Tensors) -> Tensor:
+    """(T,) that a single frame with these (T, F) measurements is from that moment."""
+    hidden = F.linear(features, weights["freeze.weight"], weights["freeze.bias"]).relu()
+    return F.linear(hidden, weights["frozen.weight"], weights["frozen.bias"])[:, 0]
 
 
 def probability(odds: float) -> float:

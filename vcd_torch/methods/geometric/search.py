@@ -13,7 +13,7 @@ from vcd_torch.devices import upload
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found
-from vcd_torch.methods.geometric.extraction import POINT_COLUMNS, PROBES, query_points
+from vcd_torch.methods.geometric.extraction import POINT_COLUMNS, Clip, query_points
 from vcd_torch.methods.geometric.planning import LEAST_LAG, ROUNDS, Planner, Scope
 from vcd_torch.methods.geometric.retrieval import MOST_WINDOWS, find_candidates
 from vcd_torch.methods.geometric.scoring import Scorer
@@ -22,7 +22,7 @@ from vcd_torch.methods.geometric.stitching import Stitcher
 from vcd_torch.methods.geometric.tiles import FrameBuffer
 from vcd_torch.methods.geometric.windows import Window, windows
 
-# Seconds of query in a batch. A second takes 0.6 MB on the device.
+# Seconds of query in a batch. A second takes 0.8 MB on the device.
 _BATCH_SECONDS = {"cpu": 128, "cuda": 2048}
 # Where this many references show one moment, more may have been crowded out, and all bounds grow by a factor.
 _CROWD, _BROADER = 4, 8
@@ -62,7 +62,7 @@ class Search:
             planners = [one for one in planners if _CROWD * breadth <= most[one] and one.scope.enough == np.inf]
             breadth *= _BROADER
         for planner, stitcher in batch.items():
-            stitcher.add(planner.window, (track for own in planner.tracks.values() for track in own), planner.stills)
+            stitcher.add(planner.window, (track for own in planner.tracks.values() for track in own), planner.shots)
         answers = [stitcher.found for stitcher in whole]
         batch.clear()
         whole.clear()
@@ -97,10 +97,14 @@ class Search:
         """One table for all windows, with a column that says whose each point is."""
         pieces = [(number, start, piece) for number, window in enumerate(batch) for start, piece in window.pieces]
         bare = [(start, piece) for _, start, piece in pieces if "large" in piece]
-        clips = [(piece.pop("large"), start) for start, piece in bare]
+        clips = [Clip.taken_from(piece, start) for start, piece in bare]
         for (_, piece), points in zip(bare, query_points(clips, self.settings.points, self.codebook), strict=True):
             piece.update(points)
-        parts = [piece | {"keys": piece["keys"][..., :PROBES]} for _, _, piece in pieces]
+        # Fingerprints that were saved by releases before 0.5 have no close-ups.
+        parts = [
+            piece if "zoom" in piece else piece | {"zoom": torch.ones_like(piece["position"][:, 0])}
+            for *_, piece in pieces
+        ]
         table = {name: torch.cat([part[name] for part in parts]) for name in POINT_COLUMNS}
         window = np.repeat([number for number, _, _ in pieces], [len(part["time"]) for part in parts])
         starts = upload(np.array([one.start for one in batch])[window], self.device)

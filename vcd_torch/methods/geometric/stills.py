@@ -45,8 +45,19 @@ class Still(NamedTuple):
     shot: range
     number: int
     warp: NDArray
+    mask: NDArray | None = None
+    """(h, w) uint8: the pixels that agree in the track which it is to bear out. Such a still is no match by itself."""
     odds: float = 0.0
     """In log odds, once it has been verified."""
+
+    @property
+    def is_match(self) -> bool:
+        return self.odds > 0 and self.mask is None
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The seconds for which the reference shows it."""
+        return tuple(self.reference.still_spans[self.number].tolist())
 
 
 def still_shape(aspect: float) -> tuple[int, int]:
@@ -126,10 +137,11 @@ def still_shot(frames: NDArray, around: int) -> range | None:
     return shot if len(shot) >= min(QUERY_RATE, len(frames)) else None
 
 
-def verify_stills(frames: Tensor, stills: Tensor, warps: Tensor, alone: Tensor) -> tuple[Tensor, Tensor]:
+def verify_stills(frames: Tensor, stills: Tensor, warps: Tensor, masks: Tensor, alone: Tensor) -> tuple[Tensor, Tensor]:
     """(T,) the log odds that (T, J, H, W) frames of one shot show a (T, h, w) still, and the refined (T, 3, 3) warps.
 
-    A shot that is (T,) `alone` in its video needs less detail.
+    Only what lies in the `masks` counts, which have the size of thumbnails. A shot that is (T,) `alone` in its video
+    needs less detail.
     """
     shape = stills.shape[1], stills.shape[2]
     frames, stills, warps = frames.float().mean(1, keepdim=True), stills[:, None].float(), warps[:, None]
@@ -142,7 +154,7 @@ def verify_stills(frames: Tensor, stills: Tensor, warps: Tensor, alone: Tensor) 
     query = texture(sampler(frames[:, None].expand(-1, 2, -1, -1, -1))[:, :, 0])
     query, reference = (side.view(-1, 1, *shape) for side in (query, texture(stills)))
     same, energy = (part.view_as(visible) for part in agreement(query, reference, 1))
-    detail = (energy > 0.1) * visible
+    detail = (energy > 0.1) * visible * F.interpolate(masks[:, None], shape)
     amount = detail.mean((2, 3))
     enough = amount > torch.where(alone[:, None] & (visible.mean((2, 3)) > 0.7), 0.01, _SPARSE)
     share, best = (enough * ((same > _AGREES) * detail).mean((2, 3)) / (amount + 1e-9)).max(1)

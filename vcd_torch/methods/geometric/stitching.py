@@ -9,15 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcd_torch.methods.base import Found
+from vcd_torch.methods.geometric.freezes import Freeze
 from vcd_torch.methods.geometric.scoring import probability
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
+from vcd_torch.methods.geometric.shots import Shots
 from vcd_torch.methods.geometric.stills import Still
 from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
-from vcd_torch.methods.geometric.tracks import PROMISING, Run, Track
+from vcd_torch.methods.geometric.tracks import PROMISING, SURE, Run, Track
+from vcd_torch.methods.geometric.verification import AGREEING_MISFIT
 from vcd_torch.methods.geometric.warps import TRANSPOSE, orientation, regions
-from vcd_torch.methods.geometric.windows import OVERLAP_SECONDS, Box, Span, Window, box_of, same_place
+from vcd_torch.methods.geometric.windows import (
+    OVERLAP_SECONDS,
+    Box,
+    Span,
+    Window,
+    box_of,
+    cells_of,
+    lies_in,
+    same_place,
+)
 from vcd_torch.results import Segment
 
+# For a clean and for a rough copy: the misfit of its moving part, and the odds under which a still at its end shows
+# something else.
+_MISFITS, _UNLIKE = (-4.0, -2.5), (2.0, -12.0)
 _WHOLE = np.array([[-1, -1], [1, 1]])
 
 
@@ -37,13 +52,23 @@ class Stitcher:
     def found(self) -> Found:
         return self._settled + self._before + self._latest
 
-    def add(self, window: Window, tracks: Iterable[Track], stills: Sequence[Still]) -> None:
+    def add(self, window: Window, tracks: Iterable[Track], shots: Shots) -> None:
         self._settled += self._before
         self._before, self._latest, self.unfinished, self._taken = self._latest, [], [], defaultdict(list)
+        sure: dict[Reference, list[Track]] = defaultdict(list)
         for track in sorted(tracks, key=lambda track: (track.odds < 0, -track.run.weight)):
-            self._add_track(track, _overruled(track, stills))
-        for still in sorted(stills, key=lambda still: -still.odds):
-            if probability(still.odds) >= self._min_score:
+            own = sure[track.reference]
+            if not any(not same_place(one.box, track.box) and one.explains(track) for one in own):
+                self._add_track(track, _overruled(track, shots.stills))
+                own += [track] * (track.odds > SURE)
+        copied = [span for spans in self._taken.values() for span in spans]
+        # A still that matches is sharper evidence than any thumbnail.
+        for still in sorted(shots.verified, key=lambda one: (not (isinstance(one, Still) and one.is_match), -one.odds)):
+            # What looks like a held frame within a moving copy is a lull of that copy.
+            is_lull = isinstance(still, Freeze) and lies_in(
+                still.shot[len(still.shot) // 2], box_of(still.warp), copied
+            )
+            if probability(still.odds) >= self._min_score and not is_lull:
                 self._add_still(window, still)
 
     def _add_track(self, track: Track, overruled: list[tuple[float, float]]) -> None:
@@ -64,7 +89,7 @@ class Stitcher:
             if is_whole or not segment:
                 return
 
-    def _add_still(self, window: Window, still: Still) -> None:
+    def _add_still(self, window: Window, still: Still | Freeze) -> None:
         number, box = still.reference.number, box_of(still.warp)
         start, end = float(still.shot.start), float(still.shot.stop)
         for low, high in self._rivals(number, box):
@@ -73,7 +98,7 @@ class Stitcher:
         if end - start < 0.4 * len(still.shot):
             return
         self._taken[number].append((start, end, box))
-        ref_start, ref_end = still.reference.still_spans[still.number].tolist()
+        ref_start, ref_end = still.span
         segment = Segment(
             score=probability(still.odds),
             query_start=window.start + start / QUERY_RATE,
@@ -101,11 +126,18 @@ class Stitcher:
 def _overruled(track: Track, stills: Sequence[Still]) -> list[tuple[float, float]]:
     """The shots in which a still has the last word, since it is sharper than the thumbnails of a track."""
     run, compared, matched = track.run, defaultdict(set), defaultdict(set)
-    for still in stills:
-        if still.reference is track.reference and same_place(box_of(still.warp), track.box):
+    own = [one for one in stills if one.reference is track.reference and same_place(box_of(one.warp), track.box)]
+    for still in own:
+        if still.mask is None:
             compared[still.shot].add(still.number)
             matched[still.shot].update([still.number] if still.odds > 0 else [])
-    return [
+    least = np.interp(track.best["features"][AGREEING_MISFIT], _MISFITS, _UNLIKE)
+    unlike = [
+        (float(one.shot.start), float(one.shot.stop))
+        for one in own
+        if one.mask is not None and one.odds < least and one.number in track.stills_during(one.shot)
+    ]
+    return unlike + [
         (float(shot.start), float(shot.stop))
         for shot, right in matched.items()
         if right
@@ -160,9 +192,8 @@ def _placement(warps: NDArray, box: NDArray, window: Window, reference: Referenc
 
 def _copied_box(mask: NDArray, warp: NDArray) -> NDArray:
     """(2, 2) the corners of the reference's frame, less the rows and columns at its edges that never agree."""
-    y, x = ((2 * np.arange(size) + 1) / size - 1 for size in SHAPE)
-    mapped = np.einsum("ij,jhw->ihw", warp, np.broadcast_arrays(x, y[:, None], 1.0))
-    visible = np.maximum(*abs(mapped[:2])) < mapped[2]
+    x, y = cells_of(warp)
+    visible = (x > 0) & (x < SHAPE[1]) & (y > 0) & (y < SHAPE[0])
     corners = []
     for axis in (0, 1):
         seen = visible.sum(axis)

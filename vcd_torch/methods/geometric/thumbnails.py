@@ -52,6 +52,9 @@ class Reference:
     def still(self, number: int) -> NDArray:
         return self._turned(self._stills[number : number + 1], SHARPER)[0]
 
+    def has_still_at(self, second: float) -> bool:
+        return bool(((self.still_spans[:, 0] <= second) & (second < self.still_spans[:, 1])).any())
+
     @cached_property
     def still_spans(self) -> NDArray:
         """(S, 2) in seconds."""

@@ -1,7 +1,7 @@
 """Takes one round's tiles of all windows to the device, and brings back what it measured, in one transfer."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -9,13 +9,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcd_torch.devices import download, upload
+from vcd_torch.methods.geometric import freezes
 from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS, align
+from vcd_torch.methods.geometric.freezes import Freeze
 from vcd_torch.methods.geometric.planning import Plan, Seed, Step
 from vcd_torch.methods.geometric.scoring import Scorer
+from vcd_torch.methods.geometric.settings import THUMBNAIL_RATE
 from vcd_torch.methods.geometric.stills import Still, verify_stills
 from vcd_torch.methods.geometric.thumbnails import SHAPE
 from vcd_torch.methods.geometric.tracks import PAIR, Line
 from vcd_torch.methods.geometric.verification import PAIRS, Tiles, verify
+from vcd_torch.methods.geometric.warps import is_plausible
 from vcd_torch.methods.geometric.windows import FRAME_SHAPE, Window
 
 # On a CPU, the tiles of one call should stay in the cache. On a GPU, 512 take about 3 GB.
@@ -25,7 +29,7 @@ _LEAST_WEIGHT = 0.02
 
 Bounds = tuple[int, int]
 """The first and the last frame of a window in the buffer."""
-Results = tuple[list[tuple[Seed | Step, Line, NDArray]], list[Still]]
+Results = tuple[list[tuple[Seed | Step, Line, NDArray]], list[Still], list[Freeze]]
 
 
 class FrameBuffer:
@@ -47,16 +51,23 @@ class FrameBuffer:
         seeds: list[tuple[Seed | Step, Bounds]] = [(seed, bounds) for plan, bounds in placed for seed in plan.seeds]
         steps: list[tuple[Seed | Step, Bounds]] = [(step, bounds) for plan, bounds in placed for step in plan.steps]
         stills = [(still, bounds) for plan, bounds in placed for still in plan.stills]
-        on_lines = self._verified(self._in_batches(self._aligned, seeds) + self._in_batches(self._on_lines, steps))
-        of_stills = _joined(self._in_batches(self._of_stills, stills))
-        arrays = download(*on_lines, *of_stills)
-        tiles = _as_pairs(seeds + steps, *arrays[: len(on_lines)]) if on_lines else []
-        judged = zip(stills, *(arrays[len(on_lines) :] or ((), ())), strict=True)
-        verified = (still._replace(odds=float(odds), warp=warp) for (still, _), odds, warp in judged)
+        frozen = [(freeze, bounds) for plan, bounds in placed for freeze in plan.freezes]
+        measured = (
+            self._verified(self._in_batches(self._aligned, seeds) + self._in_batches(self._on_lines, steps)),
+            _joined(self._in_batches(self._of_stills, stills)),
+            _joined(self._in_batches(self._of_freezes, frozen)),
+        )
+        arrays = iter(download(*chain(*measured)))
+        on_lines, of_stills, of_freezes = (list(islice(arrays, len(tensors))) for tensors in measured)
+        tiles = _as_pairs(seeds + steps, *on_lines) if on_lines else []
         of_seeds, of_steps = iter(tiles[: len(seeds)]), iter(tiles[len(seeds) :])
+        still_rows, freeze_rows = zip(*of_stills, strict=True), zip(*of_freezes, strict=True)
         for plan in plans.values():
-            own = [*islice(of_seeds, len(plan.seeds)), *islice(of_steps, len(plan.steps))]
-            yield own, list(islice(verified, len(plan.stills)))
+            yield (
+                [*islice(of_seeds, len(plan.seeds)), *islice(of_steps, len(plan.steps))],
+                [_as_still(still, *next(still_rows)) for still in plan.stills],
+                [_as_freeze(freeze, *next(freeze_rows)) for freeze in plan.freezes],
+            )
 
     def _in_batches(self, work: Callable[..., Sequence[Tensor]], tiles: list) -> list[Sequence[Tensor]]:
         return [work(*zip(*tiles[at : at + self._at_once], strict=True)) for at in range(0, len(tiles), self._at_once)]
@@ -116,8 +127,30 @@ class FrameBuffer:
             self._frames[places],
             self._upload(still.reference.still(still.number) for still in stills),
             self._upload((still.warp for still in stills), np.float32),
+            self._upload(np.ones(SHAPE, bool) if still.mask is None else still.mask > 127 for still in stills).float(),
             self._upload(len(shot) > high - low for shot, low, high in shots),
         )
+
+    def _of_freezes(self, frozen: Sequence[Freeze], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
+        places = self._upload(low + one.shot[len(one.shot) // 2] for one, (low, _) in zip(frozen, bounds, strict=True))
+        stretches = (one.reference.thumbnails(one.first, freezes.THUMBNAILS) for one in frozen)
+        thumbnails, stored = map(self._upload, zip(*stretches, strict=True))
+        warps = self._upload((one.warp for one in frozen), np.float32)
+        strengths = self._upload((one.strength for one in frozen), np.float32)
+        measured = freezes.verify_freezes(self._frames[places], thumbnails, stored, warps, strengths)
+        return self._scorer.freezes(measured[0]), *measured
+
+
+def _as_still(still: Still, odds: NDArray, warp: NDArray) -> Still:
+    return still._replace(odds=float(odds), warp=warp)
+
+
+def _as_freeze(freeze: Freeze, odds: NDArray, features: NDArray, fitting: NDArray, warp: NDArray) -> Freeze:
+    # Its moment is known to within half of the way to the next thumbnail.
+    start, end = ((freeze.first + fitting + (-0.5, 0.5)) / THUMBNAIL_RATE).clip(0, freeze.reference.duration).tolist()
+    return freeze._replace(
+        odds=float(odds) if is_plausible(warp) else -np.inf, span=(start, end), warp=warp, features=features
+    )
 
 
 def _joined(batches: Sequence[Sequence[Tensor]]) -> list[Tensor]:

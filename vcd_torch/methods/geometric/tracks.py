@@ -12,7 +12,7 @@ from vcd_torch.methods.geometric.scoring import Scorer
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
 from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
 from vcd_torch.methods.geometric.verification import FEATURES, SUMMARY
-from vcd_torch.methods.geometric.windows import CLEAR_CUT, Box, Window, box_of
+from vcd_torch.methods.geometric.windows import CLEAR_CUT, Box, Window, box_of, cells_of
 from vcd_torch.results import Segment
 
 PAIR = np.dtype(
@@ -76,8 +76,12 @@ class Run(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """Unlike the odds, this goes on growing with length, and so tells the best of several sure alignments."""
-        return float(np.logaddexp(0, self.pairs["evidence"]).sum())
+        """Unlike the odds, this goes on growing with length, and so tells the best of several sure alignments.
+
+        A fast line meets more thumbnails in the same time, which gives it only a part of that advantage.
+        """
+        density = max(1, len(self.pairs) * UNIT_SLOPE / (self.frames + UNIT_SLOPE / 2))
+        return float(np.logaddexp(0, self.pairs["evidence"]).sum()) / math.sqrt(density)
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,6 +238,16 @@ class Track:
         starts, ends = self.reference.still_spans.T
         shared = (np.minimum(last, ends) - np.maximum(first, starts)) * (frames[0] < frames[1])
         return sorted(np.flatnonzero(shared > 0.75).tolist(), key=lambda number: -shared[number])
+
+    def explains(self, other: "Track") -> bool:
+        """Whether its own pixels agree where and while another run lies, which leaves no room for an inset there."""
+        pairs, (left, top, right, bottom) = self.run.pairs, other.box
+        pairs = pairs[(pairs["frame"] > other.run.start - 2) & (pairs["frame"] < other.run.end + 2)]
+        if not len(pairs) or other.run.start < self.run.start - 2 or other.run.end > self.run.end + 2:
+            return False
+        x, y = cells_of(self.best["warp"])
+        inside = (x >= left) & (x < right) & (y >= top) & (y < bottom)
+        return bool(inside.any() and pairs["mask"][:, inside].mean() > 0.9 * 255)
 
     def continues(self, run: Run) -> bool:
         return self.earlier is not None and self.window.goes_on_from(self.earlier.query_end, run.start)

@@ -14,7 +14,8 @@ from vcd_torch.methods.geometric.thumbnails import SHAPE, Texture, agreement, co
 from vcd_torch.methods.geometric.warps import Sampler
 
 PAIRS, FEATURES = 8, 34
-SUMMARY = [0, 8, 22, 23, 30]
+AGREEING_MISFIT = 8
+SUMMARY = [0, AGREEING_MISFIT, 22, 23, 30]
 """The features that say most of a run too: the misfit of all pixels, of the agreeing ones and of their own motion, how
 much of that there is, and how far the warp is from the whole frame."""
 _CHOICES = 5

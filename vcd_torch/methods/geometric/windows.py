@@ -87,11 +87,22 @@ def box_of(warp: NDArray) -> Box:
     return left, top, right, bottom
 
 
+def cells_of(warp: NDArray) -> NDArray:
+    """(2, h, w) the x and y, in cells of the query, at which a warp lays each pixel of a thumbnail."""
+    y, x = ((2 * np.arange(size) + 1) / size - 1 for size in SHAPE)
+    mapped = np.einsum("ij,jhw->ihw", warp, np.broadcast_arrays(x, y[:, None], 1.0))
+    return (mapped[:2] / np.maximum(mapped[2], 0.05) + 1) * np.array(SHAPE[::-1])[:, None, None] / 2
+
+
 def same_place(one: Box, other: Box) -> bool:
     """False for two copies side by side, and for one inside the other."""
     width, height = (min(one[at + 2], other[at + 2]) - max(one[at], other[at]) for at in (0, 1))
     larger = max((right - left) * (bottom - top) for left, top, right, bottom in (one, other))
     return width > 0 and width * height > 0.45 * larger
+
+
+def lies_in(frame: int, box: Box, spans: Iterable[Span]) -> bool:
+    return any(start < frame < end and same_place(other, box) for start, end, other in spans)
 
 
 def windows(pieces: Iterable[Tensors]) -> Iterator[Window]:

@@ -1,6 +1,7 @@
 """Frames become SIFT descriptors and bags of words; and how the words are learnt and numbered, which is their hash."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.features.codebook import nearest_words
@@ -29,6 +30,13 @@ def without_bars(frames: Tensor) -> Tensor:
         lines = torch.arange(size, device=frames.device).clamp(before[:, None], size - 1 - after[:, None])
         frames = frames.gather(axis, lines.clamp_min_(0).unsqueeze(3 - axis).expand_as(frames))
     return frames
+
+
+def rescaled(frames: Tensor, scale: float) -> Tensor:
+    """(N, H, W) uint8 frames with sides that are `scale` times as long."""
+    if scale == 1:
+        return frames
+    return F.interpolate(frames[None].float(), scale_factor=scale, mode="bilinear", antialias=True)[0].round_().byte()
 
 
 def sift_descriptors(frames: Tensor, settings: DescribeSettings, points: int) -> tuple[Tensor, Tensor]:

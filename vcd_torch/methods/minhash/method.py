@@ -1,20 +1,29 @@
 """Joins the stages of Chiu and Wang's method."""
 
+import math
 from collections.abc import Iterable, Iterator
-
-import torch
 
 from vcd_torch.features.batching import chunks_at_once
 from vcd_torch.features.centroids import centroid_distances, centroids
 from vcd_torch.index.shard import Tensors
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found, Method, concatenate
-from vcd_torch.methods.minhash.extraction import AREAS, bags_of_words, descriptor_samples, learn_words, sift_descriptors
+from vcd_torch.methods.minhash.extraction import (
+    AREAS,
+    bags_of_words,
+    descriptor_samples,
+    learn_words,
+    rescaled,
+    sift_descriptors,
+)
 from vcd_torch.methods.minhash.settings import RATE, DescribeSettings, SearchSettings, TrainSettings
 from vcd_torch.methods.minhash.target import Target, target_of
 from vcd_torch.methods.minhash.verification import verify
 from vcd_torch.methods.minhash.windows import STILL, candidate_lengths, covered_frames
 from vcd_torch.video.frames import Chunk, View, Views, joined_chunks
+
+# The share of its width and height that a cropped copy is taken to have kept. Points bear a tenth more or less.
+_CROPPED = 0.82
 
 
 class MinHash(Method[DescribeSettings, SearchSettings]):
@@ -28,16 +37,32 @@ class MinHash(Method[DescribeSettings, SearchSettings]):
 
     def extract(self, chunks: Iterable[Chunk]) -> Tensors:
         """`words` (N, K), as `bags_of_words` gives them, and the distance feature `distances` (N,)."""
-        points, codewords = self.describing.points, self.codebook["words"].float()
-        words, places = [], []
+        return self._described(chunks, {"words": 1.0})
+
+    def extract_query(self, chunks: Iterable[Chunk]) -> Iterator[Tensors]:
+        """The stored form, and `zoomed` (N, K): the words of its frames as they were before they were cropped."""
+        yield self._described(chunks, {"words": 1.0, "zoomed": _CROPPED})
+
+    def store(self, pieces: Iterable[Tensors]) -> Tensors:
+        return {name: tensor for name, tensor in concatenate(pieces).items() if name != "zoomed"}
+
+    def _described(self, chunks: Iterable[Chunk], scales: dict[str, float]) -> Tensors:
+        points, codewords, parts = self.describing.points, self.codebook["words"].float(), []
         for chunk in joined_chunks(chunks, chunks_at_once(self.device)):
-            frames = self.frames(chunk, "grey")
-            words.append(bags_of_words(*sift_descriptors(frames, self.describing, points), codewords, points))
-            places.append(centroids(frames))
-        return {"words": torch.cat(words).cpu(), "distances": centroid_distances(torch.cat(places)).cpu()}
+            parts.append({"places": centroids(frames := self.frames(chunk, "grey"))})
+            for name, scale in scales.items():
+                # A part of a frame holds only its share of the frame's points.
+                found = sift_descriptors(rescaled(frames, scale), self.describing, math.ceil(points * scale**2))
+                parts[-1][name] = bags_of_words(*found, codewords, points)
+        form = concatenate(parts)
+        form["distances"] = centroid_distances(form.pop("places"))
+        return {name: tensor.cpu() for name, tensor in form.items()}
 
     def search(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> Found:
-        return self.search_in_stages(pieces, snapshot)[0]
+        """At another scale a frame has other points, so a query that is not found as it is gets a second look."""
+        form = concatenate(pieces)
+        looks = (form | {"words": form[name]} for name in ("words", "zoomed") if name in form)
+        return next(filter(None, (self.search_in_stages([look], snapshot)[0] for look in looks)), [])
 
     def search_in_stages(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> tuple[Found, float]:
         """The copies, best first, and the candidate ratio (Eq. 17)."""

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcd_torch.devices import upload
+from vcd_torch.features.insets import find_insets
 from vcd_torch.features.tracking import build_pyramid, harris_corners, track
 from vcd_torch.index.shard import Tensors
 
@@ -23,6 +24,7 @@ _SMOOTHING = 6
 # A frame that was repeated before encoding still changes a little.
 _REPEAT = 0.25
 CODES = 5
+_INSET_SECONDS, _CLEAR_INSET = 2, 2.2
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,26 @@ class Spans:
     """The number of the first frame in its video."""
     cuts: list[int]
     """From 0 to T: span i holds the steps from `cuts[i]` up to `cuts[i + 1]`."""
+
+
+def enlarged_inset(frames: Tensor, rate: int) -> Tensor | None:
+    """The clearest inset of (N, H, W) frames at their own size, if any is clear."""
+    if len(frames) < (span := _INSET_SECONDS * rate):
+        return None
+    boxes, clarity = find_insets(frames.unfold(0, span, span // 2)[..., :: max(1, rate // 2)].movedim(3, 1))
+    if clarity.max() < _CLEAR_INSET:
+        return None
+    height, width = frames.shape[1:]
+    left, top, right, bottom = (
+        round(edge * side) for edge, side in zip(boxes[clarity.argmax()].tolist(), (width, height) * 2, strict=True)
+    )
+    inside = frames[None, :, top + 1 : bottom - 1, left + 1 : right - 1]
+    return F.interpolate(inside.float(), (height, width), mode="bilinear")[0].round_().byte()
+
+
+def is_inset(piece: Tensors) -> bool:
+    """Fingerprints that were saved by releases before 0.5 have none."""
+    return bool(piece.get("inset", False))
 
 
 def changes(frames: Tensor) -> Tensor:

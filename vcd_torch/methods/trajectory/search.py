@@ -1,6 +1,7 @@
 """Searches a query window by window, so that its length does not matter."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.base import Found
 from vcd_torch.methods.totals import least_total, score_of
 from vcd_torch.methods.trajectory.dictionary import count_words
+from vcd_torch.methods.trajectory.extraction import is_inset
 from vcd_torch.methods.trajectory.ridges import Ridge, crest_offsets, follow_crests, strongest_ridges
 from vcd_torch.methods.trajectory.settings import SearchSettings
 from vcd_torch.methods.trajectory.similarity import Shelf, unit_vectors, weigh_snapshot
@@ -32,11 +34,11 @@ def search_query(
     device = dictionary["words"].device
     idf, shelves = snapshot.placed("trajectory", device, lambda: _BYTES_A_POSTING * snapshot.postings, weigh)
     ridges: list[Ridge] = []
-    bags = (
-        (piece["frames"].to(idf.device), unit_vectors(count_words(piece, dictionary).to(idf.device), idf))
-        for piece in pieces
-    )
-    for frames, vectors in _windows(bags):
+
+    def bag(piece: Tensors) -> tuple[Tensor, Tensor]:
+        return piece["frames"].to(idf.device), unit_vectors(count_words(piece, dictionary).to(idf.device), idf)
+
+    for frames, vectors in (one for _, own in groupby(pieces, is_inset) for one in _windows(map(bag, own))):
         for shelf in shelves:
             similarity = shelf.similarities(vectors)
             offsets = crest_offsets(similarity, frames, shelf.frames, settings.level, _CRESTS)

@@ -132,9 +132,4 @@ def misread_as_video(head: bytes) -> str | None:
     for kind, pattern in _ARCHIVES.items():
         if re.match(pattern, head, re.DOTALL):
             return f"it is a {kind} archive; unpack it, or give it as {kind}://::PATH"
-    return "it is a still picture" if is_still_webp(head) else None
-
-
-def is_still_webp(head: bytes) -> bool:
-    is_animated = head[12:16] == b"VP8X" and int.from_bytes(head[20:21]) & 2
-    return head[:4] + head[8:12] == b"RIFFWEBP" and not is_animated
+    return None

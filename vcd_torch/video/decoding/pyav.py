@@ -61,7 +61,7 @@ class PyAVSource:
         deep = min(16, _THREADS_A_CORE.get(decoder.name, 1) * threads, max(threads, MAX_PIXELS // max(pixels, 1)))
         decoder.thread_type, decoder.thread_count = "AUTO", deep if threads > 1 and pixels >= SMALL_FRAME else 1
         decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        self._is_shrunk = max(view.area for view in views.values()) <= _SHRUNK_ENOUGH * pixels
+        self._is_shrunk = all(view.rough or view.area <= _SHRUNK_ENOUGH * pixels for view in views.values())
         if self._is_shrunk:
             decoder.options["skip_loop_filter"] = "all"
 
