@@ -43,6 +43,7 @@ class Scope(NamedTuple):
     enough: float = np.inf
     """A moment that this many references show is not compared with more."""
     admits: Callable[[Candidate], bool] = lambda _: True
+    """One that is ruled out takes the weaker ones of its reference and cell with it."""
     itself: int | None = None
     """The query's own number in the library. Only the videos before it count then, and its own earlier seconds."""
 
@@ -101,7 +102,7 @@ class Planner:
 
     def propose(self, candidates: list[Candidate]) -> None:
         seeds = []
-        for candidate in filter(self.scope.admits, candidates):
+        for candidate in _admitted(candidates, self.scope):
             if (key := (candidate.video, candidate.negative)) not in self._references:
                 self._references[key] = Reference(self._snapshot, *key)
             reference, warp = self._references[key], candidate.warp
@@ -301,6 +302,17 @@ class Planner:
             and abs(other.warp - seed.warp).max() < 0.05
             for other in self._tried[seed.reference]
         )
+
+
+def _admitted(candidates: list[Candidate], scope: Scope) -> Iterator[Candidate]:
+    """Without the copy that explains them, weak candidates for the same picture would pass for copies of their own."""
+    closed = set()
+    for candidate in sorted(candidates, key=lambda one: -one.strength):
+        place = candidate.video, round(candidate.time * QUERY_RATE) // _CELL
+        if not scope.admits(candidate):
+            closed.add(place)
+        elif place not in closed:
+            yield candidate
 
 
 def _cells(start: float, end: float) -> range:
