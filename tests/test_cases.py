@@ -86,13 +86,15 @@ def test_shared_black_is_no_match(edit):
     assert not compare(edit(a()), edit(b()))
 
 
-def test_other_light_marks_on_black_are_no_match():
+@pytest.mark.parametrize("words", [("north", "south"), ("part 1", "part 2"), ("2019", "2018")], ids=" ".join)
+def test_a_word_on_black_matches_itself_and_no_other(words):
     cv2 = pytest.importorskip("cv2")
-    north, south = (
+    one, other = (
         [cv2.putText(np.zeros((240, 320, 3), np.uint8), word, (120, 130), 0, 0.8, (255, 255, 255), 2)] * 4 * RATE
-        for word in ("north", "south")
+        for word in words
     )
-    assert not compare(north, south)
+    assert not compare(one, other)
+    assert compare([frame[20:-20, 30:-20] for frame in one], one)
 
 
 def test_of_videos_with_one_intro_only_that_matches():

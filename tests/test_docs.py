@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from typer.main import get_command
 from typer.testing import CliRunner
 
@@ -48,6 +49,7 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     original = write_video(folder / "original.mp4", clip("bikes", 160, 90)[:125])
     repost = write_video(folder / "repost.mp4", clip("bikes", 160, 90)[25:125])
+    Image.fromarray(clip("bikes", 160, 90)[50]).save(folder / "screenshot.jpg")
     for names, video in (("originals videos test sample archive", original), ("uploads clips training", repost)):
         for name in names.split():
             (folder / name).mkdir()

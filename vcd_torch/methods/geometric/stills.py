@@ -34,8 +34,8 @@ _AGREES = 0.65
 _SPARSE = 0.12
 # In pixels: what resampling has cost the query by the time that it is laid on a stored still.
 _SOFTENING = 0.7
-# The share of the detail that must agree for even odds, and how quickly the odds grow with it.
-_EVEN_ODDS, _STEEPNESS = 0.96, 100
+# The share of the detail that differs at even odds, and the log odds where none does.
+_EVEN_ODDS, _BEST_ODDS = 0.04, 4
 
 
 class Still(NamedTuple):
@@ -157,5 +157,8 @@ def verify_stills(frames: Tensor, stills: Tensor, warps: Tensor, masks: Tensor, 
     detail = (energy > 0.1) * visible * F.interpolate(masks[:, None], shape)
     amount = detail.mean((2, 3))
     enough = amount > torch.where(alone[:, None] & (visible.mean((2, 3)) > 0.7), 0.01, _SPARSE)
-    share, best = (enough * ((same > _AGREES) * detail).mean((2, 3)) / (amount + 1e-9)).max(1)
-    return _STEEPNESS * (share - _EVEN_ODDS), both.take_along_dim(best[:, None, None, None], 1)[:, 0]
+    differing = 1 - enough * ((same > _AGREES) * detail).mean((2, 3)) / (amount + 1e-9)
+    # Some warp lays one short word on almost any other, so the less there is to see, the less may differ.
+    allowed = _EVEN_ODDS * torch.where(enough, amount / _SPARSE, 1).clamp(0.4, 1).square()
+    odds, best = (_BEST_ODDS * (1 - differing / allowed)).max(1)
+    return odds, both.take_along_dim(best[:, None, None, None], 1)[:, 0]
