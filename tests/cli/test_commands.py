@@ -140,6 +140,13 @@ def test_help_info_and_mistakes_do_not_import_torch(vcd):
         assert (done.returncode, " torch\n" in done.stderr, "Traceback" in done.stderr) == (status, False, False)
 
 
+def test_a_command_that_has_loaded_triton_ends_in_silence():
+    pytest.importorskip("triton")
+    command = [sys.executable, "-c", "import triton, vcd_torch.cli; vcd_torch.cli.main()", "--version"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("preset", sorted((Path(__file__).parents[2] / "configs").glob("*.toml")), ids=lambda p: p.stem)
 def test_each_preset_is_valid(preset):
     config = load_config(preset)

@@ -48,7 +48,8 @@ def main() -> None:
 def _run() -> None:
     # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Triton, which torchvision loads, would list all of its objects as leaks if they were not collected.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     from vcd_torch.cli.app import app, usage_advice
     from vcd_torch.cli.options import spelled_out
     from vcd_torch.cli.terminal import say
