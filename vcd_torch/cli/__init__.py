@@ -49,7 +49,7 @@ def _run() -> None:
     # Importing torch makes many lasting objects, which the collector would go through again and again, and at exit.
     gc.set_threshold(100_000)
     # Triton, which torchvision loads, would list all of its objects as leaks if they were not collected.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     from vcd_torch.cli.app import app, usage_advice
     from vcd_torch.cli.options import spelled_out
     from vcd_torch.cli.terminal import say
