@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.concurrency import run_in_threadpool
+from fastapi.docs import SwaggerUI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -42,7 +43,9 @@ class _Json(JSONResponse):
 
 def make_app(service: Service, uploads: Uploads, token: str | None) -> FastAPI:
     about = f"Finds copies of an index's videos. Uploads may have up to {uploads.most_bytes:,} bytes."
-    app = FastAPI(title="vcd", description=about, version=version("vcd-torch"), redoc_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="vcd", description=about, version=version("vcd-torch"), docs=SwaggerUI(), redirect_slashes=False
+    )
     metrics = Metrics(service.count, lambda: uploads.at_once)
     app.add_middleware(Guard, token=token)
     app.add_middleware(Measured, metrics=metrics)
