@@ -12,7 +12,7 @@ from tests.duplicates.made import SOUND_RATE, tune, write, write_audio
 from tests.footage import RATE, clip
 from tests.report.made import absent, collection, match, on_disk, result_of, thumbnails_of
 from tests.report.page import DOWN, END, UP
-from vcd_torch.results import Duplicates, Problem, Region, Video
+from vcd_torch.results import Duplicates, Problem, Region, Relation, Video
 
 
 def test_a_match_shows_its_evidence(page, original):
@@ -165,6 +165,15 @@ def test_each_finding_of_dedup_leads_to_its_evidence(page):
     assert page.texts("h2") == ["500 videos share an intro", "5.0 s in common"]
     page.press("List more")
     assert len(page.texts(".file")) == 108
+
+
+def test_another_moment_of_a_scene_is_listed_though_nothing_matches(page):
+    videos = {name: absent(name) for name in ("train.mp4", "test.mp4")}
+    scene = Relation("train.mp4", "test.mp4", 3, 4, "another moment of the same scene")
+    page.open(Duplicates(scenes=[scene], leaks=["train.mp4"], videos=videos))
+    assert page.texts("h2") == ["Another moment of one scene"]
+    assert page.texts(".path") == ["train.mp4", "test.mp4"]
+    assert page.texts(".remark")[1] == "The scene shows from 0:03.0 to 0:04.0"
 
 
 @pytest.mark.parametrize(("kind", "heading"), [(result_of, "No copies found"), (Duplicates, "No duplicates found")])

@@ -224,6 +224,7 @@ def describe_findings(result: Duplicates, numbers: Mapping[str, int]) -> dict[st
         "groups": [*map(describe_group, result.groups)],
         "contained": [*map(describe_relation, result.contained)],
         "derived": [*map(describe_relation, result.derived)],
+        "scenes": [*map(describe_relation, result.scenes)],
         "shared": [*map(describe_part, result.shared)],
         "sound": [*map(describe_part, result.sound)],
         "exact": result.exact,

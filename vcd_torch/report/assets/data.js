@@ -34,14 +34,14 @@ function entitle({ video, evidence }, own, other) {
 }
 
 if (findings) {
-  const { contained, derived, shared, sound } = findings;
+  const { contained, derived, scenes, shared, sound } = findings;
   for (const group of groups) group.members = [...group.versions, ...group.duplicates];
   const members = [...groups.flatMap((group) => group.members), ...[...shared, ...sound].flatMap((part) => part.appearances)];
-  for (const member of [...members, ...contained, ...derived]) {
+  for (const member of [...members, ...contained, ...derived, ...scenes]) {
     member.video = videos[member.video];
     member.evidence = member.evidence.map((number) => matches[number]);
   }
-  for (const [relations, title] of [[contained, "Clip"], [derived, "Derived work"]]) {
+  for (const [relations, title] of [[contained, "Clip"], [derived, "Derived work"], [scenes, "Other moment"]]) {
     for (const relation of relations) {
       relation.source = videos[relation.source];
       entitle(relation, () => title, () => "Source");

@@ -181,10 +181,10 @@ function relationRow(relation, word) {
     duration(video.duration), markSign(verdictOn(evidence)));
 }
 
-function relationDetail(relation, title, explanation, label) {
+function relationDetail(relation, title, explanation, label, link = "Shared") {
   const files = [
     { ...relation, label, remark: editsOf(relation) },
-    { video: relation.source, evidence: [], label: "Source", remark: `Shared from ${clock(relation.start)} to ${clock(relation.end)}` },
+    { video: relation.source, evidence: [], label: "Source", remark: `${link} from ${clock(relation.start)} to ${clock(relation.end)}` },
   ];
   const describe = ({ video, label, remark }) => ({ label, kind: "plain", remark: withFate(video, remark) });
   return findingDetail(files, headingOf(title, explanation), describe);

@@ -50,6 +50,16 @@ const RELATIONS = {
   },
 };
 
+const SCENES = {
+  ...RELATIONS,
+  title: "Same scene",
+  items: findings?.scenes,
+  keys: KEYS.slice(0, 1),
+  row: (relation) => relationRow(relation, "beside"),
+  detail: (relation) =>
+    relationDetail(relation, "Another moment of one scene", "This is a leak but no copy, so it has no match to play.", "Other moment", "The scene shows"),
+};
+
 const PARTS = {
   nouns: ["part"],
   videosOf: partVideos,
@@ -108,6 +118,7 @@ const FINDINGS = findings && [
   },
   { ...PARTS, title: "Shared parts", items: findings.shared },
   ...(report.bySound ? [{ ...PARTS, title: "Shared sound", items: findings.sound }] : []),
+  ...(findings.scenes.length ? [SCENES] : []),
 ];
 
 const TABS = !findings ? [MATCHES] : findings.repeats ? [REPEATS, MATCHES] : findings.exact ? FINDINGS.slice(0, 1) : [...FINDINGS, MATCHES];
