@@ -34,6 +34,8 @@ Kind = Literal["contained", "derived"]
 _AT_THE_EDGE = 1.0
 _MOSTLY, _MOST_CITED = 0.6, 2
 _FAR_FROM_USUAL = 1.3  # times the speed
+# One that fills less of the frame may have lost the fine detail of its source.
+_SMALL_INSET = 0.5
 
 
 def conclude(
@@ -84,6 +86,8 @@ def _add_relations(
     shared, seen = [], set()
     # What was rejected must not come back through a copy of one of the two.
     apart = set() if every_pair else {Pair(map(decisions.head, pair)) for pair in rejected}
+    # Nor may copies that were not inspected claim what an inspection of their like has put in doubt.
+    doubted = {Pair(map(decisions.head, pair)) for pair in pairs.doubted}
     # A pair that only an inspection has matched.
     inspected = {pair: verdict.matches for pair, verdict in pairs.verdicts.items() if verdict}
     matches, wanted = inspected | pairs.matches, inspected | pairs.wanted
@@ -94,7 +98,8 @@ def _add_relations(
     for pair in sorted(matches, key=order):
         if len(ends := Pair(map(decisions.head, pair))) < 2 or (ends in apart and pair not in rejected):
             continue
-        if (related := _relate(matches[pair], pairs.verdicts.get(pair))) is None:
+        verdict = pairs.verdicts.get(pair)
+        if (related := _relate(matches[pair], verdict) if verdict or ends not in doubted else None) is None:
             shared += wanted[pair]
         elif every_pair or ends not in seen:
             seen.add(ends)
@@ -249,7 +254,7 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
     sides = verdict.query, verdict.reference
     whole = max(min(coverage[side.video.id], 1 - side.extra_seconds / side.video.duration) for side in sides) > WHOLE
     for side, other in (sides, sides[::-1]):
-        if is_host(side, other) and (whole or not is_doubtful(verdict)):
+        if is_host(side, other) and ((whole and side.area < _SMALL_INSET) or not is_doubtful(verdict)):
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict, is_other_moment
+from vcd_torch.duplicates.verdict import SAME_STILL_LENGTH, Verdict, is_doubtful, is_other_moment
 from vcd_torch.results import Match, summarise
 
 Pair = frozenset[str]
@@ -37,6 +37,8 @@ class Pairs:
     """The wanted matches by sound, likewise in one direction."""
     scenes: dict[Pair, Match] = field(default_factory=dict)
     """Other moments of one scene."""
+    doubted: set[Pair] = field(default_factory=set)
+    """Those whose inspection did not bear out a match that the search was not sure of."""
 
     def add(self, matches: Iterable[Match], wanted: Iterable[Match], weak: Iterable[Match]) -> None:
         """What one query found."""
@@ -56,6 +58,7 @@ class Pairs:
 
     def drop_other_moments(self, head: Callable[[str], str]) -> list[list[Match]]:
         """Forgets and gives the matches that an inspection has shown to be no copies, unless they lie in one group."""
+        self.doubted = {pair for pair, verdict in self.verdicts.items() if verdict and is_doubtful(verdict)}
         dropped = []
         for pair, verdict in self.verdicts.items():
             if verdict and pair in self.matches and len(set(map(head, pair))) == 2 and is_other_moment(verdict):
