@@ -204,7 +204,7 @@ class Samples:
         if not len(pairs):
             return
         evidence = labels(truth.errors(reference, pairs["frame"], pairs["thumbnail"]))
-        around = pairs["thumbnail"][0] + np.arange(-3, PAIRS + 3)
+        around = np.arange(pairs["thumbnail"][0] - 3, pairs["thumbnail"][-1] + 4)
         on_true_line = (truth.errors(reference, line.frame(around), around) < 1).sum() >= 2
         table = np.column_stack([evidence if on_true_line else evidence * np.nan, evidence, pairs["features"]])
         self.tiles.append(np.pad(table, ((0, PAIRS - len(pairs)), (0, 0)), constant_values=np.nan))

@@ -32,7 +32,7 @@ BRANDING = (
     "drawbox=0:ih-40:iw:40:0x203060:t=fill,drawtext=fontsize=24:fontcolor=white:x=w-mod(t*60\\,w+tw):y=h-32:"
     "text='storm warning lifted - trains run late - cup final tonight'"
 )
-BACKDROPS, LECTURES = 3, 4
+BACKDROPS, LECTURES, DRAWN_EVERY = 3, 4, 6
 
 
 def caption(r: Random) -> str:
@@ -51,6 +51,12 @@ def keystone(r: Random) -> str:
     ]
     spots = ":".join(f"W*{x:.3f}:H*{y:.3f}" for x, y in corners)
     return f"pad=iw+8:ih+8:4:4,perspective={spots}:sense=destination,crop=460:256:14+7*sin(t*2.6):11+5*cos(t*3)"
+
+
+def drawing(r: Random) -> str:
+    low = r.uniform(0.03, 0.15)
+    lines = [f"edgedetect=low={low:.2f}:high={low * 2.5:.2f}"] * 3 + [f"prewitt=scale={r.uniform(1, 4):.1f}", "roberts"]
+    return f"format=gray,{r.choice(lines)},{r.choice(['negate', 'null'])},format=yuv420p"
 
 
 FRAMINGS = [
@@ -144,7 +150,8 @@ def make(folder: Path, footage: list[Path], seed: int, count: int, workers: int)
         pieces, rate = montage(r, sources), r.choice([RATE] * 12 + [24, 25, 12, 8, 4, 2, 1, 1])
         finishes = [finish(r) for finish in r.sample(FINISHES, r.choice([0, 0, 1, 1, 2, 3]))]
         even = "scale=trunc(iw/2)*2:trunc(ih/2)*2"
-        look = Look(",".join([r.choice(FRAMINGS)(r).filter, even, *finishes, f"fps={rate}:round=up"]))
+        drawn = [drawing(r)] if number % DRAWN_EVERY == 0 else []
+        look = Look(",".join([r.choice(FRAMINGS)(r).filter, even, *drawn, *finishes, f"fps={rate}:round=up"]))
         jobs.append((folder / "queries" / f"{number}.mp4", pieces, look, r.choice(backdrops), r.randint(22, 35)))
         truth["queries"].append({"rate": rate, "pieces": [asdict(piece) for piece in pieces]})
     for number, (source, length) in enumerate(sources.items()):

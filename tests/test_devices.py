@@ -229,8 +229,8 @@ def test_faiss_gpu_assigns_the_words_that_torch_does():
     if fault := faiss_gpu.faiss_gpu.fault(device):
         (pytest.skip if "not installed" in fault else pytest.fail)(fault)
     vectors, words = torch.randn(50_000, 16, device=device), torch.randn(1024, 16, device=device)
-    expected = torch.cdist(vectors, words).topk(3, largest=False).indices
-    assert (faiss_gpu.search_on_gpu(vectors, words, 3)[1] == expected).float().mean() > 0.999
+    expected = torch.cdist(vectors, words).argmin(1, keepdim=True)
+    assert (faiss_gpu.search_on_gpu(vectors, words)[1] == expected).float().mean() > 0.999
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,19 @@ from vcd_torch.features import codebook
 
 @pytest.mark.parametrize("with_faiss", [True, False])
 @pytest.mark.parametrize("vectors", [0, 1, 9000])
-def test_nearest_words_are_those_of_a_full_distance_table(device, monkeypatch, with_faiss, vectors):
+@pytest.mark.parametrize("parts", [1, 3])
+def test_nearest_words_are_those_of_a_full_distance_table(device, monkeypatch, with_faiss, vectors, parts):
     if with_faiss:
         pytest.importorskip("faiss")
     else:
         monkeypatch.setattr(codebook, "load_faiss", lambda: None)
     generator = torch.Generator().manual_seed(1)
     points, words = (torch.randn(count, 16, generator=generator).to(device) for count in (vectors, 100))
-    distances, numbers = codebook.nearest_words(points, words, 3)
-    expected = (points[:, None] - words).square().sum(2).topk(3, largest=False)
-    assert (numbers != expected.indices).sum() <= vectors // 1000  # rounding may swap words that are equally near
-    torch.testing.assert_close(distances, expected.values, atol=1e-3, rtol=0)
+    distances, numbers = codebook.nearest_words(points, words, parts)
+    table = (points[:, None] - words).square().sum(2)
+    expected = torch.stack([part.amin(1) for part in table.chunk(parts, dim=1)], dim=1)
+    for found in (distances, table.gather(1, numbers)):
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
 
 
 def test_words_move_to_the_means_of_their_vectors(device):

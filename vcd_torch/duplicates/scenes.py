@@ -32,7 +32,7 @@ def same_scenes(thumbnails: Tensor, library: Snapshot, candidates: Iterable[Cand
     """For a query's (T, h, w) thumbnails: a second of each reference that shows its scene, scored by correlation."""
     by_video = defaultdict(list)
     for candidate in sorted(candidates, key=lambda candidate: -candidate.strength):
-        if candidate.strength >= _LEAST_STRENGTH and not candidate.negative:
+        if candidate.strength >= _LEAST_STRENGTH and not any(candidate.tone):
             by_video[candidate.video].append(candidate)
     found = []
     for video, own in by_video.items():

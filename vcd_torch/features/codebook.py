@@ -8,7 +8,6 @@ from vcd_torch.errors import VcdError
 from vcd_torch.features.batching import in_batches
 from vcd_torch.features.faiss_gpu import load_faiss, nearest_on_gpu
 
-_GROUP = 64
 _BLOCK = 256
 
 
@@ -18,36 +17,40 @@ def limit_faiss_threads() -> None:
         faiss.omp_set_num_threads(1)
 
 
-def nearest_words(vectors: Tensor, words: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
-    """The squared distances and numbers (M, count) of the (L, D) words nearest to each of (M, D) vectors."""
-    eager = not torch.compiler.is_compiling()
-    faiss, on_gpu = eager and load_faiss(), eager and vectors.is_cuda
-    if on_gpu and (found := nearest_on_gpu(vectors, words, count)):
-        return found
-    # For fewer values faiss takes a path without matrix products, which is four times as slow as torch.
-    if faiss and vectors.is_cpu and vectors.numel() >= max(1, faiss.cvar.distance_compute_blas_threshold):
-        distances, numbers = faiss.knn(vectors.numpy(), words.numpy(), count)
-        return torch.from_numpy(distances), torch.from_numpy(numbers)
-    padding = -len(words) % _GROUP
+def nearest_words(vectors: Tensor, words: Tensor, parts: int = 1) -> tuple[Tensor, Tensor]:
+    """The squared distances and numbers (M, P) of the words nearest to each of (M, D) vectors.
+
+    There is one from each of at most `parts` equal slices of the (L, D) words. The best of those are nearly always the
+    nearest few of all, which would take twice as long to find.
+    """
+    eager, size = not torch.compiler.is_compiling(), -(-len(words) // parts)
+    firsts = torch.arange(0, len(words), size, device=vectors.device)
+    if eager and all(found := [_by_faiss(vectors, part) for part in words.split(size)]):
+        distances, numbers = (torch.cat(columns, dim=1) for columns in zip(*filter(None, found), strict=True))
+        return distances, numbers + firsts
+    padding = -len(words) % size
     lengths, words = F.pad(words.square().sum(1), (0, padding), value=torch.inf), F.pad(words, (0, 0, 0, padding))
 
     def nearest(block: Tensor) -> tuple[Tensor, Tensor]:
-        return _smallest(torch.addmm(lengths, block, words.T, alpha=-2), count)
+        return torch.addmm(lengths, block, words.T, alpha=-2).unflatten(1, (-1, size)).min(2)
 
-    if on_gpu:
+    if eager and vectors.is_cuda:
         distances, numbers = in_batches(nearest, vectors, 5 * len(words))
     else:
         best = [nearest(block) for block in (vectors.split(_BLOCK) if vectors.is_cpu else [vectors])]
-        distances, numbers = (torch.cat(parts) for parts in zip(*best, strict=True))
-    return distances + vectors.square().sum(1, keepdim=True), numbers
+        distances, numbers = (torch.cat(columns) for columns in zip(*best, strict=True))
+    return distances + vectors.square().sum(1, keepdim=True), numbers + firsts
 
 
-def _smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `topk` of (M, L) values, but most of them meet only a plain minimum, which is far faster."""
-    grid = values.unflatten(1, (-1, _GROUP))
-    columns = grid.amin(1).topk(count, largest=False).indices
-    best, at = grid.gather(2, columns[:, None].expand(-1, grid.shape[1], -1)).flatten(1).topk(count, largest=False)
-    return best, at // count * _GROUP + columns.gather(1, at % count)
+def _by_faiss(vectors: Tensor, words: Tensor) -> tuple[Tensor, Tensor] | None:
+    if vectors.is_cuda:
+        return nearest_on_gpu(vectors, words)
+    # For fewer values faiss takes a path without matrix products, which is four times as slow as torch.
+    faiss = load_faiss()
+    if not (faiss and vectors.is_cpu and vectors.numel() >= max(1, faiss.cvar.distance_compute_blas_threshold)):
+        return None
+    distances, numbers = faiss.knn(vectors.numpy(), words.numpy(), 1)
+    return torch.from_numpy(distances), torch.from_numpy(numbers)
 
 
 def refine_words(vectors: Tensor, words: Tensor, iterations: int) -> Tensor:

@@ -34,7 +34,7 @@ def load_faiss() -> ModuleType | None:
     return faiss
 
 
-def nearest_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, Tensor] | None:
+def nearest_on_gpu(vectors: Tensor, words: Tensor) -> tuple[Tensor, Tensor] | None:
     """As `nearest_words`; `None` unless faiss-gpu has passed its self-test, which is slow and so runs meanwhile."""
     device = vectors.device
     if not len(vectors) or torch.cuda.current_stream(device).cuda_stream or not _has_gpu_build():
@@ -46,7 +46,7 @@ def nearest_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, 
     if _self_tests[device].is_alive() or faiss_gpu.fault(device):
         return None
     try:
-        return search_on_gpu(vectors, words, count)
+        return search_on_gpu(vectors, words)
     except torch.OutOfMemoryError:
         return None
     except RuntimeError as error:
@@ -60,11 +60,11 @@ def faiss_gpu(device: torch.device) -> None:
         raise Unfit("faiss-gpu is not installed, or cannot be imported")
     rehearse(_REHEARSAL, device.index)
     generator = torch.Generator().manual_seed(0)
-    for size, count in ((16, 1), (16, 3), (128, 1), (5, 1)):  # faiss has other kernels for other shapes
+    for size in (16, 128, 5):  # faiss has other kernels for other shapes
         vectors, words = (torch.randn(rows, size, generator=generator) for rows in (300, 100))
-        distances, numbers = (part.cpu() for part in search_on_gpu(vectors.to(device), words.to(device), count))
+        distances, numbers = (part.cpu() for part in search_on_gpu(vectors.to(device), words.to(device)))
         table = torch.cdist(vectors, words).square()
-        nearest = table.topk(count, largest=False).values
+        nearest = table.amin(1, keepdim=True)
         if not all(torch.allclose(found, nearest, 1e-4, 1e-3) for found in (distances, table.gather(1, numbers))):
             raise Unfit("its codewords are not the nearest ones")
 
@@ -73,14 +73,14 @@ def _has_gpu_build() -> bool:
     return hasattr(load_faiss(), "StandardGpuResources")
 
 
-def search_on_gpu(vectors: Tensor, words: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def search_on_gpu(vectors: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
     """Without `faiss.contrib.torch_utils`, whose import rewrites faiss's classes for the whole process."""
     faiss: Any = load_faiss()
     vectors, words = vectors.float().contiguous(), words.float().contiguous()
-    distances = vectors.new_empty(len(vectors), count)
+    distances = vectors.new_empty(len(vectors), 1)
     numbers = torch.empty_like(distances, dtype=torch.long)
     task = faiss.GpuDistanceParams()  # by default: squared distances between rows of float32, and int64 numbers
-    task.k, task.dims, task.device = count, words.shape[1], vectors.device.index
+    task.k, task.dims, task.device = 1, words.shape[1], vectors.device.index
     task.vectors, task.numVectors = faiss.cast_integer_to_float_ptr(words.data_ptr()), len(words)
     task.queries, task.numQueries = faiss.cast_integer_to_float_ptr(vectors.data_ptr()), len(vectors)
     task.outDistances = faiss.cast_integer_to_float_ptr(distances.data_ptr())

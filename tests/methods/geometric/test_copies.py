@@ -126,6 +126,20 @@ def test_an_edited_copy_is_found_and_described(search, name):
         assert getattr(match, fact) == pytest.approx(value, abs=2 if fact == "rotation" else 0.04)
 
 
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_line_drawing_is_found(compare, ink):
+    frames = np.concatenate([bikes()[:RATE], phone()[10:110]])[..., 1]
+    lines = each(frames, lambda frame, _: cv2.morphologyEx(frame, cv2.MORPH_GRADIENT, np.ones((3, 3))))
+    assert_times(compare((lines ^ (255 - ink))[..., None].repeat(3, 3), phone()), (1, 5, 0.4, 4.4), within=0.3)
+
+
+def test_a_scene_that_changes_slowly_in_one_corner_is_found_at_its_speed(compare):
+    steps, shares = np.divmod(np.linspace(0, 10.99, 30 * RATE)[:, None, None, None], 1)
+    keyframes, at = resized(bikes()[:240:20], 40, 24), steps.ravel().astype(int)
+    film = pasted((1 - shares) * keyframes[at] + shares * keyframes[at + 1], bunny()[[60] * len(at)], 240, 20)
+    assert_times(compare(film[(5 * RATE + np.arange(14 * RATE) * 1.5).astype(int)], film), (0, 14, 5, 26), within=0.5)
+
+
 @pytest.mark.parametrize("speed", [0.25, 0.8, 1.5, 4, -1])
 def test_any_speed_is_measured(search, speed):
     span = min(8, 12 * abs(speed))
@@ -257,6 +271,12 @@ def test_an_inset_of_a_fifth_of_the_width_is_found(compare):
     under = resized(phone(100), 960, 540)
     (match,) = compare(pasted(resized(bikes()[50:150], 192, 108), under, 700, 60), bikes())
     assert (match.query_start, match.query_end, match.ref_start) == pytest.approx((0, 4, 2), abs=0.5)
+
+
+def test_an_inset_is_found_though_many_references_resemble_what_lies_around_it(compare):
+    query = pasted(resized(bikes()[150:200], 144, 80), phone()[:50], 168, 8)
+    other_moments = [phone()[start : start + 50] for start in range(56, 70)]
+    assert_times(compare(query, bikes(), *other_moments), (0, 2, 6, 8), within=0.3)
 
 
 @pytest.mark.parametrize("is_same", [True, False])

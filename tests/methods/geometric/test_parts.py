@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.footage import clip
+from vcd_torch.features.descriptors import mirror_order
 from vcd_torch.methods.geometric import keys
 from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS, align
 from vcd_torch.methods.geometric.registration import best_shifts, register
@@ -33,14 +34,19 @@ def test_a_shape_survives_packing(dark, level, angle):
     assert math.cos(unpacked[2] - angle) > 0.998
 
 
-def test_probes_are_the_nearest_cells(device):
+def test_probes_are_the_nearest_cells_of_a_descriptor_and_of_its_mirror_image(device):
     generator = torch.Generator().manual_seed(0)
-    descriptors, words = (torch.randn(*shape, generator=generator).to(device) for shape in ((50, 128), (2, 20, 16)))
-    codebook = {"mean": descriptors.new_zeros(128), "projection": torch.eye(128, 32, device=device), "words": words}
-    cells = [(low | high << 10, torch.cat([words[0, low], words[1, high]])) for low in range(20) for high in range(20)]
-    nearest = torch.cdist(descriptors[:, :32], torch.stack([centre for _, centre in cells])).argsort(1)[:, :3]
-    found = keys.encode(descriptors, codebook, 3) >> keys.CELL_SHIFT
-    assert found.tolist() == [[cells[at][0] for at in row] for row in nearest.tolist()]
+    descriptors, words = (torch.randn(*shape, generator=generator).to(device) for shape in ((200, 128), (2, 40, 16)))
+    mean = descriptors.mean(0)
+    codebook = {"mean": mean, "projection": torch.eye(128, 32, device=device), "words": words}
+    cells = [(low | high << 10, torch.cat([words[0, low], words[1, high]])) for low in range(40) for high in range(40)]
+    names, centres = torch.tensor([name for name, _ in cells], device=device), torch.stack([one for _, one in cells])
+    probes = keys.probe_keys(descriptors, codebook, 3)
+    for found, seen in zip(probes.unbind(1), (descriptors, descriptors[:, mirror_order(device)]), strict=True):
+        nearest = names[torch.cdist((seen - mean)[:, :32], centres).argsort(1)[:, :3]]
+        assert found[:, 0].equal(keys.encode(seen, codebook))
+        assert (found[:, 0] >> keys.CELL_SHIFT).equal(nearest[:, 0])
+        assert (found[:, :, None] >> keys.CELL_SHIFT == nearest[:, None]).any(1).float().mean() > 0.85
 
 
 @pytest.fixture

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcd_torch.devices import upload
-from vcd_torch.features.descriptors import mirror_order
 from vcd_torch.features.insets import SIDE, close_ups, find_insets
 from vcd_torch.features.points import Points, extract_points
 from vcd_torch.index.shard import KEY, ROW, Tensors
-from vcd_torch.methods.geometric.keys import CELL_SHIFT, as_bright, encode, pack_shape
+from vcd_torch.methods.geometric.keys import CELL_SHIFT, OUTLINE, as_bright, encode, pack_shape, probe_keys
 from vcd_torch.methods.geometric.settings import POINT_RATE, QUERY_POINT_RATE, QUERY_RATE
-from vcd_torch.methods.geometric.thumbnails import shrink
+from vcd_torch.methods.geometric.thumbnails import outlines, shrink
 from vcd_torch.video.frames import View
 
 # A query is seen larger, so that a small inset still shows the points that were stored.
@@ -26,6 +25,8 @@ STORED_VIEW = View(POINT_RATE, 20_000)
 QUERY_VIEW = View(QUERY_POINT_RATE, 2 * STORED_VIEW.area, exact=False)
 CLOSE_VIEW = View(QUERY_POINT_RATE, 128_000, exact=False, rough=True)
 _STORED_SHARES = (26, 18, 12, 8)
+# A line drawing keeps none of a frame's blobs, but those of its outlines. One point in so many is from these.
+_OUTLINE_EVERY, _OUTLINE_SHARES = 10, (0, 1, 1, 1)
 _QUERY_SHARES = (36, 36, 25, 16, 11, 5, 2)
 PROBES = 4
 REFRESH_SECONDS = 4
@@ -37,7 +38,12 @@ POINT_COLUMNS = ("time", "position", "shape", "reshaped", "zoom", "keys")
 
 def keyed_points(frames: Tensor, points: int, codebook: Tensors) -> tuple[Points, Tensor]:
     """K points in each of (N, H, W) frames of `STORED_VIEW`, and their (N, K) keys. Every shape is static."""
-    found = extract_points(frames, _share_out(points, _STORED_SHARES))
+    drawn = points // _OUTLINE_EVERY
+    found = extract_points(frames, _share_out(points - drawn, _STORED_SHARES))
+    if drawn:
+        lines = extract_points(outlines(frames), _share_out(drawn, _OUTLINE_SHARES))
+        fields = zip(vars(found).values(), vars(replace(lines, level=lines.level + OUTLINE)).values(), strict=True)
+        found = Points(*(torch.cat(parts, dim=1) for parts in fields))
     descriptors, angle = as_bright(found)
     keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle)
     return found, keys | pack_shape(found.dark, found.level, angle)
@@ -135,14 +141,13 @@ def _of_one_size(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
     fields = zip(*(vars(look.points).values() for look in looks), strict=True)
     found = Points(*(torch.cat([part.flatten(0, 1) for part in parts]) for parts in fields))
     descriptors, angle = as_bright(found)
-    keys = [encode(side, codebook, PROBES) for side in (descriptors, descriptors.index_select(1, mirror_order(device)))]
     columns = {
         "time": upload(times[frame[order]], device),
         "position": found.position[on_device],
         "shape": pack_shape(found.dark, found.level, angle)[on_device],
         "reshaped": upload(reshaped[order], device),
         "zoom": torch.cat([zoom.flatten() for zoom in zooms])[on_device],
-        "keys": torch.stack(keys, dim=1).where(found.valid[:, None, None], -1)[on_device],
+        "keys": probe_keys(descriptors, codebook, PROBES).where(found.valid[:, None, None], -1)[on_device],
     }
     parts = [column.split(np.bincount(clip[frame]).tolist()) for column in columns.values()]
     return [dict(zip(columns, own, strict=True)) for own in zip(*parts, strict=True)]

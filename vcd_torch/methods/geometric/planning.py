@@ -19,7 +19,7 @@ from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
 from vcd_torch.methods.geometric.tracks import LEAST_CUT, LIKELY, PROMISING, SURE, Line, Track
 from vcd_torch.methods.geometric.verification import PAIRS
 from vcd_torch.methods.geometric.warps import TRANSPOSE, is_plausible, whole_frame_near
-from vcd_torch.methods.geometric.windows import Box, Span, Window, box_of, lies_in
+from vcd_torch.methods.geometric.windows import Box, Span, Window, box_of, lies_in, same_place
 from vcd_torch.results import Segment
 
 # For each round: how many frames lie at least between two seeds in one reference, and how many seeds may have been
@@ -32,7 +32,14 @@ LEAST_LAG = 2
 """Seconds by which a video must have gone on before it can be said to repeat itself."""
 # A shot resembles its own past. It is taken to last this many seconds at most, or since a cut that is this clear.
 _LONGEST_SHOT, _SHOT_CUT = 30, 1.0
-_NO_MASK = np.full(SHAPE, 255, np.uint8)
+# A run of so many frames is also seen in a time lapse of this speed.
+_LEAST_FOR_LAPSE, _LAPSE = 40, 3
+# That leaves out so much that fewer pairs could be any shots of one scene which follow each other in both videos.
+_LAPSE_PAIRS = 4
+_NO_MASK, _WHOLE = np.full(SHAPE, 255, np.uint8), (0, 0, SHAPE[1], SHAPE[0])
+
+Cell = tuple[int, bool]
+"""Tries are counted for so many frames, and apart for insets: what lies around one may resemble many references."""
 
 
 class Scope(NamedTuple):
@@ -59,6 +66,8 @@ class Seed(NamedTuple):
     box: Box
     strength: float = 0.0
     mask: NDArray = _NO_MASK
+    stride: int = 1
+    """Both videos are seen as a time lapse of this speed."""
 
 
 class Step(NamedTuple):
@@ -75,6 +84,7 @@ class Step(NamedTuple):
     """The one that it extends."""
     earlier: Segment | None = None
     """The copy of the window before that it goes on with."""
+    stride: int = 1
 
 
 class Plan(NamedTuple):
@@ -92,18 +102,18 @@ class Planner:
         self.window, self.scope, self._snapshot, self._scorer = window, scope, snapshot, scorer
         self.tracks: dict[Reference, list[Track]] = defaultdict(list)
         self.shots = Shots(window)
-        self._references = {(one.reference.number, one.reference.negative): one.reference for one in unfinished}
+        self._references = {(one.reference.number, one.reference.tone): one.reference for one in unfinished}
         self._resumed = [self._resume(track) for track in unfinished]
         self._seeds: dict[Reference, list[Seed]] = defaultdict(list)
         self._waiting: list[Seed] = []
         self._tried: dict[Reference, list[Seed]] = defaultdict(list)
-        self._tries: Counter[int] = Counter()
+        self._tries: Counter[Cell] = Counter()
         self._done: set[tuple] = set()
 
     def propose(self, candidates: list[Candidate]) -> None:
         seeds = []
         for candidate in _admitted(candidates, self.scope):
-            if (key := (candidate.video, candidate.negative)) not in self._references:
+            if (key := (candidate.video, candidate.tone)) not in self._references:
                 self._references[key] = Reference(self._snapshot, *key)
             reference, warp = self._references[key], candidate.warp
             warp = TRANSPOSE @ warp if self.window.is_upright else warp
@@ -150,7 +160,7 @@ class Planner:
                     continue
             if isinstance(tile, Step) and tile.track:
                 grown[tile.track].append(pairs)
-            elif (pairs["gain"] > 0).any():
+            elif (pairs["gain"] > 0).sum() >= (_LAPSE_PAIRS if tile.stride > 1 else 1):
                 earlier = tile.earlier if isinstance(tile, Step) else None
                 fresh.append(Track(self.window, tile.reference, self._scorer, pairs, line, earlier))
         for track, parts in grown.items():
@@ -161,39 +171,40 @@ class Planner:
             if track.has_run and is_plausible(track.best["warp"]):
                 self._enter(track)
 
-    def references_found(self) -> Counter[int]:
+    def references_found(self) -> Counter[Cell]:
         """How many in each cell."""
         cells = {
             (one.reference, cell)
             for one in self.shots.verified
             if one.odds > 0
-            for cell in _cells(one.shot.start, one.shot.stop)
+            for cell in _cells(one.shot.start, one.shot.stop, box_of(one.warp))
         }
         for reference, own in self.tracks.items():
-            cells |= {(reference, cell) for one in own if one.odds > 0 for cell in _cells(one.run.start, one.run.end)}
+            runs = ((one.run.start, one.run.end, one.box) for one in own if one.odds > 0)
+            cells |= {(reference, cell) for run in runs for cell in _cells(*run)}
         return Counter(cell for _, cell in cells)
 
     def _sow(self, plan: Plan, spacing: int, tries: int) -> None:
         """Adds the strongest seeds that no track explains or is about to reach, as far as each cell has tries left."""
-        busy: dict[Reference, list[Span]] = defaultdict(list)
+        busy: dict[int, list[Span]] = defaultdict(list)
         for step in plan.steps:
             if step.track and step.track.odds > LIKELY:
                 low, high = sorted(map(step.line.frame, (step.first, step.first + PAIRS)))
-                busy[step.reference].append((low, high, step.track.box))
-        explained = {reference: self._explained(own) for reference, own in self.tracks.items()}
+                busy[step.reference.number].append((low, high, step.track.box))
+        explained: dict[int, list[tuple[float, Span]]] = defaultdict(list)
+        for reference, own in self.tracks.items():
+            explained[reference.number] += self._explained(own)
         found, tries_before = self.references_found(), self._tries.copy()
         waiting, self._waiting = self._waiting, []
         for seed in waiting:
-            cell = seed.frame // _CELL
-            if lies_in(
-                seed.frame, seed.box, [span for most, span in explained.get(seed.reference, ()) if seed.strength < most]
-            ):
+            cell, number = (seed.frame // _CELL, _is_inset(seed.box)), seed.reference.number
+            if lies_in(seed.frame, seed.box, [span for most, span in explained[number] if seed.strength < most]):
                 continue
             where = seed.reference, seed.thumbnail, seed.warp
             if frozen := self.shots.frozen_at(seed.frame, seed.box):
                 plan.freezes.extend(self.shots.freezes_near(frozen, *where, seed.strength))
             room = min(tries + _EARNED * found[cell], tries_before[cell] + self.scope.enough - found[cell])
-            if self._tries[cell] >= room or lies_in(seed.frame, seed.box, busy[seed.reference]):
+            if self._tries[cell] >= room or lies_in(seed.frame, seed.box, busy[number]):
                 self._waiting.append(seed)
             elif not self._is_repeat(seed):
                 shot = self.shots.still_at(seed.frame, seed.box) if len(seed.reference.still_spans) else frozen
@@ -206,7 +217,7 @@ class Planner:
                 if not is_still:
                     plan.seeds.append(seed)
                     self._tried[seed.reference].append(seed)
-                    busy[seed.reference].append((seed.frame - spacing, seed.frame + spacing, seed.box))
+                    busy[number].append((seed.frame - spacing, seed.frame + spacing, seed.box))
 
     def _is_present(self, reference: Reference, frame: int, thumbnail: float) -> bool:
         """Whether this is a thumbnail of the query itself, in the shot of this frame or later."""
@@ -214,7 +225,7 @@ class Planner:
         if reference.number != self.scope.itself or lag > _LONGEST_SHOT:
             return False
         since = max(1, frame - round(lag * QUERY_RATE))
-        cuts = self.window.cuts((0, 0, *SHAPE[::-1]))[:, since : max(since, frame + 1)].min(0)
+        cuts = self.window.cuts(_WHOLE)[:, since : max(since, frame + 1)].min(0)
         return lag < LEAST_LAG or not (cuts > _SHOT_CUT).any()
 
     def _enter(self, track: Track) -> None:
@@ -267,7 +278,8 @@ class Planner:
         """A doubtful line is sought once more, now that the warp and the pixels that agree are known, and with
         the whole frame if the warp is close to that.
 
-        One whose speed is vague is sought beyond its ends, where following it may miss.
+        One whose speed is vague is sought beyond its ends, where following it may miss. Either kind is also sought in a
+        time lapse, where a quiet scene changes enough to tell its moments apart.
         """
         pair, frame = track.best, round(track.best["frame"])
         if track.odds > LIKELY and track.is_vague:
@@ -275,6 +287,11 @@ class Planner:
                 beyond = round(end + by)
                 if 0 <= beyond < self.window.length and self._once(track.reference, beyond // _CELL, "beyond"):
                     yield Seed(track.reference, beyond, round(track.line.thumbnail(beyond)), pair["warp"], track.box)
+        middle = round((track.run.start + track.run.end) / 2)
+        is_open = (track.odds < SURE or track.is_vague) and track.run.frames > _LEAST_FOR_LAPSE
+        if is_open and self._once(track.reference, middle // FRAMES, "lapse"):
+            thumbnail = round(track.line.thumbnail(middle))
+            yield Seed(track.reference, middle, thumbnail, pair["warp"], track.box, mask=pair["mask"], stride=_LAPSE)
         if track.odds < SURE and self._once(track.reference, frame // _CELL, pair["thumbnail"] // PAIRS):
             yield Seed(track.reference, frame, int(pair["thumbnail"]), pair["warp"], track.box, mask=pair["mask"])
             if (whole := whole_frame_near(pair["warp"])) is not None and abs(whole - pair["warp"]).max() > 0.02:
@@ -315,6 +332,10 @@ def _admitted(candidates: list[Candidate], scope: Scope) -> Iterator[Candidate]:
             yield candidate
 
 
-def _cells(start: float, end: float) -> range:
+def _cells(start: float, end: float, box: Box) -> list[Cell]:
     """Those that a stretch of frames more than touches."""
-    return range(int(start + UNIT_SLOPE) // _CELL, int(end - UNIT_SLOPE) // _CELL + 1)
+    return [(at, _is_inset(box)) for at in range(int(start + UNIT_SLOPE) // _CELL, int(end - UNIT_SLOPE) // _CELL + 1)]
+
+
+def _is_inset(box: Box) -> bool:
+    return not same_place(box, _WHOLE)

@@ -17,9 +17,10 @@ from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.geometric import keys
 from vcd_torch.methods.geometric.extraction import QUERY_VIEW, REFRESH_SECONDS, STORED_VIEW, reshaped_aspect
 from vcd_torch.methods.geometric.settings import POINT_RATE
+from vcd_torch.methods.geometric.thumbnails import Tone
 
 LEAST_STRENGTH = 1.6
-# Most copies are upright and no negatives, and most chance agreements are not, so others must be stronger by this much.
+# Most copies keep their tone and stay upright, as most chance agreements do not. Others must be stronger by this much.
 _UNUSUAL = 1.1
 # Many copies fill the frame, while chance rarely puts like points in the same place. Such a vote gains this much.
 _IN_PLACE = 1.3
@@ -43,7 +44,7 @@ class Candidate(NamedTuple):
     """A moment of a query window that may show a moment of a reference."""
 
     video: int
-    negative: bool
+    tone: Tone
     strength: float
     """The summed weight of the votes that agree, less what an unusual map costs."""
     time: float
@@ -73,10 +74,13 @@ def find_candidates(
     device = votes["weight"].device
     batches = (upload(column, device).split(_GROUPS_AT_ONCE) for column in (chosen, np.array(shapes, np.float32)))
     (fits,) = download(torch.cat([_fit(groups.members(some), own) for some, own in zip(*batches, strict=True)]))
-    for at in np.flatnonzero(fits[:, 1] >= LEAST_STRENGTH):
-        negative, strength, time, ref_time, x, y = fits[at, :6].tolist()
-        warp = np.concatenate([fits[at, 6:], (0, 0, 1)], dtype=float).reshape(3, 3)
-        found[window[at]].append(Candidate(int(video[at]), bool(negative), strength, time, ref_time, (x, y), warp))
+    for at in np.flatnonzero(fits[:, 2] >= LEAST_STRENGTH):
+        strength, time, ref_time, x, y = fits[at, 2:7].tolist()
+        tone, warp = (
+            Tone(*map(bool, fits[at, :2])),
+            np.concatenate([fits[at, 7:], (0, 0, 1)], dtype=float).reshape(3, 3),
+        )
+        found[window[at]].append(Candidate(int(video[at]), tone, strength, time, ref_time, (x, y), warp))
     return found
 
 
@@ -135,13 +139,14 @@ def _pairs(votes: Tensors, points: Tensors, vote: Tensor) -> Tensors:
     return {
         "mirrored": mirrored,
         "negative": dark ^ ref_dark,
+        "drawn": keys.is_outline(votes["key"][vote]),
         "reshaped": reshaped,
         "time": points["time"][point],
         "position": 2 * points["position"][point] - 1,
         "ref_time": votes["row"][vote] / POINT_RATE,
         "ref_position": votes["position"][vote] / 127.5 - 1,
         "turn": angle - torch.where(mirrored > 0, math.pi - ref_angle, ref_angle),
-        "scale": 2 ** ((level - ref_level) / 2) * seen_at / points["zoom"][point],
+        "scale": 2 ** ((level - ref_level % keys.OUTLINE) / 2) * seen_at / points["zoom"][point],
     }
 
 
@@ -164,13 +169,13 @@ class _Groups:
         self._votes, self._points = votes, points
         point, count = votes["point"], len(votes["point"])
         negative = keys.is_dark(points["shape"][point] ^ votes["key"])
-        way = votes["mirrored"] << 2 | negative << 1 | points["reshaped"][point]
+        way = keys.is_outline(votes["key"]) << 3 | votes["mirrored"] << 2 | negative << 1 | points["reshaped"][point]
         window, time, parts = points["window"][point], points["time"][point], []
         # A group's name has, from the top: window, stretch of it, scale, reference, stretch of that, and way.
         for scale, (query_seconds, ref_seconds) in enumerate(_STRETCHES):
             stretch = (window << 7 | (time / query_seconds).long()) << 1 | scale
             ref_stretch = votes["row"] // (ref_seconds * POINT_RATE)
-            parts.append(((stretch << 26 | votes["video"]) << 18 | ref_stretch) << 3 | way)
+            parts.append(((stretch << 25 | votes["video"]) << 18 | ref_stretch) << 4 | way)
         names, order = torch.cat(parts).sort(stable=True)
         order %= count
 
@@ -183,18 +188,23 @@ class _Groups:
         self._best = best & 0xFFFFFFFF
         self._cells = torch.zeros_like(group).index_add_(0, group, new_cell.long())
         self._first = self._cells.cumsum(0) - self._cells
-        self._totals = torch.zeros_like(group).index_add_(0, group, (best >> 32)[cell] * new_cell) / 4096
+        weight, is_close = (best >> 32)[cell] * new_cell, (points["zoom"] != 1)[point[self._best[cell]]]
+        self._totals, self._close = (
+            torch.zeros_like(group).index_add_(0, group, own) / 4096 for own in (weight, weight * is_close)
+        )
         self._names = torch.zeros_like(names).scatter_(0, group, names)
 
     def choose(self, most: int, prefer: Preference) -> tuple[NDArray, NDArray, NDArray]:
         """The numbers, windows and references of the best groups of each stretch of the query."""
-        totals, names = download(self._totals, self._names)
+        totals, close, names = download(self._totals, self._close, self._names)
         group = np.flatnonzero(totals >= LEAST_STRENGTH)
-        pair = names[group] >> 21
-        stretch, video = pair >> 26, pair & (1 << 26) - 1
+        pair = names[group] >> 22
+        stretch, video = pair >> 25, pair & (1 << 25) - 1
         # A fixed camera gets votes all over one reference, which must leave room for others.
         merit = totals[group] * 0.8 ** _ranks(pair, totals[group]) * prefer(stretch >> 8, video)
-        kept = (_ranks(stretch, merit) < most) & (merit > 0)
+        # Groups with many votes from a close-up also rank apart, or what lies around an inset could crowd them out.
+        of_inset = merit * (close[group] > np.maximum(totals[group] / 4, LEAST_STRENGTH))
+        kept = (_ranks(stretch, merit) < most) & (merit > 0) | (_ranks(stretch, of_inset) < most // 4) & (of_inset > 0)
         return group[kept], stretch[kept] >> 8, video[kept]
 
     def members(self, groups: Tensor) -> Tensors:
@@ -215,7 +225,7 @@ def _ranks(sets: NDArray, merits: NDArray) -> NDArray:
 
 
 def _fit(groups: Tensors, aspects: Tensor) -> Tensor:
-    """(G, 12) the fields of a candidate after its video, for (G, 3) aspects: as seen, reshaped, of the reference."""
+    """(G, 13) the fields of a candidate after its video, for (G, 3) aspects: as seen, reshaped, of the reference."""
     # In these units a frame has an area of 1 and distances are true, so that a turn is a turn.
     query_aspect, ref_aspect = aspects.gather(1, groups["reshaped"][:, :1])[:, 0], aspects[:, 2]
     ref_unit = torch.stack([ref_aspect.sqrt() * (1 - 2 * groups["mirrored"][:, 0]), ref_aspect.rsqrt()], dim=1) / 2
@@ -246,8 +256,9 @@ def _fit(groups: Tensors, aspects: Tensor) -> Tensor:
     strength = weight.sum(1, keepdim=True)
     centre = (groups["position"] * weight[..., None]).sum(1) / strength
     is_tilted = linear[:, 0, 1].abs() + linear[:, 1, 0].abs() > 0.15 * (linear[:, 0, 0] + linear[:, 1, 1])
-    strength = strength - _UNUSUAL * (is_tilted[:, None] | (groups["negative"][:, :1] > 0))
-    return torch.cat([groups["negative"][:, :1], strength, times, centre, warp.flatten(1)], dim=1)
+    tone = torch.stack([groups[name][:, 0] for name in Tone._fields], dim=1)
+    strength = strength - _UNUSUAL * (is_tilted | tone.any(1))[:, None]
+    return torch.cat([tone, strength, times, centre, warp.flatten(1)], dim=1)
 
 
 def _length(vectors: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The tiny frames that an index keeps of a reference, and how they are made comparable."""
 
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ SHARPER = 3
 _BLANK, _BLANK_SPOT = 0.01, 0.04
 # In grey levels: weaker contrast than this is treated as noise, not amplified.
 _NOISE = 1.5
+# A step of this many grey levels is drawn half as strongly as the clearest.
+_EDGE = 30
 
 
 def thumbnail_shape(aspect: float) -> tuple[int, int]:
@@ -33,20 +36,27 @@ def stored_thumbnails(snapshot: Snapshot, video: int) -> Tensor:
     return snapshot.tensor(video, "thumbnails").view(-1, *thumbnail_shape(snapshot.videos[video].aspect))
 
 
-class Reference:
-    """One video of a library, with its frames on the host and turned as a batch has them."""
+class Tone(NamedTuple):
+    """What a query has made of a reference's grey levels."""
 
-    def __init__(self, snapshot: Snapshot, number: int, negative: bool) -> None:
-        """`negative` is for a query that shows its negative."""
-        self._snapshot, self.number, self.negative = snapshot, number, negative
+    negative: bool = False
+    drawn: bool = False
+    """It shows outlines: bright ones, unless it is a negative."""
+
+
+class Reference:
+    """One video of a library, with its frames on the host: turned as a batch has them, and in a query's tone."""
+
+    def __init__(self, snapshot: Snapshot, number: int, tone: Tone) -> None:
+        self._snapshot, self.number, self.tone = snapshot, number, tone
         self.duration, self.aspect = snapshot.videos[number].duration, snapshot.videos[number].aspect
         self._shape = thumbnail_shape(self.aspect)
         self._thumbnails = snapshot.tensor(number, "thumbnails").numpy()
         self.length, self.is_upright = len(self._thumbnails), self._shape[0] > self._shape[1]
 
-    def thumbnails(self, first: int, count: int) -> tuple[NDArray, NDArray]:
+    def thumbnails(self, first: int, count: int, stride: int = 1) -> tuple[NDArray, NDArray]:
         """(count, h, w), and (count,) whether each exists."""
-        numbers = np.arange(first, first + count)
+        numbers = first + stride * np.arange(count)
         return self._turned(self._thumbnails.take(numbers, 0, mode="clip"), 1), (numbers >= 0) & (numbers < self.length)
 
     def still(self, number: int) -> NDArray:
@@ -71,7 +81,10 @@ class Reference:
         elif self._shape != SHAPE:
             down, across = (_shrinking(len(frames[0]), scale * side, CPU).numpy() for side in SHAPE)
             frames = (down.T @ frames @ across).round().astype(np.uint8)
-        return 255 - frames if self.negative else frames
+        if self.tone.drawn:
+            enlarged = torch.from_numpy(frames.repeat(2, 1).repeat(2, 2))
+            frames = shrink(outlines(enlarged), frames.shape[1:]).round().byte().numpy()
+        return 255 - frames if self.tone.negative else frames
 
 
 def shrink(frames: Tensor, shape: tuple[int, int]) -> Tensor:
@@ -80,6 +93,21 @@ def shrink(frames: Tensor, shape: tuple[int, int]) -> Tensor:
         return frames.float()
     down, across = (_shrinking(*sizes, frames.device) for sizes in zip(frames.shape[-2:], shape, strict=True))
     return down.T @ frames.float() @ across
+
+
+def outlines(frames: Tensor) -> Tensor:
+    """(N, H, W) from 0 to 255: where (N, H, W) frames have an edge. As in a drawing, clear ones are thin and alike."""
+    padded = F.pad(frames.float(), (2, 2, 2, 2), "replicate")
+    power = _steepest(padded[:, 2:-2], 2).square_().add_(_steepest(padded[:, :, 2:-2], 1).square_())
+    return power.div_(power + _EDGE**2).mul_(255)
+
+
+def _steepest(padded: Tensor, axis: int) -> Tensor:
+    """The slope along an axis, less a part of that on either side, so that a soft edge gives no broad band."""
+    size = padded.shape[axis] - 4
+    slopes = (padded.narrow(axis, 2, size + 2) - padded.narrow(axis, 0, size + 2)).abs_()
+    before, own, after = (slopes.narrow(axis, start, size) for start in range(3))
+    return own.sub(before + after, alpha=0.3).relu_()
 
 
 class Texture:

@@ -86,39 +86,43 @@ class FrameBuffer:
     def _aligned(self, seeds: Sequence[Seed], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
         """(T, 3) each tile's first thumbnail, that one's frame and the slope; then the fields of `Tiles`."""
         # With a margin, since the tile around the best run may reach beyond what was compared.
-        firsts, inner = [seed.thumbnail - (THUMBNAILS + PAIRS) // 2 for seed in seeds], slice(PAIRS // 2, -PAIRS // 2)
-        stretches = (
-            seed.reference.thumbnails(first, THUMBNAILS + PAIRS) for seed, first in zip(seeds, firsts, strict=True)
-        )
+        count, inner = THUMBNAILS + PAIRS, slice(PAIRS // 2, -PAIRS // 2)
+        firsts = [seed.thumbnail - seed.stride * count // 2 for seed in seeds]
+        stretches = (seed.reference.thumbnails(at, count, seed.stride) for seed, at in zip(seeds, firsts, strict=True))
         thumbnails, stored = map(self._upload, zip(*stretches, strict=True))
         limits, warps = self._upload(bounds), self._upload((seed.warp for seed in seeds), np.float32)
         masks = self._upload(seed.mask for seed in seeds) / 255 + _LEAST_WEIGHT
-        start = limits[:, :1] + self._upload([seed.frame - FRAMES // 2] for seed in seeds)
-        wanted = start + torch.arange(FRAMES, device=self._device)
+        middle, stride = self._upload([[seed.frame], [seed.stride]] for seed in seeds).unbind(1)
+        start = limits[:, :1] + middle - stride * (FRAMES // 2)
+        wanted = start + stride * torch.arange(FRAMES, device=self._device)
         places = wanted.clamp(limits[:, :1], limits[:, 1:])
         frames = self._frames.index_select(0, places.flatten()).unflatten(0, places.shape)
         row, column, slope = align(frames, places == wanted, thumbnails[:, inner], stored[:, inner], warps, masks).T
 
         steps, each = torch.arange(1, PAIRS + 1, device=self._device), torch.arange(len(seeds), device=self._device)
         chosen = each[:, None], column.long()[:, None] + steps
-        rows = start + row[:, None] + slope[:, None] * (steps - PAIRS // 2)
-        lines = torch.stack([self._upload(firsts) + chosen[1][:, 0], rows[:, 0], slope], dim=1)
+        rows = start + stride * (row[:, None] + slope[:, None] * (steps - PAIRS // 2))
+        lines = torch.stack([self._upload(firsts) + stride[:, 0] * chosen[1][:, 0], rows[:, 0], slope], dim=1)
         warps, rigid = warps[:, None].expand(-1, PAIRS, -1, -1), torch.zeros_like(slope, dtype=torch.bool)
-        return lines, *Tiles(thumbnails[chosen], stored[chosen], rows, slope, limits, warps, masks, rigid)
+        facts = rigid, self._upload(seed.reference.tone.drawn for seed in seeds)
+        return lines, *Tiles(
+            thumbnails[chosen], stored[chosen], rows, slope, stride[:, 0], limits, warps, masks, *facts
+        )
 
     def _on_lines(self, steps: Sequence[Step], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
         """As `_aligned`."""
-        stretches = (step.reference.thumbnails(step.first, PAIRS) for step in steps)
+        stretches = (step.reference.thumbnails(step.first, PAIRS, step.stride) for step in steps)
         thumbnails, stored = map(self._upload, zip(*stretches, strict=True))
         starts = (low + step.line.frame(step.first) for step, (low, _) in zip(steps, bounds, strict=True))
         lines = self._upload(
             ((step.first, at, step.line.slope) for step, at in zip(steps, starts, strict=True)), np.float32
         )
-        rows = lines[:, 1:2] + lines[:, 2:] * torch.arange(PAIRS, device=self._device)
+        stride = self._upload(step.stride for step in steps)
+        rows = lines[:, 1:2] + lines[:, 2:] * stride[:, None] * torch.arange(PAIRS, device=self._device)
         warps = self._upload((np.broadcast_to(step.warps, (PAIRS, 3, 3)) for step in steps), np.float32)
         masks = self._upload(step.mask for step in steps) / 255 + _LEAST_WEIGHT
-        moving = self._upload(step.moving for step in steps)
-        return lines, *Tiles(thumbnails, stored, rows, lines[:, 2], self._upload(bounds), warps, masks, moving)
+        facts = self._upload([step.moving, step.reference.tone.drawn] for step in steps).T
+        return lines, *Tiles(thumbnails, stored, rows, lines[:, 2], stride, self._upload(bounds), warps, masks, *facts)
 
     def _of_stills(self, stills: Sequence[Still], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
         shots = [(still.shot, low, high) for still, (low, high) in zip(stills, bounds, strict=True)]
@@ -168,9 +172,10 @@ def _as_pairs(tiles: list[tuple[Seed | Step, Bounds]], *arrays: NDArray) -> list
     """With frames counted from the start of each tile's window."""
     lines, valid, frames, precision, warps, masks, features, odds = arrays
     lows, pairs = np.array([low for _, (low, _) in tiles]), np.empty(valid.shape, PAIR)
+    steps = np.outer([tile.stride for tile, _ in tiles], np.arange(PAIRS))
     # A pair that failed says nothing of where its thumbnail is.
-    frames = np.where(odds[..., 0] > 0, frames, lines[:, 1:2] + lines[:, 2:] * np.arange(PAIRS))
-    pairs["thumbnail"], pairs["frame"] = lines[:, :1] + np.arange(PAIRS), frames - lows[:, None]
+    frames = np.where(odds[..., 0] > 0, frames, lines[:, 1:2] + lines[:, 2:] * steps)
+    pairs["thumbnail"], pairs["frame"] = lines[:, :1] + steps, frames - lows[:, None]
     pairs["precision"], pairs["warp"], pairs["mask"], pairs["features"] = (
         precision,
         warps,

@@ -13,7 +13,7 @@ from vcd_torch.methods.geometric.settings import UNIT_SLOPE
 from vcd_torch.methods.geometric.thumbnails import SHAPE, Texture, agreement, correlation, uncovered
 from vcd_torch.methods.geometric.warps import Sampler
 
-PAIRS, FEATURES = 8, 34
+PAIRS, FEATURES = 8, 35
 AGREEING_MISFIT = 8
 SUMMARY = [0, AGREEING_MISFIT, 22, 23, 30]
 """The features that say most of a run too: the misfit of all pixels, of the agreeing ones and of their own motion, how
@@ -31,6 +31,8 @@ class Tiles(NamedTuple):
     """(T, K) where each is expected in the frame buffer, not rounded."""
     slope: Tensor
     """(T,) frames to a thumbnail."""
+    stride: Tensor
+    """(T,) thumbnails from one pair to the next."""
     bounds: Tensor
     """(T, 2) the first and the last frame of the tile's window."""
     warps: Tensor
@@ -39,6 +41,8 @@ class Tiles(NamedTuple):
     """(T, h, w) the pixels that are expected to agree."""
     moving: Tensor
     """(T,) whether the warp may change from pair to pair."""
+    drawn: Tensor
+    """(T,) whether the thumbnails are outlines, which even their own drawing resembles only roughly."""
 
 
 class Measured(NamedTuple):
@@ -60,7 +64,7 @@ def verify(buffer: Tensor, tiles: Tiles) -> Measured:
     low, high = tiles.bounds[:, :1], tiles.bounds[:, 1:]
     valid = tiles.stored & (tiles.frames > low - 1) & (tiles.frames < high + 0.5)
     # Slow motion changes little from frame to frame, so there the choices lie further apart.
-    stride = (tiles.slope.abs() / UNIT_SLOPE).round().clamp_min(1)[:, None, None]
+    stride = (tiles.stride * tiles.slope.abs() / UNIT_SLOPE).round().clamp_min(1)[:, None, None]
     offsets = torch.arange(_CHOICES, device=buffer.device) - _CHOICES // 2
     places = (tiles.frames.round()[..., None] + stride * offsets).clamp(low[..., None], high[..., None])
     frames = buffer.index_select(0, places.long().flatten()).unflatten(0, places.shape).float()
@@ -100,6 +104,7 @@ def verify(buffer: Tensor, tiles: Tiles) -> Measured:
         (linear[..., 0, 0] * linear[..., 1, 1] - linear[..., 0, 1] * linear[..., 1, 0]).abs().clamp(0.01, 10).log(),
         (_step(warps).flatten(2).abs().amax(2) + 0.005).log(),
         moving.expand_as(found).float(),
+        tiles.drawn[:, None].expand_as(found).float(),
     ]
     table = torch.stack(features, dim=2).nan_to_num(0, 0, 0) * valid[..., None]
     return Measured(valid, found, precision, warps, masks, table)
