@@ -10,13 +10,13 @@ from tests.footage import clip
 from vcd_torch.duplicates.alignment import warped
 from vcd_torch.duplicates.choices import Choices
 from vcd_torch.duplicates.differences import additions, additions_of_both, local_range
-from vcd_torch.duplicates.findings import _relate
-from vcd_torch.duplicates.grouping import Grouping
-from vcd_torch.duplicates.pairs import Pair
+from vcd_torch.duplicates.findings import _add_relations, _relate
+from vcd_torch.duplicates.grouping import Decisions, Grouping
+from vcd_torch.duplicates.pairs import Pair, Pairs
 from vcd_torch.duplicates.scenes import stay_alike
 from vcd_torch.duplicates.verdict import Detail, Extra, Side, Verdict
 from vcd_torch.methods.geometric.thumbnails import shrink
-from vcd_torch.results import Match, Segment, Video
+from vcd_torch.results import Duplicates, Match, Segment, Video
 
 
 def side(name, width=640, modified_ns=0, damage=None, **measures):
@@ -147,3 +147,17 @@ def test_work_is_called_derived_only_if_the_search_or_the_detail_is_sure(score, 
     matches = [replace(Match.of_whole(one, other), score=score)]
     verdict = Verdict(Side(other, added_seconds=3), Side(one, added_seconds=3), matches, correlation=correlation)
     assert (_relate(matches, verdict) or [None])[0] == kind
+
+
+@pytest.mark.parametrize(("correlation", "derived"), [(0.9, 1), (0.2, 0)])
+def test_the_doubt_of_an_inspection_holds_for_a_copy_that_had_none(correlation, derived):
+    one, other, copy = videos = [Video(name, 3.0, 320, 180) for name in ("one", "other", "copy")]
+    pairs, result = Pairs(), Duplicates(videos={video.id: video for video in videos})
+    matches = [replace(Match.of_whole(video, other), score=0.8) for video in (one, copy)]
+    pairs.add(matches, matches, [])
+    sides = (Side(video, added_seconds=3) for video in (other, one))
+    pairs.verdicts[Pair(("one", "other"))] = Verdict(*sides, matches[:1], correlation=correlation)
+    decisions = Decisions(removable={copy.id: (one.id, "the same")})
+    pairs.drop_other_moments(decisions.head)
+    _add_relations(result, pairs, decisions, (), every_pair=False)
+    assert (len(result.derived), len(result.shared)) == (derived, 1 - derived)

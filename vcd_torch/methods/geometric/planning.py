@@ -84,7 +84,10 @@ class Step(NamedTuple):
     """The one that it extends."""
     earlier: Segment | None = None
     """The copy of the window before that it goes on with."""
-    stride: int = 1
+
+    @property
+    def stride(self) -> int:
+        return 1
 
 
 class Plan(NamedTuple):

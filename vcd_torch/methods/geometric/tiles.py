@@ -105,23 +105,22 @@ class FrameBuffer:
         lines = torch.stack([self._upload(firsts) + stride[:, 0] * chosen[1][:, 0], rows[:, 0], slope], dim=1)
         warps, rigid = warps[:, None].expand(-1, PAIRS, -1, -1), torch.zeros_like(slope, dtype=torch.bool)
         facts = rigid, self._upload(seed.reference.tone.drawn for seed in seeds)
-        return lines, *Tiles(
-            thumbnails[chosen], stored[chosen], rows, slope, stride[:, 0], limits, warps, masks, *facts
-        )
+        tiles = Tiles(thumbnails[chosen], stored[chosen], rows, slope, stride[:, 0], limits, warps, masks, *facts)
+        return lines, *tiles
 
     def _on_lines(self, steps: Sequence[Step], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
         """As `_aligned`."""
-        stretches = (step.reference.thumbnails(step.first, PAIRS, step.stride) for step in steps)
+        stretches = (step.reference.thumbnails(step.first, PAIRS) for step in steps)
         thumbnails, stored = map(self._upload, zip(*stretches, strict=True))
         starts = (low + step.line.frame(step.first) for step, (low, _) in zip(steps, bounds, strict=True))
         lines = self._upload(
             ((step.first, at, step.line.slope) for step, at in zip(steps, starts, strict=True)), np.float32
         )
-        stride = self._upload(step.stride for step in steps)
-        rows = lines[:, 1:2] + lines[:, 2:] * stride[:, None] * torch.arange(PAIRS, device=self._device)
+        rows = lines[:, 1:2] + lines[:, 2:] * torch.arange(PAIRS, device=self._device)
         warps = self._upload((np.broadcast_to(step.warps, (PAIRS, 3, 3)) for step in steps), np.float32)
         masks = self._upload(step.mask for step in steps) / 255 + _LEAST_WEIGHT
         facts = self._upload([step.moving, step.reference.tone.drawn] for step in steps).T
+        stride = self._upload(step.stride for step in steps)
         return lines, *Tiles(thumbnails, stored, rows, lines[:, 2], stride, self._upload(bounds), warps, masks, *facts)
 
     def _of_stills(self, stills: Sequence[Still], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
