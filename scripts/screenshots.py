@@ -30,7 +30,8 @@ def write_screenshot(video: Path, second: float, target: Path) -> None:
         source.seek(round(second * av.time_base))
         *_, frame = takewhile(lambda frame: frame.time <= second, source.decode(video=0))
         stream = image.add_stream("mjpeg", options={"qmin": "4", "qmax": "4"})
-        stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, "yuvj420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, "yuvj420p"
         image.mux([*stream.encode(frame), *stream.encode()])
 
 
