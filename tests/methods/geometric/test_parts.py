@@ -7,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.footage import clip
+from vcd_torch.config import Config
 from vcd_torch.features.descriptors import mirror_order
+from vcd_torch.methods.factory import build_method, new_index_config
 from vcd_torch.methods.geometric import keys
 from vcd_torch.methods.geometric.alignment import FRAMES, THUMBNAILS, align
+from vcd_torch.methods.geometric.extraction import keyed_points
 from vcd_torch.methods.geometric.registration import best_shifts, register
 from vcd_torch.methods.geometric.thumbnails import SHAPE, shrink
 from vcd_torch.methods.geometric.tracks import PAIR, Line, fit_line
@@ -107,3 +110,9 @@ def test_a_map_is_told_as_mirroring_turn_and_regions():
     assert orientation(np.diag([-1.0, 1, 1]), 16 / 9, 16 / 9) == (True, 0)
     query, reference = regions(np.array([[[2.0, 0, 1], [0, 0.5, 0.5], [0, 0, 1]]]), np.array([[-1.0, -1], [1, 1]]))
     assert [*query, *reference] == pytest.approx([0, 0.5, 1, 1, 0, 0, 0.5, 1], abs=0.01)
+
+
+@pytest.mark.parametrize("points", [8, 12, 60])
+def test_a_frame_is_described_with_too_few_points_for_its_outlines_too(frames, points):
+    codebook = build_method(new_index_config(Config()), Config(), frames.device).codebook
+    assert keyed_points(frames[:2], points, codebook)[1].shape == (2, points)

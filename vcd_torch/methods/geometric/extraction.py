@@ -38,10 +38,10 @@ POINT_COLUMNS = ("time", "position", "shape", "reshaped", "zoom", "keys")
 
 def keyed_points(frames: Tensor, points: int, codebook: Tensors) -> tuple[Points, Tensor]:
     """K points in each of (N, H, W) frames of `STORED_VIEW`, and their (N, K) keys. Every shape is static."""
-    drawn = points // _OUTLINE_EVERY
-    found = extract_points(frames, _share_out(points - drawn, _STORED_SHARES))
-    if drawn:
-        lines = extract_points(outlines(frames), _share_out(drawn, _OUTLINE_SHARES))
+    drawn = _share_out(points // _OUTLINE_EVERY, _OUTLINE_SHARES)
+    found = extract_points(frames, _share_out(points - sum(drawn), _STORED_SHARES))
+    if any(drawn):
+        lines = extract_points(outlines(frames), drawn)
         fields = zip(vars(found).values(), vars(replace(lines, level=lines.level + OUTLINE)).values(), strict=True)
         found = Points(*(torch.cat(parts, dim=1) for parts in fields))
     descriptors, angle = as_bright(found)
