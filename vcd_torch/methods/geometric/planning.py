@@ -168,7 +168,7 @@ class Planner:
                 fresh.append(Track(self.window, tile.reference, self._scorer, pairs, line, earlier))
         for track, parts in grown.items():
             self.tracks[track.reference].remove(track)
-            longer = track.extended(np.concatenate(parts))
+            longer = track.extended(*parts)
             fresh.insert(0, longer if longer.has_run else track)
         for track in fresh:
             if track.has_run and is_plausible(track.best["warp"]):
@@ -337,7 +337,8 @@ def _admitted(candidates: list[Candidate], scope: Scope) -> Iterator[Candidate]:
 
 def _cells(start: float, end: float, box: Box) -> list[Cell]:
     """Those that a stretch of frames more than touches."""
-    return [(at, _is_inset(box)) for at in range(int(start + UNIT_SLOPE) // _CELL, int(end - UNIT_SLOPE) // _CELL + 1)]
+    is_inset = _is_inset(box)
+    return [(at, is_inset) for at in range(int(start + UNIT_SLOPE) // _CELL, int(end - UNIT_SLOPE) // _CELL + 1)]
 
 
 def _is_inset(box: Box) -> bool:

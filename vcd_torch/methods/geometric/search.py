@@ -81,10 +81,13 @@ class Search:
         buffer = FrameBuffer(batch, self.scorer)
         for planner, candidates in zip(planners, found, strict=True):
             planner.propose(candidates)
+        busy = planners
         for spacing, tries in ROUNDS:
-            plans = {planner.window: planner.plan(spacing, tries) for planner in planners}
-            for planner, results in zip(planners, buffer.measure(plans), strict=True):
+            plans = {planner.window: planner.plan(spacing, tries) for planner in busy}
+            for planner, results in zip(busy, buffer.measure(plans), strict=True):
                 planner.absorb(*results)
+            # One that has nothing to verify with all its tries will have nothing later.
+            busy = [planner for planner in busy if tries < ROUNDS[-1][1] or any(plans[planner.window])]
 
     def _horizons(self, planners: list[Planner], points: Tensors) -> Tensor:
         """(P,) the first video and row, as one number, that each point may not vote for."""

@@ -25,6 +25,7 @@ class Shots:
         self.stills: list[Still] = []
         self.freezes: list[Freeze] = []
         self._found: dict[tuple[Box, int], range | None] = {}
+        self._frozen: dict[tuple[Box, int], range | None] = {}
         self._done: set[tuple] = set()
         self._freezes_tried: Counter[range] = Counter()
 
@@ -50,15 +51,22 @@ class Shots:
 
     def frozen_at(self, frame: int, box: Box) -> range | None:
         """As `still_at`, if that shot is one frame, held."""
+        if (key := (box, frame)) not in self._frozen:
+            self._frozen[key] = self._frozen_shot(frame, box)
+        return self._frozen[key]
+
+    def _frozen_shot(self, frame: int, box: Box) -> range | None:
         frames, least = self._window.within(box), min(_SHORTEST_FREEZE, self._window.length)
+
+        def is_same(one: int, other: int) -> bool:
+            return abs(frames[one] - frames[other]).sum() <= _FROZEN * frames[0].size
+
         # A look at two frames rules out nearly all.
-        near = frames.take([frame - least // 2, frame + least // 2], 0, mode="clip")
-        if abs(near - frames[frame]).mean((1, 2)).min() > _FROZEN:
+        if not any(is_same(frame, min(max(frame + by, 0), len(frames) - 1)) for by in (-(least // 2), least // 2)):
             return None
         if (shot := self.still_at(frame, box)) is None or len(shot) < least:
             return None
-        first, last = frames[[shot[len(shot) // 8], shot[-1 - len(shot) // 8]]]
-        return shot if abs(first - last).mean() <= _FROZEN else None
+        return shot if is_same(shot[len(shot) // 8], shot[-1 - len(shot) // 8]) else None
 
     def stills_near(self, shot: range, reference: Reference, thumbnail: int, warp: NDArray) -> list[Still]:
         """The stored stills nearest to a thumbnail that the shot has not met yet, unless it has its match."""

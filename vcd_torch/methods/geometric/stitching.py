@@ -149,7 +149,7 @@ def _overruled(track: Track, stills: Sequence[Still]) -> list[tuple[float, float
 
 def _segment(track: Track, run: Run) -> Segment:
     window, line, pairs = track.window, track.line, run.pairs
-    sure = pairs[np.argsort(-pairs["gain"] - pairs["evidence"])[: max(1, len(pairs) * 3 // 4)]]
+    sure = pairs.take(np.argsort(-pairs["gain"] - pairs["evidence"])[: max(1, len(pairs) * 3 // 4)])
     warps = sure["warp"][:: -(-len(sure) // 16)] if sure["moving"].mean() > 0.5 else sure["warp"][:1]
     ref_start, ref_end = sorted(line.thumbnail(frame) / THUMBNAIL_RATE for frame in (run.start, run.end))
     return Segment(
@@ -180,7 +180,7 @@ def _placement(warps: NDArray, box: NDArray, window: Window, reference: Referenc
     if reference.is_upright:
         warps, box = warps @ TRANSPOSE, box[:, ::-1]
     mirrored, rotation = orientation(warps[0], reference.aspect, window.aspect)
-    query_region, ref_region = regions(warps, box, 101 if len(warps) == 1 else 41)
+    query_region, ref_region = regions(warps, box)
     return {
         "mirrored": mirrored,
         "rotation": rotation,
@@ -194,11 +194,11 @@ def _copied_box(mask: NDArray, warp: NDArray) -> NDArray:
     """(2, 2) the corners of the reference's frame, less the rows and columns at its edges that never agree."""
     x, y = cells_of(warp)
     visible = (x > 0) & (x < SHAPE[1]) & (y > 0) & (y < SHAPE[0])
-    corners = []
+    agreeing, corners = (mask > 0.4) & visible, []
     for axis in (0, 1):
         seen = visible.sum(axis)
-        profile = ((mask > 0.4) * visible).sum(axis) / np.maximum(seen, 1)
-        good, shown = np.flatnonzero(profile > 0.35 * profile.max()).tolist(), np.flatnonzero(seen)
+        profile = agreeing.sum(axis) / np.maximum(seen, 1)
+        good, shown = (profile > 0.35 * profile.max()).nonzero()[0].tolist(), seen.nonzero()[0]
         low, high = 0, len(profile)
         # The rim of a copy always agrees less, since it blends with what is around it.
         if good and good[0] > shown[0] + 2:

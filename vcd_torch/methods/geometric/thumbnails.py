@@ -51,8 +51,11 @@ class Reference:
         self._snapshot, self.number, self.tone = snapshot, number, tone
         self.duration, self.aspect = snapshot.videos[number].duration, snapshot.videos[number].aspect
         self._shape = thumbnail_shape(self.aspect)
-        self._thumbnails = snapshot.tensor(number, "thumbnails").numpy()
-        self.length, self.is_upright = len(self._thumbnails), self._shape[0] > self._shape[1]
+        self.is_upright = self._shape[0] > self._shape[1]
+
+    @cached_property
+    def length(self) -> int:
+        return len(self._thumbnails)
 
     def thumbnails(self, first: int, count: int, stride: int = 1) -> tuple[NDArray, NDArray]:
         """(count, h, w), and (count,) whether each exists."""
@@ -69,6 +72,10 @@ class Reference:
     def still_spans(self) -> NDArray:
         """(S, 2) in seconds."""
         return self._snapshot.tensor(self.number, "still_spans").numpy() / THUMBNAIL_RATE
+
+    @cached_property
+    def _thumbnails(self) -> NDArray:
+        return self._snapshot.tensor(self.number, "thumbnails").numpy()
 
     @cached_property
     def _stills(self) -> NDArray:

@@ -120,7 +120,7 @@ class FrameBuffer:
         warps = self._upload((np.broadcast_to(step.warps, (PAIRS, 3, 3)) for step in steps), np.float32)
         masks = self._upload(step.mask for step in steps) / 255 + _LEAST_WEIGHT
         facts = self._upload([step.moving, step.reference.tone.drawn] for step in steps).T
-        stride = self._upload(step.stride for step in steps)
+        stride = torch.ones(len(steps), dtype=torch.long, device=self._device)
         return lines, *Tiles(thumbnails, stored, rows, lines[:, 2], stride, self._upload(bounds), warps, masks, *facts)
 
     def _of_stills(self, stills: Sequence[Still], bounds: Sequence[Bounds]) -> Sequence[Tensor]:
@@ -184,6 +184,6 @@ def _as_pairs(tiles: list[tuple[Seed | Step, Bounds]], *arrays: NDArray) -> list
     pairs["gain"], pairs["evidence"] = odds[..., 0], odds[..., 1]
     pairs["moving"] = [[isinstance(tile, Step) and tile.moving] for tile, _ in tiles]
     return [
-        (tile, Line(frame - low - slope * first, slope), own[kept])
+        (tile, Line(frame - low - slope * first, slope), own.compress(kept))
         for (tile, (low, _)), (first, frame, slope), own, kept in zip(tiles, lines.tolist(), pairs, valid, strict=True)
     ]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ PAIR = np.dtype(
 PROMISING, LIKELY, SURE = -5.0, -1.5, 1.0
 _PRESET_SPEEDS = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4])
 # By how much, in chi squared, a free slope must fit better than the usual speed, and than one that editors offer.
-_USUAL, _PRESET = 12.0, 4.0
+_PRESET_MARGINS = np.where(_PRESET_SPEEDS == 1, 12.0, 4.0)
 # No pair counts for more than this either way, so that a flash does not part a copy.
 _MOST_GAIN = 3.0
 # Copies end at cuts, so a run goes on through some contrary gain to one that is this clear, or to the end of a video.
@@ -65,8 +66,8 @@ class Run(NamedTuple):
     start: float
     end: float
     """In frames."""
-    cuts: NDArray
-    """(2,) how clearly the query cuts there."""
+    cuts: tuple[float, float]
+    """How clearly the query cuts there."""
     features: NDArray
     odds: float
 
@@ -109,7 +110,7 @@ class Track:
         """Without the pairs that failed where they were sought, if the line has since moved away from there."""
         pairs, line = self.pairs, self.line
         is_near = abs(pairs["frame"] - line.frame(pairs["thumbnail"])) < 0.27 * max(abs(line.slope), UNIT_SLOPE)
-        return pairs[is_near | (pairs["gain"] >= min(0, pairs["gain"].max()))]
+        return pairs.compress(is_near | (pairs["gain"] >= min(0, pairs["gain"].max())))
 
     @cached_property
     def best(self) -> np.void:
@@ -132,13 +133,15 @@ class Track:
         assert self._run
         return self._run
 
-    @property
+    @cached_property
     def is_vague(self) -> bool:
         """Whether too little moves along its run to tell a speed that is not the usual one to within a few percent."""
+        if self.line.slope == UNIT_SLOPE:
+            return False
         pairs = self.run.pairs
         weights = pairs["precision"] + 1e-6
         leverage = weights @ np.square(pairs["thumbnail"] - weights @ pairs["thumbnail"] / weights.sum())
-        return self.line.slope != UNIT_SLOPE and leverage * self.line.slope**2 < 50**2
+        return leverage * self.line.slope**2 < 50**2
 
     @cached_property
     def odds(self) -> float:
@@ -148,74 +151,79 @@ class Track:
     def run_outside(self, taken: list[tuple[float, float]]) -> Run | None:
         """The stretch with the most gain, from cut to cut where there are any, that overlaps none of these."""
         pairs, line, length = self.on_line, self.line, self.window.length
-        edges = sorted(map(line.frame, (0, self.reference.duration * THUMBNAIL_RATE)))
-        reach = sorted(map(line.frame, pairs["thumbnail"][[0, -1]] + (-1, 1)))
-        low, high = max(0, round(max(reach[0], edges[0]))), min(length, round(min(reach[1] + 1, edges[1])))
+        first, last = sorted(map(line.frame, (0, self.reference.duration * THUMBNAIL_RATE)))
+        numbers = pairs["thumbnail"].tolist()
+        reach = sorted(map(line.frame, (numbers[0] - 1, numbers[-1] + 1)))
+        low, high = max(0, round(max(reach[0], first))), min(length, round(min(reach[1] + 1, last)))
         if high <= low:
             return None
-        frames = pairs["frame"].round().astype(int).clip(low, high - 1) - low
-        gains = np.bincount(frames, pairs["gain"].clip(-_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
+        frames = _within(np.rint(pairs["frame"]).astype(int) - low, 0, high - 1 - low)
+        gains = np.bincount(frames, _within(pairs["gain"], -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
         for start, end in taken:
             gains[max(0, round(start) - low) : max(0, round(end) - low)] = -1e3
         cuts = self.window.cuts(self.box)[:, low : high + 1]
         rewards = np.interp(cuts, *_CUT_GAINS) * (cuts > LEAST_CUT)
-        query_ends, ref_ends = np.equal((low, high), (0, length)), np.equal((low, high), np.round(edges))
-        rewards[[0, 1], [0, -1]] += _QUERY_END_GAIN * query_ends + _REF_END_GAIN * ref_ends
-        span = _best_stretch(gains, rewards)
-        inside = pairs[(frames >= span[0]) & (frames < span[1])]
-        if (
-            len(inside) < max(1, min(2, self.reference.length, length / UNIT_SLOPE - 1))
-            or gains[slice(*span)].sum() <= 0
-        ):
+        rewards[0, 0] += _QUERY_END_GAIN * (low == 0) + _REF_END_GAIN * (low == round(first))
+        rewards[1, -1] += _QUERY_END_GAIN * (high == length) + _REF_END_GAIN * (high == round(last))
+        opens, closes = _best_stretch(gains, rewards)
+        inside = pairs.compress((frames >= opens) & (frames < closes))
+        least = max(1, min(2, self.reference.length, length / UNIT_SLOPE - 1))
+        if len(inside) < least or gains[opens:closes].sum() <= 0:
             return None
 
-        places, sides, outermost = low + span, cuts[[0, 1], span], span == (0, high - low)
-        # With no cut, a copy lasts until the reference ends, or else fades on the way to the next thumbnail.
-        fading = np.where(outermost & ref_ends, edges, places + np.array([-0.5, 0.5]) * (abs(line.slope) - 1))
-        start, end = np.where(sides > LEAST_CUT, places - _CUT_LEAD * (places % length > 0), fading).tolist()
-        start = max(start, 0, edges[0], *(until for _, until in taken if until < places[0] + 1))
-        end = min(end, length, edges[1], *(since for since, _ in taken if since > places[1] - 1))
+        def end_at(place: int, cut: float, edge: float, outward: int) -> float:
+            """With no cut, a copy lasts until the reference ends, or else fades on the way to the next thumbnail."""
+            if cut > LEAST_CUT:
+                return place - _CUT_LEAD * (place % length > 0)
+            return edge if place == round(edge) else place + outward * (abs(line.slope) - 1) / 2
+
+        sides, since, until = (cuts.item(0, opens), cuts.item(1, closes)), low + opens, low + closes
+        start = max(end_at(since, sides[0], first, -1), 0, first, *(to for _, to in taken if to < since + 1))
+        end = min(end_at(until, sides[1], last, 1), length, last, *(at for at, _ in taken if at > until - 1))
         if end <= start:
             return None
-        features = self._features(inside, end - start, sides, (outermost & [query_ends, ref_ends]).sum(1))
+        bounds = (since == 0) + (until == length), (since == round(first)) + (until == round(last))
+        features = self._features(inside, end - start, sides, bounds)
         return Run(inside, float(start), float(end), sides, features, self.scorer.run(features))
 
-    def _features(self, pairs: NDArray, frames: float, cuts: NDArray, bounds: NDArray) -> NDArray:
-        """(2,) `bounds` counts the ends that lie on those of the query, and on those of the reference."""
-        evidence, (line, misfit) = np.sort(pairs["evidence"]), self._fit
+    def _features(self, pairs: NDArray, frames: float, cuts: tuple[float, float], bounds: tuple[int, int]) -> NDArray:
+        """`bounds` counts the ends that lie on those of the query, and on those of the reference."""
+        evidence, (line, misfit) = sorted(pairs["evidence"].tolist()), self._fit
         # Two takes of a scene just drift apart. Beyond a copy, the query shows something else.
-        beyond = self.pairs["features"][:, 0][np.isin(self.pairs["thumbnail"], pairs["thumbnail"][[0, -1]] + (-1, 1))]
+        numbers, own = self.pairs["thumbnail"], pairs["thumbnail"]
+        beyond = self.pairs["features"][:, 0][(numbers == own[0] - 1) | (numbers == own[-1] + 1)].tolist()
         return np.array(
             [
-                beyond.min(initial=0),
-                beyond.sum(),
+                min([0, *beyond]),
+                sum(beyond),
                 math.log(min(len(pairs), 24)),
                 math.log(min(frames / QUERY_RATE, 12) + 0.2),
-                math.log(min(np.logaddexp(0, evidence).sum(), 100) + 0.1),
-                evidence.mean(),
+                math.log(min(np.logaddexp(0, pairs["evidence"]).sum(), 100) + 0.1),
+                fmean(evidence),
                 evidence[-1],
-                evidence[-4:].mean(),
+                fmean(evidence[-4:]),
                 evidence[len(pairs) // 4],
-                pairs["gain"].mean(),
-                *np.median(pairs["features"][:, SUMMARY], axis=0),
+                fmean(pairs["gain"].tolist()),
+                *_median(pairs["features"].take(SUMMARY, 1)).tolist(),
                 *sorted(cuts),
                 *bounds,
-                pairs["moving"].mean(),
+                fmean(pairs["moving"].tolist()),
                 line.slope != UNIT_SLOPE,
                 line.slope < 0,
                 math.log(misfit + 0.1),
-                math.log1p(min(pairs["precision"].sum(), 40)),
+                math.log1p(min(sum(pairs["precision"].tolist()), 40)),
             ],
             np.float32,
         )
 
     def joined(self, other: "Track") -> "Track | None":
         """One track of the two, if they lie on one line and one run goes through both."""
+        if (gap := max(self.run.start - other.run.end, other.run.start - self.run.end)) > _LONGEST_GAP:
+            return None
         sure, rest = sorted((self, other), key=lambda track: -track.run.weight)
-        gap = max(sure.run.start - rest.run.end, rest.run.start - sure.run.end)
         pairs = rest.run.pairs
         strays = abs(pairs["frame"] - sure.line.frame(pairs["thumbnail"]))
-        if gap > _LONGEST_GAP or np.median(strays) > 0.3 * max(abs(sure.line.slope), UNIT_SLOPE) + 0.02 * max(gap, 0):
+        if _median(strays) > 0.3 * max(abs(sure.line.slope), UNIT_SLOPE) + 0.02 * max(gap, 0):
             return None
         # Some warp or other makes most frames look a little alike, so another framing must bring evidence of its own.
         if pairs["evidence"].mean() < -1 and abs(rest.best["warp"] - sure.best["warp"]).max() > 0.1:
@@ -225,11 +233,13 @@ class Track:
             return both if both.has_run else sure
         return both if both.has_run and both.run.frames > sure.run.frames + gap + 2 else None
 
-    def extended(self, pairs: NDArray) -> "Track":
+    def extended(self, *more: NDArray) -> "Track":
         """Of two measurements of one thumbnail, the better counts."""
-        pairs = np.concatenate([self.on_line, pairs], dtype=PAIR)
+        pairs = np.concatenate([self.on_line, *more], dtype=PAIR)
         order = np.lexsort((-pairs["gain"] - 0.5 * pairs["evidence"], pairs["thumbnail"]))
-        return replace(self, pairs=pairs[order[np.unique(pairs["thumbnail"][order], True)[1]]], guess=self.line)
+        numbers = pairs["thumbnail"][order]
+        kept = order[np.concatenate([[True], numbers[1:] != numbers[:-1]])]
+        return replace(self, pairs=pairs.take(kept), guess=self.line)
 
     def stills_during(self, shot: range) -> list[int]:
         """The stored stills that the line passes through while its run is in this shot, the longest first."""
@@ -253,23 +263,33 @@ class Track:
         return self.earlier is not None and self.window.goes_on_from(self.earlier.query_end, run.start)
 
 
-def _best_stretch(gains: NDArray, rewards: NDArray) -> NDArray:
-    """(2,) from and to where (N,) gains have the largest sum, with the (2, N + 1) rewards for starting and stopping."""
+def _best_stretch(gains: NDArray, rewards: NDArray) -> tuple[int, int]:
+    """From and to where (N,) gains have the largest sum, with the (2, N + 1) rewards for starting and stopping."""
     sums = np.concatenate([[0], gains.cumsum()])
     opening = (rewards[0] - sums)[:-1]
-    stop = (np.maximum.accumulate(opening) + (sums + rewards[1])[1:]).argmax() + 1
-    return np.array([opening[:stop].argmax(), stop])
+    stop = int((np.maximum.accumulate(opening) + (sums + rewards[1])[1:]).argmax()) + 1
+    return int(opening[:stop].argmax()), stop
+
+
+# For arrays as short as a track's, NumPy's `median` and `clip` spend most of their time on their arguments.
+def _median(values: NDArray) -> NDArray:
+    ordered = np.sort(values, 0)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def _within(values: NDArray, low: float, high: float) -> NDArray:
+    return np.minimum(np.maximum(values, low), high)
 
 
 def fit_line(pairs: NDArray, guess: Line) -> tuple[Line, float]:
     """Robust least squares, and its chi squared for each pair. Where nothing moves, the guess stands."""
-    numbers = pairs["thumbnail"]
+    numbers = pairs["thumbnail"].astype(float)
     errors = pairs["frame"] - guess.frame(numbers)
-    weights = pairs["precision"] / (1 + np.exp(-np.minimum(pairs["gain"], pairs["evidence"] + 4).clip(-20, 20))) + 1e-6
-    residuals = 0.0
+    odds = np.minimum(pairs["gain"], pairs["evidence"] + 4, dtype=float)
+    weights, residuals = pairs["precision"] / (1 + np.exp(np.minimum(-odds, 20))) + 1e-6, 0.0
     for _ in range(2):
-        own = weights / (1 + weights * np.square(residuals) / 4)
-        middle, shift = own @ numbers / own.sum(), own @ errors / (own.sum() + 0.05)
+        own = weights / (1 + weights * residuals**2 / 4)
+        middle, shift = own @ numbers / (total := own.sum()), own @ errors / (total + 0.05)
         apart = numbers - middle
         leverage = own @ np.square(apart)
         tilt = (own * apart) @ errors / (leverage + 0.05)
@@ -277,7 +297,6 @@ def fit_line(pairs: NDArray, guess: Line) -> tuple[Line, float]:
     misfit = float(own @ np.square(residuals) / max(np.count_nonzero(own > 0.1) - 2, 1))
     slope = guess.slope + min(max(tilt, -0.3 * abs(guess.slope)), 0.3 * abs(guess.slope))
     presets = math.copysign(UNIT_SLOPE, slope) / _PRESET_SPEEDS
-    losses = np.square(presets - slope) * (leverage + 0.5) / max(misfit, 1)
-    margins = np.where(_PRESET_SPEEDS == 1, _USUAL, _PRESET) - losses
-    slope = presets[margins.argmax()] if margins.max() > 0 else slope
+    margins = _PRESET_MARGINS - np.square(presets - slope) * ((leverage + 0.5) / max(misfit, 1))
+    slope = presets[best] if margins[best := margins.argmax()] > 0 else slope
     return Line(float(guess.frame(middle) + shift - slope * middle), float(slope)), misfit

@@ -16,6 +16,8 @@ from vcd_torch.methods.geometric.thumbnails import shrink
 from vcd_torch.results import Region
 
 TRANSPOSE = np.array([[0.0, 1, 0], [1, 0, 0], [0, 0, 1]])
+# The four edges of a frame as homogeneous lines. They lie a little outside it, since a warp is not exact.
+_SIDES = np.array([[1, 0, 1.01], [-1, 0, 1.01], [0, 1, 1.01], [0, -1, 1.01]])
 
 
 def project(warps: Tensor, points: Tensor) -> Tensor:
@@ -61,10 +63,10 @@ def is_plausible(warp: NDArray) -> bool:
 def whole_frame_near(warp: NDArray, most_scaling: float = 0.3) -> NDArray | None:
     """The map that lays frame on frame, mirrored or turned as this one is, if it is that close but for a shift."""
     (a, b, _), (c, d, _), _ = warp.tolist()
-    whole = [round(value) for value in (a, b, c, d)]
-    is_close = all(abs(value - exact) < most_scaling for value, exact in zip((a, b, c, d), whole, strict=True))
-    if is_close and sum(map(abs, whole)) == 2 and whole[0] * whole[3] != whole[1] * whole[2]:
-        return np.array([[*whole[:2], 0.0], [*whole[2:], 0], [0, 0, 1]])
+    e, f, g, h = round(a), round(b), round(c), round(d)
+    is_close = max(abs(a - e), abs(b - f), abs(c - g), abs(d - h)) < most_scaling
+    if is_close and abs(e) + abs(f) + abs(g) + abs(h) == 2 and e * h != f * g:
+        return np.array([[e, f, 0.0], [g, h, 0], [0, 0, 1]])
     return None
 
 
@@ -83,16 +85,30 @@ def orientation(warp: NDArray, ref_aspect: float, query_aspect: float) -> tuple[
     return mirrored, math.degrees(math.atan2(c - b, a + d))
 
 
-def regions(warps: NDArray, box: NDArray, steps: int = 101) -> tuple[Region, Region]:
+def regions(warps: NDArray, box: NDArray) -> tuple[Region, Region]:
     """The boxes around what (K, 3, 3) warps show of a (2, 2) box in the reference: in the query, in the reference."""
-    x, y = box[0, :, None] + (box[1] - box[0])[:, None] * (np.arange(steps) / (steps - 1))
-    source = np.array([x.repeat(steps), np.tile(y, steps), np.ones(steps * steps)])
-    mapped = (warps @ source).swapaxes(0, 1)
-    target = mapped[:2] / np.maximum(mapped[2], 0.05)
-    if not (shared := np.maximum(*abs(target)) <= 1.01).any():
+    corners = np.array([box[[0, 1, 1, 0], 0], box[[0, 0, 1, 1], 1], [1] * 4]).T
+    shown = []
+    for warp in warps:
+        outline = np.concatenate([corners[:, :2], corners @ warp.T], axis=1)
+        for side in _SIDES:
+            outline = _clipped(outline, outline[:, 2:] @ side)
+        shown.append(outline)
+    if not len(points := np.concatenate(shown)):
         return Region(), Region()
-    query, reference = (
-        Region(*((np.concatenate([points.min(1), points.max(1)]) + 1) / 2).clip(0, 1).tolist())
-        for points in (target.reshape(2, -1).compress(shared.ravel(), 1), source[:2].compress(shared.any(0), 1))
-    )
-    return query, reference
+    places = np.concatenate([points[:, :2], points[:, 2:4] / np.maximum(points[:, 4:], 0.05)], axis=1)
+    low, high = ((np.array([places.min(0), places.max(0)]) + 1) / 2).clip(0, 1).tolist()
+    return Region(*low[2:], *high[2:]), Region(*low[:2], *high[:2])
+
+
+def _clipped(polygon: NDArray, depths: NDArray) -> NDArray:
+    """The part of a convex polygon with (N, D) corners in which a linear function, (N,) at those, is not negative."""
+    if min(depth := depths.tolist(), default=0) >= 0:
+        return polygon
+    kept = []
+    for at, here in enumerate(depth):
+        if ((before := depth[at - 1]) < 0) != (here < 0):
+            kept.append(polygon[at] + (polygon[at - 1] - polygon[at]) * (here / (here - before)))
+        if here >= 0:
+            kept.append(polygon[at])
+    return np.reshape(kept, (-1, polygon.shape[1]))

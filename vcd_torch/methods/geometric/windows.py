@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ FRAME_SHAPE = (72, 128)
 CLEAR_CUT = 2.5
 # Long enough to hold two jumps of a video that repeats each frame.
 _USUAL_MOTION = 8
+_CENTRES = np.array([*((2 * np.indices(SHAPE).reshape(2, -1).T + 1) / SHAPE - 1).T[::-1], np.ones(np.prod(SHAPE))])
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in cells of `Window.coarse`."""
@@ -79,21 +80,22 @@ class Window:
 def box_of(warp: NDArray) -> Box:
     """The cells of the query that a warp lays the reference on; at least one."""
     (a, b, x), (c, d, y), _ = warp.tolist()
-    edges = []
-    for centre, reach, size in ((x, abs(a) + abs(b), SHAPE[1]), (y, abs(c) + abs(d), SHAPE[0])):
-        low = min(max(round((centre - reach + 1) * size / 2), 0), size - 1)
-        edges.append((low, min(max(round((centre + reach + 1) * size / 2), low + 1), size)))
-    (left, right), (top, bottom) = edges
+    (left, right), (top, bottom) = _cells(x, abs(a) + abs(b), SHAPE[1]), _cells(y, abs(c) + abs(d), SHAPE[0])
     return left, top, right, bottom
+
+
+def _cells(centre: float, reach: float, size: int) -> tuple[int, int]:
+    low = min(max(round((centre - reach + 1) * size / 2), 0), size - 1)
+    return low, min(max(round((centre + reach + 1) * size / 2), low + 1), size)
 
 
 def cells_of(warp: NDArray) -> NDArray:
     """(2, h, w) the x and y, in cells of the query, at which a warp lays each pixel of a thumbnail."""
-    y, x = ((2 * np.arange(size) + 1) / size - 1 for size in SHAPE)
-    mapped = np.einsum("ij,jhw->ihw", warp, np.broadcast_arrays(x, y[:, None], 1.0))
-    return (mapped[:2] / np.maximum(mapped[2], 0.05) + 1) * np.array(SHAPE[::-1])[:, None, None] / 2
+    mapped = warp @ _CENTRES
+    return ((mapped[:2] / np.maximum(mapped[2], 0.05) + 1) * [[SHAPE[1] / 2], [SHAPE[0] / 2]]).reshape(2, *SHAPE)
 
 
+@lru_cache(4096)  # each round asks again for every seed
 def same_place(one: Box, other: Box) -> bool:
     """False for two copies side by side, and for one inside the other."""
     width, height = (min(one[at + 2], other[at + 2]) - max(one[at], other[at]) for at in (0, 1))
