@@ -1,5 +1,7 @@
 """Learns codewords and assigns vectors to them: with faiss where it is installed, and with torch where not."""
 
+from itertools import takewhile
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -25,7 +27,8 @@ def nearest_words(vectors: Tensor, words: Tensor, parts: int = 1) -> tuple[Tenso
     """
     eager, size = not torch.compiler.is_compiling(), -(-len(words) // parts)
     firsts = torch.arange(0, len(words), size, device=vectors.device)
-    if eager and all(found := [_by_faiss(vectors, part) for part in words.split(size)]):
+    found = [*takewhile(bool, (_by_faiss(vectors, part) for part in words.split(size)))] if eager else []
+    if len(found) == len(firsts):
         distances, numbers = (torch.cat(columns, dim=1) for columns in zip(*filter(None, found), strict=True))
         return distances, numbers + firsts
     padding = -len(words) % size

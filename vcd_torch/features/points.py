@@ -34,6 +34,15 @@ class Points:
     dark: Tensor
     """(N, K) whether the blob is darker than its surroundings."""
 
+    def flattened(self) -> "Points":
+        """As one frame of N * K points."""
+        return Points(*(field.flatten(0, 1)[None] for field in vars(self).values()))
+
+    def joined(self, *others: "Points") -> "Points":
+        """With the further points of the same frames."""
+        fields = zip(*(vars(points).values() for points in (self, *others)), strict=True)
+        return Points(*(torch.cat(parts, dim=1) for parts in fields))
+
 
 def extract_points(frames: Tensor, counts: Sequence[int]) -> Points:
     """From (N, H, W) grey frames with values up to 255, `counts[i]` points on level i. N is at least 1."""

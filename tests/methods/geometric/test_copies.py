@@ -1,5 +1,7 @@
 """What the default method must find, and must not, with default settings on real footage."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -60,9 +62,10 @@ def slide(*lines):
 
 @pytest.fixture
 def compare(tmp_path, device):
-    def run(query, *references, rate=RATE):
-        paths = [write_video(tmp_path / f"{number}.mp4", frames, rate) for number, frames in enumerate(references)]
-        return vcd_torch.compare(write_video(tmp_path / "q.mp4", query, rate), paths, device=str(device), workers=0)
+    def run(query, *references, rate=RATE, crf=23):
+        write = partial(write_video, rate=rate, options={"preset": "veryfast", "crf": str(crf)})
+        paths = [write(tmp_path / f"{number}.mp4", frames) for number, frames in enumerate(references)]
+        return vcd_torch.compare(write(tmp_path / "q.mp4", query), paths, device=str(device), workers=0)
 
     return run
 
@@ -239,6 +242,16 @@ NO_COPIES = {
 @pytest.mark.parametrize("name", NO_COPIES)
 def test_likeness_without_copying_is_not_reported(compare, name):
     assert list(compare(*NO_COPIES[name]())) == []
+
+
+@pytest.mark.parametrize("crf", [22, 26])
+def test_a_shared_ticker_is_no_copy_at_any_quality(compare, crf):
+    assert list(compare(*NO_COPIES["same ticker, quiet footage"](), crf=crf)) == []
+
+
+def test_a_clean_copy_does_not_run_on_into_a_second_that_is_merely_not_ruled_out(compare):
+    query = EDITS["another face"][0](np.concatenate([phone(RATE), bikes()[55:205], phone(RATE)]))
+    assert_times(compare(query, bikes(), crf=18), (1, 7, 2.2, 8.2))
 
 
 @pytest.mark.parametrize("shown", range(3))

@@ -112,7 +112,7 @@ def test_a_map_is_told_as_mirroring_turn_and_regions():
     assert [*query, *reference] == pytest.approx([0, 0.5, 1, 1, 0, 0, 0.5, 1], abs=0.01)
 
 
-@pytest.mark.parametrize("points", [8, 12, 60])
+@pytest.mark.parametrize("points", [8, 12, 16, 60])
 def test_a_frame_is_described_with_too_few_points_for_its_outlines_too(frames, points):
     codebook = build_method(new_index_config(Config()), Config(), frames.device).codebook
     assert keyed_points(frames[:2], points, codebook)[1].shape == (2, points)

@@ -42,8 +42,7 @@ def keyed_points(frames: Tensor, points: int, codebook: Tensors) -> tuple[Points
     found = extract_points(frames, _share_out(points - sum(drawn), _STORED_SHARES))
     if any(drawn):
         lines = extract_points(outlines(frames), drawn)
-        fields = zip(vars(found).values(), vars(replace(lines, level=lines.level + OUTLINE)).values(), strict=True)
-        found = Points(*(torch.cat(parts, dim=1) for parts in fields))
+        found = found.joined(replace(lines, level=lines.level + OUTLINE))
     descriptors, angle = as_bright(found)
     keys = encode(descriptors.flatten(0, 1), codebook).view_as(angle)
     return found, keys | pack_shape(found.dark, found.level, angle)
@@ -138,20 +137,20 @@ def _of_one_size(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
     zooms = (torch.ones_like(look.points.angle) * (1 if look.zoom is None else look.zoom) for look in looks)
     order = np.argsort(clip[frame], kind="stable")
     on_device = upload(order, device)
-    fields = zip(*(vars(look.points).values() for look in looks), strict=True)
-    found = Points(*(torch.cat([part.flatten(0, 1) for part in parts]) for parts in fields))
+    found = Points.joined(*(look.points.flattened() for look in looks))
     descriptors, angle = as_bright(found)
     columns = {
         "time": upload(times[frame[order]], device),
-        "position": found.position[on_device],
-        "shape": pack_shape(found.dark, found.level, angle)[on_device],
+        "position": found.position[0, on_device],
+        "shape": pack_shape(found.dark, found.level, angle)[0, on_device],
         "reshaped": upload(reshaped[order], device),
         "zoom": torch.cat([zoom.flatten() for zoom in zooms])[on_device],
-        "keys": probe_keys(descriptors, codebook, PROBES).where(found.valid[:, None, None], -1)[on_device],
+        "keys": probe_keys(descriptors[0], codebook, PROBES).where(found.valid[0, :, None, None], -1)[on_device],
     }
     parts = [column.split(np.bincount(clip[frame]).tolist()) for column in columns.values()]
     return [dict(zip(columns, own, strict=True)) for own in zip(*parts, strict=True)]
 
 
 def _share_out(points: int, shares: Sequence[int]) -> list[int]:
-    return [round(points * share / sum(shares)) for share in shares]
+    coarser = [round(points * share / sum(shares)) for share in shares[1:]]
+    return [points - sum(coarser), *coarser]

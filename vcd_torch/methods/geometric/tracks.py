@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vcd_torch.methods.geometric.scoring import Scorer
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
 from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
-from vcd_torch.methods.geometric.verification import FEATURES, SUMMARY
+from vcd_torch.methods.geometric.verification import AREA_FLOOR, AREAS, FEATURES, SUMMARY
 from vcd_torch.methods.geometric.windows import CLEAR_CUT, Box, Window, box_of, cells_of
 from vcd_torch.results import Segment
 
@@ -38,12 +38,15 @@ _PRESET_SPEEDS = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4])
 _PRESET_MARGINS = np.where(_PRESET_SPEEDS == 1, 12.0, 4.0)
 # No pair counts for more than this either way, so that a flash does not part a copy.
 _MOST_GAIN = 3.0
+# Beside clean pairs, one that is merely not ruled out is no part of the copy. It must reach a share of their excess.
+_CLEAN, _EXPECTED = 8.0, 0.25
 # Copies end at cuts, so a run goes on through some contrary gain to one that is this clear, or to the end of a video.
 LEAST_CUT = 0.5
 _CUT_GAINS = (0, 1, CLEAR_CUT), (0, 2.5, 2.95)
 _QUERY_END_GAIN, _REF_END_GAIN, _FRAME_COST = 0.35, 1.0, 0.01
 # A cut falls somewhere in the time between two frames, or on the later one.
 _CUT_LEAD = 0.3
+_LEAST_SOLID = 1 / 6
 _LONGEST_GAP = 6 * QUERY_RATE
 
 
@@ -74,6 +77,12 @@ class Run(NamedTuple):
     @property
     def frames(self) -> float:
         return self.end - self.start
+
+    @property
+    def is_solid(self) -> bool:
+        """False where the frames disagree but for thin parts, as two programmes do under one ticker and logo."""
+        solid, agreeing, detailed = np.exp(_median(self.pairs["features"][:, AREAS])) - AREA_FLOOR
+        return solid >= _LEAST_SOLID * (detailed - agreeing)
 
     @property
     def weight(self) -> float:
@@ -158,7 +167,8 @@ class Track:
         if high <= low:
             return None
         frames = _within(np.rint(pairs["frame"]).astype(int) - low, 0, high - 1 - low)
-        gains = np.bincount(frames, _within(pairs["gain"], -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
+        gains = pairs["gain"] - max(0, _median(pairs["gain"]) - _CLEAN) * _EXPECTED
+        gains = np.bincount(frames, _within(gains, -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
         for start, end in taken:
             gains[max(0, round(start) - low) : max(0, round(end) - low)] = -1e3
         cuts = self.window.cuts(self.box)[:, low : high + 1]

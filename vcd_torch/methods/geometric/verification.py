@@ -15,6 +15,9 @@ from vcd_torch.methods.geometric.warps import Sampler
 
 PAIRS, FEATURES = 8, 35
 AGREEING_MISFIT = 8
+AREAS = slice(4, 7)
+"""The logarithms of how many detailed pixels agree as a solid part, how many agree at all, and how many there are."""
+AREA_FLOOR = 10
 SUMMARY = [0, AGREEING_MISFIT, 22, 23, 30]
 """The features that say most of a run too: the misfit of all pixels, of the agreeing ones and of their own motion, how
 much of that there is, and how far the warp is from the whole frame."""
@@ -142,7 +145,7 @@ def _measure(
     detailed, agreeing = (detail > 0.05) * shown, (same > 0.4) * shown
     solid = (F.avg_pool2d(agreeing, 5, 1, 2) > 0.9) * detailed
     areas = torch.stack([shown, solid, agreeing * detailed, detailed * clear[:, 0], shown * (1 - clear[:, 0])])
-    features += list((areas.sum((2, 3)) + 10).log()[..., None].expand(-1, -1, valid.shape[1]))
+    features += list((areas.sum((2, 3)) + AREA_FLOOR).log()[..., None].expand(-1, -1, valid.shape[1]))
 
     weights = visible * (0.01 + masks[:, None])
     texture = Texture(weights)
