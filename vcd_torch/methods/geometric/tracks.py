@@ -38,8 +38,8 @@ _PRESET_SPEEDS = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4])
 _PRESET_MARGINS = np.where(_PRESET_SPEEDS == 1, 12.0, 4.0)
 # No pair counts for more than this either way, so that a flash does not part a copy.
 _MOST_GAIN = 3.0
-# Beside clean pairs, one that is merely not ruled out is no part of the copy. It must reach a share of their excess.
-_CLEAN, _EXPECTED = 8.0, 0.25
+# The gain of a pair in a clean copy, and the share of their excess over it that is asked of the pairs beyond those.
+_CLEAN, _EXPECTED = 8.0, 0.45
 # Copies end at cuts, so a run goes on through some contrary gain to one that is this clear, or to the end of a video.
 LEAST_CUT = 0.5
 _CUT_GAINS = (0, 1, CLEAR_CUT), (0, 2.5, 2.95)
@@ -167,8 +167,9 @@ class Track:
         if high <= low:
             return None
         frames = _within(np.rint(pairs["frame"]).astype(int) - low, 0, high - 1 - low)
-        gains = pairs["gain"] - max(0, _median(pairs["gain"]) - _CLEAN) * _EXPECTED
-        gains = np.bincount(frames, _within(gains, -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
+        gains = (
+            np.bincount(frames, _within(_demanding(pairs["gain"]), -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
+        )
         for start, end in taken:
             gains[max(0, round(start) - low) : max(0, round(end) - low)] = -1e3
         cuts = self.window.cuts(self.box)[:, low : high + 1]
@@ -271,6 +272,15 @@ class Track:
 
     def continues(self, run: Run) -> bool:
         return self.earlier is not None and self.window.goes_on_from(self.earlier.query_end, run.start)
+
+
+def _demanding(gains: NDArray) -> NDArray:
+    """A clean copy stays clean. What is merely not ruled out beyond it, as the studio after an intro, is another take."""
+    if not len(clean := (gains > _CLEAN).nonzero()[0]):
+        return gains
+    lowered = gains - _EXPECTED * (_median(gains[clean]) - _CLEAN)
+    lowered[clean[0] : clean[-1]] = gains[clean[0] : clean[-1]]
+    return lowered
 
 
 def _best_stretch(gains: NDArray, rewards: NDArray) -> tuple[int, int]:
