@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from msgspec import structs
+
 from vcd_torch.features.batching import chunks_at_once
 from vcd_torch.features.centroids import centroid_distances, centroids
 from vcd_torch.index.shard import Tensors
@@ -61,13 +63,15 @@ class MinHash(Method[DescribeSettings, SearchSettings]):
     def search(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> Found:
         """At another scale a frame has other points, so a query that is not found as it is gets a second look."""
         form = concatenate(pieces)
-        looks = (form | {"words": form[name]} for name in ("words", "zoomed") if name in form)
-        return next(filter(None, (self.search_in_stages([look], snapshot)[0] for look in looks)), [])
+        if (found := self.search_in_stages([form], snapshot)[0]) or "zoomed" not in form:
+            return found
+        return self.search_in_stages([form | {"words": form["zoomed"]}], snapshot, _CROPPED**2)[0]
 
-    def search_in_stages(self, pieces: Iterable[Tensors], snapshot: Snapshot) -> tuple[Found, float]:
-        """The copies, best first, and the candidate ratio (Eq. 17)."""
+    def search_in_stages(self, pieces: Iterable[Tensors], snapshot: Snapshot, share: float = 1) -> tuple[Found, float]:
+        """The copies, best first, and the candidate ratio (Eq. 17), for a query that shows this `share` of a frame."""
         query, target = {name: tensor.cpu() for name, tensor in concatenate(pieces).items()}, self.target(snapshot)
-        lengths = candidate_lengths(query, target, self.searching)
+        overlap = share * self.searching.threshold
+        lengths = candidate_lengths(query, target, structs.replace(self.searching, threshold=overlap))
         starts = lengths.nonzero()[:, 0]
         frames = covered_frames(starts, lengths[starts])
         moves = float(query["distances"].mean()) >= STILL
