@@ -80,8 +80,8 @@ def library(tmp_path_factory):
 
 @pytest.fixture
 def search(library, tmp_path, device):
-    return lambda frames: vcd_torch.Index(library, device=str(device), workers=0).search(
-        write_video(tmp_path / "q.mp4", frames)
+    return lambda frames, crf=23: vcd_torch.Index(library, device=str(device), workers=0).search(
+        write_video(tmp_path / "q.mp4", frames, options={"preset": "veryfast", "crf": str(crf)})
     )
 
 
@@ -249,9 +249,38 @@ def test_a_shared_ticker_is_no_copy_at_any_quality(compare, crf):
     assert list(compare(*NO_COPIES["same ticker, quiet footage"](), crf=crf)) == []
 
 
-def test_a_clean_copy_does_not_run_on_into_a_second_that_is_merely_not_ruled_out(compare):
+def test_a_shared_lower_third_is_no_copy(compare):
+    def on_air(frame, time):
+        frame[126:153], frame[153:] = (160, 0, 0), (0, 0, 128)
+        written(frame, "BREAKING NEWS TONIGHT", (10, 147), 0.7)
+        return written(frame, "RAIN RETURNS TO THE NORTH AS THE COUNCIL VOTES", (round(60 - 47 * time), 173), 0.62)
+
+    programmes = phone(200), bunny()[[9] * 200], bikes()[[150] * 200]
+    assert list(compare(*(each(frames, on_air) for frames in programmes))) == []
+
+
+@pytest.mark.parametrize(("size", "corner"), [((192, 108), (64, 36)), ((320, 90), (0, 0))])
+def test_a_copy_is_found_behind_a_large_inset(search, size, corner):
+    assert_times(search(pasted(resized(phone(100), *size), bikes()[100:], *corner)), (0, 4, 4, 8), within=0.3)
+
+
+def test_a_clean_copy_does_not_run_on_into_a_second_that_is_merely_not_ruled_out(search):
     query = EDITS["another face"][0](np.concatenate([phone(RATE), bikes()[55:205], phone(RATE)]))
-    assert_times(compare(query, bikes(), crf=18), (1, 7, 2.2, 8.2))
+    assert_times(search(query, crf=18), (1, 7, 2.2, 8.2))
+
+
+def after_an_intro(presenter):
+    return np.concatenate([bikes()[100:150], pasted(presenter, bunny()[[9] * len(presenter)], 130, 60)])
+
+
+def test_another_take_after_a_shared_intro_is_no_part_of_the_copy(compare):
+    takes = np.split(resized(phone(150), 110, 82), 2)
+    assert_times(compare(*map(after_an_intro, takes)), (0, 2, 0, 2), within=0.6)
+
+
+def test_a_copy_lasts_through_a_quiet_shot_after_a_lively_one(compare):
+    original = after_an_intro(resized(phone(150), 32, 24))
+    assert_times(compare(resized(original, 240, 136), original), (0, 8, 0, 8))
 
 
 @pytest.mark.parametrize("shown", range(3))

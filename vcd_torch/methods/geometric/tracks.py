@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vcd_torch.methods.geometric.scoring import Scorer
 from vcd_torch.methods.geometric.settings import QUERY_RATE, THUMBNAIL_RATE, UNIT_SLOPE
 from vcd_torch.methods.geometric.thumbnails import SHAPE, Reference
-from vcd_torch.methods.geometric.verification import AREA_FLOOR, AREAS, FEATURES, SUMMARY
+from vcd_torch.methods.geometric.verification import AGREEING_MISFIT, AREA_FLOOR, AREAS, FEATURES, SUMMARY
 from vcd_torch.methods.geometric.windows import CLEAR_CUT, Box, Window, box_of, cells_of
 from vcd_torch.results import Segment
 
@@ -38,15 +38,17 @@ _PRESET_SPEEDS = np.array([0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4])
 _PRESET_MARGINS = np.where(_PRESET_SPEEDS == 1, 12.0, 4.0)
 # No pair counts for more than this either way, so that a flash does not part a copy.
 _MOST_GAIN = 3.0
-# The gain of a pair in a clean copy, and the share of their excess over it that is asked of the pairs beyond those.
-_CLEAN, _EXPECTED = 8.0, 0.45
+# The least gain of a clean pair; the share of their excess over it that is asked of a pair beyond them; and by how much
+# its misfit must be worse for that to begin, and to hold in full.
+_CLEAN, _EXPECTED, _WORSE = 8.0, 0.45, (0.3, 1.0)
 # Copies end at cuts, so a run goes on through some contrary gain to one that is this clear, or to the end of a video.
 LEAST_CUT = 0.5
 _CUT_GAINS = (0, 1, CLEAR_CUT), (0, 2.5, 2.95)
 _QUERY_END_GAIN, _REF_END_GAIN, _FRAME_COST = 0.35, 1.0, 0.01
 # A cut falls somewhere in the time between two frames, or on the later one.
 _CUT_LEAD = 0.3
-_LEAST_SOLID = 1 / 6
+# A copy agrees in a solid sixth of the frame, or else beside any third of it for this share of what disagrees.
+_SOLID, _BESIDE_A_STRIP = math.prod(SHAPE) / 6, 0.45
 _LONGEST_GAP = 6 * QUERY_RATE
 
 
@@ -79,10 +81,14 @@ class Run(NamedTuple):
         return self.end - self.start
 
     @property
-    def is_solid(self) -> bool:
-        """False where the frames disagree but for thin parts, as two programmes do under one ticker and logo."""
+    def is_banner(self) -> bool:
+        """Whether the frames disagree but for a strip, as two programmes do under one ticker and logo."""
         solid, agreeing, detailed = np.exp(_median(self.pairs["features"][:, AREAS])) - AREA_FLOOR
-        return solid >= _LEAST_SOLID * (detailed - agreeing)
+        if solid > _SOLID:
+            return False
+        mask = self.pairs["mask"].mean(0) / 255
+        strip = max(np.convolve(sums, np.ones(len(sums) // 3)).max() for sums in (mask.sum(0), mask.sum(1)))
+        return mask.sum() - strip < _BESIDE_A_STRIP * (detailed - agreeing)
 
     @property
     def weight(self) -> float:
@@ -167,9 +173,7 @@ class Track:
         if high <= low:
             return None
         frames = _within(np.rint(pairs["frame"]).astype(int) - low, 0, high - 1 - low)
-        gains = (
-            np.bincount(frames, _within(_demanding(pairs["gain"]), -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
-        )
+        gains = np.bincount(frames, _within(_gains(pairs), -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
         for start, end in taken:
             gains[max(0, round(start) - low) : max(0, round(end) - low)] = -1e3
         cuts = self.window.cuts(self.box)[:, low : high + 1]
@@ -274,13 +278,14 @@ class Track:
         return self.earlier is not None and self.window.goes_on_from(self.earlier.query_end, run.start)
 
 
-def _demanding(gains: NDArray) -> NDArray:
-    """A clean copy stays clean. What is merely not ruled out beyond it, as the studio after an intro, is another take."""
+def _gains(pairs: NDArray) -> NDArray:
+    """A clean copy stays clean. Pairs beyond it that fit worse, as the studio after an intro may, must prove more."""
+    gains, misfits = pairs["gain"], pairs["features"][:, AGREEING_MISFIT]
     if not len(clean := (gains > _CLEAN).nonzero()[0]):
         return gains
-    lowered = gains - _EXPECTED * (_median(gains[clean]) - _CLEAN)
-    lowered[clean[0] : clean[-1]] = gains[clean[0] : clean[-1]]
-    return lowered
+    doubt = np.interp(misfits - _median(misfits[clean]), _WORSE, (0, _EXPECTED))
+    doubt[clean[0] : clean[-1]] = 0
+    return gains - doubt * (_median(gains[clean]) - _CLEAN)
 
 
 def _best_stretch(gains: NDArray, rewards: NDArray) -> tuple[int, int]:
