@@ -150,7 +150,8 @@ class FindNeighbours(SearchTask):
 
         def alike(videos: Any) -> NDArray:
             """In length."""
-            return np.minimum(durations[videos], durations[number]) / np.maximum(durations[videos], durations[number])
+            theirs, own = durations[videos], durations[number]
+            return np.minimum(theirs, own) / np.maximum(theirs, own)
 
         def prefer(videos: NDArray) -> NDArray:
             weights = (0.5 + 0.5 * alike(videos) ** 4) * np.where(rank[videos] < rank[number], 1, _WORSE_RANK)

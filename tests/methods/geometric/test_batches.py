@@ -67,7 +67,7 @@ def test_32_queries_wait_12_times_at_most_and_make_few_more_calls_than_one():
     library()
     with CountingGpu() as gpu:
         method = method_on(GPU)
-        for batch in (queries, queries[1:2], queries):  # the first builds the constants
+        for batch in (queries[:4], queries[1:2], queries):  # the first builds the constants
             gpu.calls = 0
             gpu.waits.clear()
             found = searched(method, batch)

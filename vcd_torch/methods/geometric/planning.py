@@ -262,7 +262,8 @@ class Planner:
 
         for outward in (-1, 1):
             last = run.pairs[::-outward][:4]
-            edge, pair = int(last["thumbnail"][0]), last[0 if last["moving"][0] else last["gain"].argmax()]
+            surest = 0 if last["moving"][0] else last["gain"].argmax()
+            edge, pair = int(last["thumbnail"][0]), last[surest]
             is_open = not measured.issuperset((edge + outward, edge + 2 * outward))
             if not exists(edge + outward) or (not is_open and run.cuts[int(outward * line.slope > 0)] > 2 * LEAST_CUT):
                 continue

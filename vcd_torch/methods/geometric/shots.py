@@ -72,8 +72,8 @@ class Shots:
         """The stored stills nearest to a thumbnail that the shot has not met yet, unless it has its match."""
         if any(one.is_match and (one.reference, one.shot) == (reference, shot) for one in self.stills):
             return []
-        spans, time = reference.still_spans, thumbnail / THUMBNAIL_RATE
-        apart = np.maximum(spans[:, 0] - time, time - spans[:, 1])
+        starts, ends = reference.still_spans.T - thumbnail / THUMBNAIL_RATE
+        apart = np.maximum(starts, -ends)
         nearest = np.flatnonzero(apart < min(max(apart.min(), 0) + 1, 60)).tolist()
         return [Still(reference, shot, at, warp) for at in nearest if self._once(reference, shot, at, box_of(warp))]
 

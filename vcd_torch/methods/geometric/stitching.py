@@ -149,7 +149,9 @@ def _overruled(track: Track, stills: Sequence[Still]) -> list[tuple[float, float
 
 def _segment(track: Track, run: Run) -> Segment:
     window, line, pairs = track.window, track.line, run.pairs
-    sure = pairs.take(np.argsort(-pairs["gain"] - pairs["evidence"])[: max(1, len(pairs) * 3 // 4)])
+    doubts = -pairs["gain"] - pairs["evidence"]
+    surest = doubts.argsort()[: max(1, len(pairs) * 3 // 4)]
+    sure = pairs.take(surest)
     warps = sure["warp"][:: -(-len(sure) // 16)] if sure["moving"].mean() > 0.5 else sure["warp"][:1]
     ref_start, ref_end = sorted(line.thumbnail(frame) / THUMBNAIL_RATE for frame in (run.start, run.end))
     return Segment(

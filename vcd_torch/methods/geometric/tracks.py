@@ -251,7 +251,8 @@ class Track:
     def extended(self, *more: NDArray) -> "Track":
         """Of two measurements of one thumbnail, the better counts."""
         pairs = np.concatenate([self.on_line, *more], dtype=PAIR)
-        order = np.lexsort((-pairs["gain"] - 0.5 * pairs["evidence"], pairs["thumbnail"]))
+        doubts = -pairs["gain"] - 0.5 * pairs["evidence"]
+        order = np.lexsort((doubts, pairs["thumbnail"]))
         numbers = pairs["thumbnail"][order]
         kept = order[np.concatenate([[True], numbers[1:] != numbers[:-1]])]
         return replace(self, pairs=pairs.take(kept), guess=self.line)
@@ -267,7 +268,8 @@ class Track:
     def explains(self, other: "Track") -> bool:
         """Whether its own pixels agree where and while another run lies, which leaves no room for an inset there."""
         pairs, (left, top, right, bottom) = self.run.pairs, other.box
-        pairs = pairs[(pairs["frame"] > other.run.start - 2) & (pairs["frame"] < other.run.end + 2)]
+        meanwhile = (pairs["frame"] > other.run.start - 2) & (pairs["frame"] < other.run.end + 2)
+        pairs = pairs[meanwhile]
         if not len(pairs) or other.run.start < self.run.start - 2 or other.run.end > self.run.end + 2:
             return False
         x, y = cells_of(self.best["warp"])
@@ -310,7 +312,8 @@ def fit_line(pairs: NDArray, guess: Line) -> tuple[Line, float]:
     """Robust least squares, and its chi squared for each pair. Where nothing moves, the guess stands."""
     numbers = pairs["thumbnail"].astype(float)
     errors = pairs["frame"] - guess.frame(numbers)
-    odds = np.minimum(pairs["gain"], pairs["evidence"] + 4, dtype=float)
+    most = pairs["evidence"] + 4
+    odds = np.minimum(pairs["gain"], most).astype(float)
     weights, residuals = pairs["precision"] / (1 + np.exp(np.minimum(-odds, 20))) + 1e-6, 0.0
     for _ in range(2):
         own = weights / (1 + weights * residuals**2 / 4)

@@ -87,17 +87,20 @@ def orientation(warp: NDArray, ref_aspect: float, query_aspect: float) -> tuple[
 
 def regions(warps: NDArray, box: NDArray) -> tuple[Region, Region]:
     """The boxes around what (K, 3, 3) warps show of a (2, 2) box in the reference: in the query, in the reference."""
-    corners = np.array([box[[0, 1, 1, 0], 0], box[[0, 0, 1, 1], 1], [1] * 4]).T
+    (left, top), (right, bottom) = box.tolist()
+    corners = np.array([[left, top, 1.0], [right, top, 1], [right, bottom, 1], [left, bottom, 1]])
     shown = []
     for warp in warps:
+        # Each corner has its x and y in the reference, and its homogeneous place in the query.
         outline = np.concatenate([corners[:, :2], corners @ warp.T], axis=1)
         for side in _SIDES:
             outline = _clipped(outline, outline[:, 2:] @ side)
         shown.append(outline)
     if not len(points := np.concatenate(shown)):
         return Region(), Region()
-    places = np.concatenate([points[:, :2], points[:, 2:4] / np.maximum(points[:, 4:], 0.05)], axis=1)
-    low, high = ((np.array([places.min(0), places.max(0)]) + 1) / 2).clip(0, 1).tolist()
+    points[:, 2:4] /= points[:, 4:].clip(0.05)
+    shares = (points[:, :4].clip(-1, 1) + 1) / 2
+    low, high = shares.min(0).tolist(), shares.max(0).tolist()
     return Region(*low[2:], *high[2:]), Region(*low[:2], *high[:2])
 
 
