@@ -133,7 +133,7 @@ class Planner:
             # Most copies fill the frame, and in a fast pan points match the frames next to the true one.
             if (whole := whole_frame_near(warp)) is not None:
                 share = 1.01 if abs(whole - warp)[:, :2].max() < 0.05 else 0.6
-                seeds.append(seed._replace(warp=whole, box=box_of(whole), strength=share * seed.strength))
+                seeds.append(Seed(reference, frame, thumbnail, whole, _WHOLE, share * seed.strength))
         preferences = self.scope.prefer(np.array([seed.reference.number for seed in seeds], int))
         merits = preferences * [seed.strength for seed in seeds]
         self._waiting = [seeds[at] for at in np.argsort(-merits, kind="stable")]

@@ -64,23 +64,21 @@ def find_candidates(
     if not len(votes["weight"]):
         return found
     groups = _Groups(votes, points)
-    chosen, window, video = groups.choose(_GROUPS_A_STRETCH * breadth, prefer)
-    shapes = [
-        (aspects[at], reshaped_aspect(aspects[at]), snapshot.videos[ref].aspect)
-        for at, ref in zip(window, video, strict=True)
-    ]
-    if not shapes:
+    # In a large library nearly all groups are single votes, and it pays to wait once more and leave those behind.
+    totals = groups.totals(only_strong=snapshot.postings > _SMALL_LIBRARY)
+    chosen, window, video = _choose(totals, _GROUPS_A_STRETCH * breadth, prefer)
+    if not len(chosen):
         return found
-    device = votes["weight"].device
-    batches = (upload(column, device).split(_GROUPS_AT_ONCE) for column in (chosen, np.array(shapes, np.float32)))
+    seen = np.array([(aspect, reshaped_aspect(aspect)) for aspect in aspects])[window]
+    shapes = np.column_stack([seen, [snapshot.videos[ref].aspect for ref in video.tolist()]]).astype(np.float32)
+    batches = (upload(column, votes["weight"].device).split(_GROUPS_AT_ONCE) for column in (chosen, shapes))
     (fits,) = download(torch.cat([_fit(groups.members(some), own) for some, own in zip(*batches, strict=True)]))
-    for at in np.flatnonzero(fits[:, 2] >= LEAST_STRENGTH):
-        strength, time, ref_time, x, y = fits[at, 2:7].tolist()
-        tone, warp = (
-            Tone(*map(bool, fits[at, :2])),
-            np.concatenate([fits[at, 7:], (0, 0, 1)], dtype=float).reshape(3, 3),
-        )
-        found[window[at]].append(Candidate(int(video[at]), tone, strength, time, ref_time, (x, y), warp))
+    kept = fits[:, 2] >= LEAST_STRENGTH
+    warps = np.zeros((len(fits := fits[kept]), 3, 3))
+    warps[:, :2], warps[:, 2, 2] = fits[:, 7:].reshape(-1, 2, 3), 1
+    rows = zip(window[kept].tolist(), video[kept].tolist(), fits[:, :7].tolist(), warps, strict=True)
+    for at, ref, (negative, drawn, strength, time, ref_time, x, y), warp in rows:
+        found[at].append(Candidate(ref, Tone(negative > 0, drawn > 0), strength, time, ref_time, (x, y), warp))
     return found
 
 
@@ -194,18 +192,13 @@ class _Groups:
         )
         self._names = torch.zeros_like(names).scatter_(0, group, names)
 
-    def choose(self, most: int, prefer: Preference) -> tuple[NDArray, NDArray, NDArray]:
-        """The numbers, windows and references of the best groups of each stretch of the query."""
-        totals, close, names = download(self._totals, self._close, self._names)
-        group = np.flatnonzero(totals >= LEAST_STRENGTH)
-        pair = names[group] >> 22
-        stretch, video = pair >> 25, pair & (1 << 25) - 1
-        # A fixed camera gets votes all over one reference, which must leave room for others.
-        merit = totals[group] * 0.8 ** _ranks(pair, totals[group]) * prefer(stretch >> 8, video)
-        # Groups with many votes from a close-up also rank apart, or what lies around an inset could crowd them out.
-        of_inset = merit * (close[group] > np.maximum(totals[group] / 4, LEAST_STRENGTH))
-        kept = (_ranks(stretch, merit) < most) & (merit > 0) | (_ranks(stretch, of_inset) < most // 4) & (of_inset > 0)
-        return group[kept], stretch[kept] >> 8, video[kept]
+    def totals(self, only_strong: bool) -> list[NDArray]:
+        """On the host, each (G,): the groups' numbers, names, weights, and the weights from close-ups."""
+        columns = self._names, self._totals, self._close
+        if not only_strong:
+            return [np.arange(len(self._names)), *download(*columns)]
+        strong = (self._totals >= LEAST_STRENGTH).nonzero()[:, 0]
+        return download(strong, *(column[strong] for column in columns))
 
     def members(self, groups: Tensor) -> Tensors:
         """(G, K, ...) the best votes of (G,) groups, best first. Empty places have no weight."""
@@ -215,6 +208,20 @@ class _Groups:
         vote = self._best[self._first[groups, None] + places * present]
         weight, best = (votes["weight"][vote] * present).topk(_VOTES_A_GROUP)
         return _pairs(votes, points, vote.gather(1, best)) | {"weight": weight}
+
+
+def _choose(groups: list[NDArray], most: int, prefer: Preference) -> tuple[NDArray, NDArray, NDArray]:
+    """The numbers, windows and references of the best groups of each stretch of the query, from `_Groups.totals`."""
+    strong = np.flatnonzero(groups[2] >= LEAST_STRENGTH)
+    numbers, names, totals, close = (column[strong] for column in groups)
+    pair = names >> 22
+    stretch, video = pair >> 25, pair & (1 << 25) - 1
+    # A fixed camera gets votes all over one reference, which must leave room for others.
+    merit = totals * 0.8 ** _ranks(pair, totals) * prefer(stretch >> 8, video)
+    # Groups with many votes from a close-up also rank apart, or what lies around an inset could crowd them out.
+    of_inset = merit * ((close > totals / 4) & (close > LEAST_STRENGTH))
+    kept = (_ranks(stretch, merit) < most) & (merit > 0) | (_ranks(stretch, of_inset) < most // 4) & (of_inset > 0)
+    return numbers[kept], stretch[kept] >> 8, video[kept]
 
 
 def _ranks(sets: NDArray, merits: NDArray) -> NDArray:
