@@ -31,8 +31,9 @@ _QUERY_SHARES = (36, 36, 25, 16, 11, 5, 2)
 PROBES = 4
 REFRESH_SECONDS = 4
 _RESHAPED_EVERY, _CLOSE_EVERY = 3, 2
-# A query of one frame has no others to make up for points that it lacks, so it gets this many times as many.
-_IMAGE_POINTS = 3
+# A query of one frame has no others to make up for points that it lacks. So it gets this many times as many, and is
+# also seen at sizes between those of the pyramid, where the same blobs fall into other cells.
+_IMAGE_POINTS, _IMAGE_ZOOMS = 3, (2 ** (-1 / 6), 2 ** (-2 / 6))
 POINT_COLUMNS = ("time", "position", "shape", "reshaped", "zoom", "keys")
 
 
@@ -90,10 +91,12 @@ def query_points(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
     """
     by_size = defaultdict(list)
     for number, clip in enumerate(clips):
-        wanted, close = points * (_IMAGE_POINTS if clip.is_image else 1), clip.close
-        by_size[wanted, clip.large.shape[1:], None if close is None else close.shape[1:]].append(number)
+        by_size[clip.is_image, clip.large.shape[1:], None if clip.close is None else clip.close.shape[1:]].append(
+            number
+        )
     found: dict[int, Tensors] = {}
-    for (wanted, *_), numbers in by_size.items():
+    for (is_image, *_), numbers in by_size.items():
+        wanted = points * (_IMAGE_POINTS if is_image else 1)
         found |= zip(numbers, _of_one_size([clips[number] for number in numbers], wanted, codebook), strict=True)
     return [found[number] for number in range(len(clips))]
 
@@ -108,7 +111,7 @@ class _Look(NamedTuple):
     """(N,) which of the batch it is at."""
     points: Points
     reshaped: bool = False
-    zoom: Tensor | None = None
+    zoom: Tensor | float = 1.0
     """(N, 1)"""
 
 
@@ -123,6 +126,9 @@ def _of_one_size(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
         _Look(np.arange(len(times)), extract_points(frames, _share_out(points, _QUERY_SHARES))),
         _Look(few, extract_points(squeezed, _share_out(points // 3, _STORED_SHARES)), reshaped=True),
     ]
+    for zoom in _IMAGE_ZOOMS if clips[0].is_image else ():
+        resized = shrink(frames, (round(zoom * frames.shape[1]), round(zoom * frames.shape[2])))
+        looks.append(_Look(looks[0].frames, extract_points(resized, _share_out(points, _QUERY_SHARES)), zoom=zoom))
     if close := [one.close[::_CLOSE_EVERY] for one in clips if one.close is not None]:
         near = np.flatnonzero(ticks % _CLOSE_EVERY == 0)
         steps = np.clip((-1, 0, 1), -ticks[near, None], (lengths[clip] - 1 - ticks)[near, None])
@@ -134,7 +140,7 @@ def _of_one_size(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
 
     frame = np.concatenate([look.frames.repeat(look.points.valid.shape[1]) for look in looks])
     reshaped = np.repeat([int(look.reshaped) for look in looks], [look.points.valid.numel() for look in looks])
-    zooms = (torch.ones_like(look.points.angle) * (1 if look.zoom is None else look.zoom) for look in looks)
+    zooms = (torch.ones_like(look.points.angle) * look.zoom for look in looks)
     order = np.argsort(clip[frame], kind="stable")
     on_device = upload(order, device)
     found = Points.joined(*(look.points.flattened() for look in looks))
