@@ -36,6 +36,8 @@ _LONGEST_SHOT, _SHOT_CUT = 30, 1.0
 _LEAST_FOR_LAPSE, _LAPSE = 40, 3
 # That leaves out so much that fewer pairs could be any shots of one scene which follow each other in both videos.
 _LAPSE_PAIRS = 4
+# Frames with less misfit than this lie on each other, whether or not they show the same moment.
+_FITTING = -2.0
 _NO_MASK, _WHOLE = np.full(SHAPE, 255, np.uint8), (0, 0, SHAPE[1], SHAPE[0])
 
 Cell = tuple[int, bool]
@@ -143,6 +145,7 @@ class Planner:
         plan, self._resumed = Plan([], self._resumed, [], []), []
         for track in tracks:
             plan.steps.extend(self._follow(track))
+            plan.steps.extend(self._refit(track))
             plan.seeds.extend(self._realign(track))
             plan.stills.extend(self.shots.stills_along(track))
         self._sow(plan, spacing, tries)
@@ -274,9 +277,21 @@ class Planner:
                 ahead = (outward * number * (PAIRS - 1) for number in range(count))
                 yield from (step._replace(first=step.first + by - outward) for by in ahead if exists(edge + by))
             elif is_new(edge, outward, "moving"):
-                pace = (last["warp"][0] - last["warp"][-1]) / max(abs(edge - last["thumbnail"][-1]), 1)
-                warps = last["warp"][0] + np.arange(-2, PAIRS - 2)[::outward, None, None] * pace * last["moving"].all()
-                yield step._replace(first=step.first - 2 * outward, warps=warps, moving=True)
+                yield _moving_on(track, last, outward, pair["mask"])
+
+    def _refit(self, track: Track) -> Iterator[Step]:
+        """Within a doubtful run, tiles that may move from where the frames fit well into where they do not."""
+        if track.odds > SURE:
+            return
+        pairs = track.run.pairs
+        fitting = pairs["features"][:, 0] < _FITTING
+        for outward in (-1, 1):
+            own, fits = pairs[::outward], fitting[::outward].tolist()
+            for at in (at for at in range(len(own) - 1) if fits[at] and not fits[at + 1]):
+                edge = int(own["thumbnail"][at])
+                if self._once(track.reference, edge, round(track.line.frame(edge) / UNIT_SLOPE), outward, "moving"):
+                    count = (*fits[at::-1][:4], False).index(False)
+                    yield _moving_on(track, own[at::-1][:count], outward, own["mask"][at])
 
     def _realign(self, track: Track) -> Iterator[Seed]:
         """A doubtful line is sought once more, now that the warp and the pixels that agree are known, and with
@@ -323,6 +338,15 @@ class Planner:
             and abs(other.warp - seed.warp).max() < 0.05
             for other in self._tried[seed.reference]
         )
+
+
+def _moving_on(track: Track, last: NDArray, outward: int, mask: NDArray) -> Step:
+    """A tile beyond the first of these pairs, whose warp keeps changing as it has since the last of them."""
+    edge = int(last["thumbnail"][0])
+    pace = (last["warp"][0] - last["warp"][-1]) / max(abs(edge - last["thumbnail"][-1]), 1)
+    warps = last["warp"][0] + np.arange(-2, PAIRS - 2)[::outward, None, None] * pace * last["moving"].all()
+    first = edge - (outward < 0) * (PAIRS - 1) - 2 * outward
+    return Step(track.reference, track.line, first, warps, mask, True, track)
 
 
 def _admitted(candidates: list[Candidate], scope: Scope) -> Iterator[Candidate]:

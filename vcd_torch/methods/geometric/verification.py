@@ -78,15 +78,18 @@ def verify(buffer: Tensor, tiles: Tiles) -> Measured:
     # Frames are paired before the warp is refined, or a pan would pass a wrong moment off as a shift.
     sampler = Sampler(tiles.warps, SHAPE)
     masks = expected * sampler.visible()
-    query, reference, misfit = _compare(sampler(frames), stored, masks)
+    query, misfit = _compare(sampler(frames), stored, masks)
     nearest = (misfit + (0.02 + moving[..., None]) * astray)[..., ::2].argmin(2)
-    shifts = best_shifts(_pick(query, nearest), reference) * moving[..., None]
+    # A crop that slides may have left the part of the reference that it was expected in.
+    whole = Texture(torch.ones_like(stored[0, 0]))(stored)
+    shifts = best_shifts(_pick(query, nearest), whole) * moving[..., None]
     warps = tiles.warps + F.pad(tiles.warps[..., :2] @ shifts[..., None], (2, 0))
+    masks = expected * Sampler(warps, SHAPE).visible()
     warps = register(_pick(frames, nearest), stored, warps, masks, tiles.moving, _ITERATIONS)
 
     sampler = Sampler(warps, SHAPE, 2)
     warped, visible = sampler(frames), sampler.visible() * valid[..., None, None]
-    query, _, misfit = _compare(warped, stored, expected * visible)
+    query, misfit = _compare(warped, stored, expected * visible)
     best = (misfit + 0.02 * astray).argmin(2)
     chances = (-6 * misfit).softmax(2)
     found = (chances * times).sum(2)
@@ -113,15 +116,15 @@ def verify(buffer: Tensor, tiles: Tiles) -> Measured:
     return Measured(valid, found, precision, warps, masks, table)
 
 
-def _compare(warped: Tensor, stored: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The textures of (T, K, J, h, w) choices and of the thumbnails, and (T, K, 2 J - 1) the misfit of each blend."""
+def _compare(warped: Tensor, stored: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    """The textures of (T, K, J, h, w) choices, and (T, K, 2 J - 1) the misfit of each blend."""
     query, reference = Texture(masks[:, :, None])(warped), Texture(masks)(stored)
     blends, rows = _blends(warped.device), query.flatten(3)
     area = masks.sum((2, 3)).clamp_min(1)[..., None]
     products = (rows * reference.flatten(2)[:, :, None]).sum(3) @ blends.T
     energies = ((blends @ (rows @ rows.mT)) * blends).sum(3)
     alike = correlation(products / area, energies / area, reference.square().sum((2, 3))[..., None] / area)
-    return query, reference, (1.01 - alike).log()
+    return query, (1.01 - alike).log()
 
 
 def _measure(
