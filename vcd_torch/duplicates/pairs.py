@@ -37,8 +37,13 @@ class Pairs:
     """The wanted matches by sound, likewise in one direction."""
     scenes: dict[Pair, Match] = field(default_factory=dict)
     """Other moments of one scene."""
-    doubted: set[Pair] = field(default_factory=set)
-    """Those whose inspection did not bear out a match that the search was not sure of."""
+    refuted: set[Pair] = field(default_factory=set)
+    """Those that an inspection has shown to be other moments."""
+
+    @property
+    def doubted(self) -> set[Pair]:
+        """Those whose inspection did not bear out a match that the search was not sure of."""
+        return self.refuted | {pair for pair, verdict in self.verdicts.items() if verdict and is_doubtful(verdict)}
 
     def add(self, matches: Iterable[Match], wanted: Iterable[Match], weak: Iterable[Match]) -> None:
         """What one query found."""
@@ -58,11 +63,11 @@ class Pairs:
 
     def drop_other_moments(self, head: Callable[[str], str]) -> list[list[Match]]:
         """Forgets and gives the matches that an inspection has shown to be no copies, unless they lie in one group."""
-        self.doubted = {pair for pair, verdict in self.verdicts.items() if verdict and is_doubtful(verdict)}
         dropped = []
         for pair, verdict in self.verdicts.items():
             if verdict and pair in self.matches and len(set(map(head, pair))) == 2 and is_other_moment(verdict):
                 self.verdicts[pair] = None
+                self.refuted.add(pair)
                 del self.matches[pair]
                 dropped.append(self.wanted.pop(pair))
         return dropped

@@ -269,6 +269,14 @@ def test_a_clean_copy_does_not_run_on_into_a_second_that_is_merely_not_ruled_out
     assert_times(search(query, crf=18), (1, 7, 2.2, 8.2))
 
 
+def test_a_vertical_crop_that_sways_across_the_frame_is_found(compare):
+    def reframed(frame, time):
+        left = round(109 + 55 * np.sin(0.8 * time))
+        return frame[:, left : left + 102]
+
+    assert_times(compare(resized(each(phone(200), reframed), 180, 320), phone(200)), (0, 8, 0, 8))
+
+
 def after_an_intro(presenter):
     return np.concatenate([bikes()[100:150], pasted(presenter, bunny()[[9] * len(presenter)], 130, 60)])
 
