@@ -79,7 +79,9 @@ class Stitcher:
             # What goes on from the window before needs no new proof, so a copy lasts through quiet stretches.
             earlier = track.earlier if track.continues(run) and (number, track.earlier) in self._before else None
             # Any two pairs lie on a line of some speed, so it takes a third to show an unusual one.
-            is_shown = (len(run.pairs) > 2 or track.line.slope == UNIT_SLOPE) and not run.is_banner
+            is_shown = len(run.pairs) > 2 or track.line.slope == UNIT_SLOPE
+            # A drawing agrees only along its lines.
+            is_shown &= track.reference.tone.drawn or not run.is_banner
             is_wanted = earlier or (is_shown and probability(run.odds) >= self._min_score)
             segment = self._keep(number, _segment(track, run), earlier) if is_wanted else None
             if run.end > window.length - OVERLAP_SECONDS * QUERY_RATE and (segment or run.odds > PROMISING):

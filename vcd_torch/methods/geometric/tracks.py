@@ -173,10 +173,11 @@ class Track:
         if high <= low:
             return None
         frames = _within(np.rint(pairs["frame"]).astype(int) - low, 0, high - 1 - low)
-        gains = np.bincount(frames, _within(_gains(pairs), -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
+        cuts = self.window.cuts(self.box)[:, low : high + 1]
+        shots = (cuts.max(0) > 2 * LEAST_CUT).cumsum()[frames]
+        gains = np.bincount(frames, _within(_gains(pairs, shots), -_MOST_GAIN, _MOST_GAIN), high - low) - _FRAME_COST
         for start, end in taken:
             gains[max(0, round(start) - low) : max(0, round(end) - low)] = -1e3
-        cuts = self.window.cuts(self.box)[:, low : high + 1]
         rewards = np.interp(cuts, *_CUT_GAINS) * (cuts > LEAST_CUT)
         rewards[0, 0] += _QUERY_END_GAIN * (low == 0) + _REF_END_GAIN * (low == round(first))
         rewards[1, -1] += _QUERY_END_GAIN * (high == length) + _REF_END_GAIN * (high == round(last))
@@ -280,13 +281,19 @@ class Track:
         return self.earlier is not None and self.window.goes_on_from(self.earlier.query_end, run.start)
 
 
-def _gains(pairs: NDArray) -> NDArray:
-    """A clean copy stays clean. Pairs beyond it that fit worse, as the studio after an intro may, must prove more."""
+def _gains(pairs: NDArray, shots: NDArray) -> NDArray:
+    """A clean copy stays clean. Further shots that fit worse, as the studio after an intro may, must prove more.
+
+    `shots` numbers the shot of the query that each pair lies in.
+    """
     gains, misfits = pairs["gain"], pairs["features"][:, AGREEING_MISFIT]
     if not len(clean := (gains > _CLEAN).nonzero()[0]):
         return gains
-    doubt = np.interp(misfits - _median(misfits[clean]), _WORSE, (0, _EXPECTED))
-    doubt[clean[0] : clean[-1]] = 0
+    first, last = sorted(shots[[clean[0], clean[-1]]].tolist())
+    if not (further := (shots < first) | (shots > last)).any():
+        return gains
+    usual = sorted(misfits[clean[0] : clean[-1] + 1].tolist())
+    doubt = np.interp(misfits - usual[len(usual) * 3 // 4], _WORSE, (0, _EXPECTED)) * further
     return gains - doubt * (_median(gains[clean]) - _CLEAN)
 
 
