@@ -13,6 +13,7 @@ from vcd_torch.config import Config
 from vcd_torch.devices import CPU
 from vcd_torch.index.snapshot import Snapshot
 from vcd_torch.methods.factory import build_method, new_index_config
+from vcd_torch.methods.geometric import retrieval
 from vcd_torch.results import Video
 from vcd_torch.sources.decoded import read_frames
 
@@ -84,6 +85,14 @@ def test_a_batch_gives_what_each_query_gives_alone(device):
     assert [len(own) for own in together] == [1, 0, 1, 1]
     for own, one in zip(together, queries, strict=True):
         np.testing.assert_allclose(own, searched(method, [one])[0], atol=0.01)
+
+
+def test_leaving_weak_groups_on_the_device_changes_nothing(device, monkeypatch):
+    method, queries, totals = method_on(device), [query(1), query(2)], retrieval._Groups.totals
+    expected = searched(method, queries)
+    monkeypatch.setattr(retrieval._Groups, "totals", lambda groups, only_strong: totals(groups, True))
+    for own, wanted in zip(searched(method, queries), expected, strict=True):
+        np.testing.assert_allclose(own, wanted, atol=0.01)
 
 
 def test_a_frame_that_is_held_for_an_hour_is_passed_over():

@@ -112,6 +112,20 @@ def test_a_map_is_told_as_mirroring_turn_and_regions():
     assert [*query, *reference] == pytest.approx([0, 0.5, 1, 1, 0, 0, 0.5, 1], abs=0.01)
 
 
+@given(st.integers(0, 10_000))
+def test_regions_enclose_the_points_that_a_map_shows(seed):
+    chance = np.random.default_rng(seed)
+    warps = np.eye(3) + chance.uniform(-1, 1, (2, 3, 3)) * [[0.4, 0.4, 1.2], [0.4, 0.4, 1.2], [0.1, 0.1, 0]]
+    box = np.array([chance.uniform(-1, -0.3, 2), chance.uniform(0.3, 1, 2)])
+    source = np.stack([*np.meshgrid(*np.linspace(*box, 300).T), np.ones((300, 300))]).reshape(3, -1)
+    mapped = warps @ source
+    target = (mapped[:, :2] / mapped[:, 2:]).swapaxes(0, 1)
+    shown = abs(target).max(0) <= 1.01
+    for region, points in zip(regions(warps, box), (target[:, shown], source[:2, shown.any(0)]), strict=True):
+        expected = (np.concatenate([points.min(1), points.max(1)]).clip(-1, 1) + 1) / 2
+        assert region == pytest.approx(expected, abs=0.02)
+
+
 @pytest.mark.parametrize("points", [8, 12, 16, 60])
 def test_a_frame_is_described_with_too_few_points_for_its_outlines_too(frames, points):
     codebook = build_method(new_index_config(Config()), Config(), frames.device).codebook

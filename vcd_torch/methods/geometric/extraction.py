@@ -87,13 +87,12 @@ def query_points(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
     `time`, `shape`, `reshaped` and `zoom` are (P,), `position` is (P, 2), and `keys` (P, 2, probes) are to be looked up
     for the point as seen and as mirrored; they are negative where a frame has too few points. Some frames get further
     looks. Descriptors bear a moderate stretch only, so one is at `reshaped_aspect`, in the size of stored frames. The
-    other is at what may be an inset, which it enlarges `zoom` times.
+    other is at what may be an inset, which it enlarges `zoom` times. An image is also seen at some smaller zooms.
     """
     by_size = defaultdict(list)
     for number, clip in enumerate(clips):
-        by_size[clip.is_image, clip.large.shape[1:], None if clip.close is None else clip.close.shape[1:]].append(
-            number
-        )
+        close = None if clip.close is None else clip.close.shape[1:]
+        by_size[clip.is_image, clip.large.shape[1:], close].append(number)
     found: dict[int, Tensors] = {}
     for (is_image, *_), numbers in by_size.items():
         wanted = points * (_IMAGE_POINTS if is_image else 1)

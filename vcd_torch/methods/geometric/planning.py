@@ -260,9 +260,6 @@ class Planner:
         def exists(thumbnail: int) -> bool:
             return 0 <= thumbnail < reference.length and -1 < line.frame(thumbnail) < self.window.length - 0.5
 
-        def is_new(edge: int, *how: object) -> bool:
-            return self._once(reference, edge, round(line.frame(edge) / UNIT_SLOPE), *how)
-
         for outward in (-1, 1):
             last = run.pairs[::-outward][:4]
             surest = 0 if last["moving"][0] else last["gain"].argmax()
@@ -271,27 +268,30 @@ class Planner:
             if not exists(edge + outward) or (not is_open and run.cuts[int(outward * line.slope > 0)] > 2 * LEAST_CUT):
                 continue
             step = Step(reference, line, edge - (outward < 0) * (PAIRS - 1), pair["warp"], pair["mask"], False, track)
-            if not pair["moving"] and is_new(edge, outward):
+            if not pair["moving"] and self._is_new(track, edge, outward):
                 # A sure run is followed further the longer it is, so that few rounds reach the ends of any.
                 count = 1 + (2 * len(run.pairs) // PAIRS if is_open and track.odds > SURE else 0)
                 ahead = (outward * number * (PAIRS - 1) for number in range(count))
                 yield from (step._replace(first=step.first + by - outward) for by in ahead if exists(edge + by))
-            elif is_new(edge, outward, "moving"):
+            elif self._is_new(track, edge, outward, "moving"):
                 yield _moving_on(track, last, outward, pair["mask"])
 
     def _refit(self, track: Track) -> Iterator[Step]:
         """Within a doubtful run, tiles that may move from where the frames fit well into where they do not."""
         if track.odds > SURE:
             return
-        pairs = track.run.pairs
-        fitting = pairs["features"][:, 0] < _FITTING
         for outward in (-1, 1):
-            own, fits = pairs[::outward], fitting[::outward].tolist()
-            for at in (at for at in range(len(own) - 1) if fits[at] and not fits[at + 1]):
-                edge = int(own["thumbnail"][at])
-                if self._once(track.reference, edge, round(track.line.frame(edge) / UNIT_SLOPE), outward, "moving"):
-                    count = (*fits[at::-1][:4], False).index(False)
-                    yield _moving_on(track, own[at::-1][:count], outward, own["mask"][at])
+            pairs, fitting = track.run.pairs[::outward], 0
+            for at, misfit in enumerate(pairs["features"][:, 0].tolist()):
+                if fitting and misfit >= _FITTING:
+                    last = pairs[at - fitting : at][::-1][:4]
+                    if self._is_new(track, int(last["thumbnail"][0]), outward, "moving"):
+                        yield _moving_on(track, last, outward, last["mask"][0])
+                fitting = fitting + 1 if misfit < _FITTING else 0
+
+    def _is_new(self, track: Track, edge: int, *how: object) -> bool:
+        """Whether a line has yet to be followed from this thumbnail in this way."""
+        return self._once(track.reference, edge, round(track.line.frame(edge) / UNIT_SLOPE), *how)
 
     def _realign(self, track: Track) -> Iterator[Seed]:
         """A doubtful line is sought once more, now that the warp and the pixels that agree are known, and with
