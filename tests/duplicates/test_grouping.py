@@ -161,3 +161,22 @@ def test_the_doubt_of_an_inspection_holds_for_a_copy_that_had_none(correlation, 
     pairs.drop_other_moments(decisions.head)
     _add_relations(result, pairs, decisions, (), every_pair=False)
     assert (len(result.derived), len(result.shared)) == (derived, 1 - derived)
+
+
+def test_a_copy_that_had_no_inspection_claims_no_more_than_one_that_had():
+    one, other, copy = videos = [Video(name, 5.0, 320, 180) for name in ("one", "other", "copy")]
+    pairs, result = Pairs(), Duplicates(videos={video.id: video for video in videos})
+    matches = [Match.of_whole(video, other) for video in (one, copy)]
+    pairs.add(matches, matches, [])
+    pairs.verdicts[Pair(("one", "other"))] = Verdict(*(Side(video, 3) for video in (other, one)), matches[:1])
+    _add_relations(result, pairs, Decisions(removable={copy.id: (one.id, "the same")}), (), every_pair=False)
+    assert (result.derived, len(result.shared)) == ([], 1)
+
+
+@pytest.mark.parametrize(("score", "kind"), [(0.7, None), (0.99, "derived")])
+def test_an_inset_of_a_part_is_derived_work_only_if_the_search_is_sure(score, kind):
+    host, source = Video("host", 4, 320, 180), Video("source", 4, 320, 180)
+    part = {"query_end": 1, "ref_end": 1, "query_coverage": 0.25, "ref_coverage": 0.25}
+    matches = [replace(Match.of_whole(host, source), score=score, **part)]
+    verdict = Verdict(Side(source, 3), Side(host, 3, extra_frame=True, seams=1, area=0.2), matches)
+    assert (_relate(matches, verdict) or [None])[0] == kind

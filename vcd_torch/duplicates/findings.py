@@ -86,7 +86,7 @@ def _add_relations(
     shared, seen = [], set()
     # What was rejected must not come back through a copy of one of the two.
     apart = set() if every_pair else {Pair(map(decisions.head, pair)) for pair in rejected}
-    # Nor may copies that were not inspected claim what an inspection of their like has put in doubt.
+    # Nor may copies that were not inspected claim more than an inspection of their like has borne out.
     doubted = {Pair(map(decisions.head, pair)) for pair in pairs.doubted}
     # A pair that only an inspection has matched.
     inspected = {pair: verdict.matches for pair, verdict in pairs.verdicts.items() if verdict}
@@ -101,6 +101,7 @@ def _add_relations(
         verdict = pairs.verdicts.get(pair)
         if (related := _relate(matches[pair], verdict) if verdict or ends not in doubted else None) is None:
             shared += wanted[pair]
+            doubted.update([ends] if verdict else [])
         elif every_pair or ends not in seen:
             seen.add(ends)
             kind, relation = related
@@ -254,7 +255,11 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
     sides = verdict.query, verdict.reference
     whole = max(min(coverage[side.video.id], 1 - side.extra_seconds / side.video.duration) for side in sides) > WHOLE
     for side, other in (sides, sides[::-1]):
-        if is_host(side, other) and ((whole and side.area < _SMALL_INSET) or not is_doubtful(verdict)):
+        # A second or two of one scene fit another of its moments in some framing.
+        is_shown = (
+            (side.area < _SMALL_INSET or not is_doubtful(verdict)) if whole else all(is_sure([one]) for one in matches)
+        )
+        if is_host(side, other) and is_shown:
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):
