@@ -31,9 +31,8 @@ _QUERY_SHARES = (36, 36, 25, 16, 11, 5, 2)
 PROBES = 4
 REFRESH_SECONDS = 4
 _RESHAPED_EVERY, _CLOSE_EVERY = 3, 2
-# A query of one frame has no others to make up for points that it lacks. So it gets this many times as many, and is
-# also seen at sizes between those of the pyramid, where the same blobs fall into other cells.
-_IMAGE_POINTS, _IMAGE_ZOOMS = 3, (2 ** (-1 / 6), 2 ** (-2 / 6))
+# A query of one frame has no others to make up for points that it lacks, so it gets this many times as many.
+_IMAGE_POINTS = 3
 POINT_COLUMNS = ("time", "position", "shape", "reshaped", "zoom", "keys")
 
 
@@ -87,7 +86,7 @@ def query_points(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
     `time`, `shape`, `reshaped` and `zoom` are (P,), `position` is (P, 2), and `keys` (P, 2, probes) are to be looked up
     for the point as seen and as mirrored; they are negative where a frame has too few points. Some frames get further
     looks. Descriptors bear a moderate stretch only, so one is at `reshaped_aspect`, in the size of stored frames. The
-    other is at what may be an inset, which it enlarges `zoom` times. An image is also seen at some smaller zooms.
+    other is at what may be an inset, which it enlarges `zoom` times.
     """
     by_size = defaultdict(list)
     for number, clip in enumerate(clips):
@@ -125,9 +124,6 @@ def _of_one_size(clips: Sequence[Clip], points: int, codebook: Tensors) -> list[
         _Look(np.arange(len(times)), extract_points(frames, _share_out(points, _QUERY_SHARES))),
         _Look(few, extract_points(squeezed, _share_out(points // 3, _STORED_SHARES)), reshaped=True),
     ]
-    for zoom in _IMAGE_ZOOMS if clips[0].is_image else ():
-        resized = shrink(frames, (round(zoom * frames.shape[1]), round(zoom * frames.shape[2])))
-        looks.append(_Look(looks[0].frames, extract_points(resized, _share_out(points, _QUERY_SHARES)), zoom=zoom))
     if close := [one.close[::_CLOSE_EVERY] for one in clips if one.close is not None]:
         near = np.flatnonzero(ticks % _CLOSE_EVERY == 0)
         steps = np.clip((-1, 0, 1), -ticks[near, None], (lengths[clip] - 1 - ticks)[near, None])
