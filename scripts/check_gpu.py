@@ -66,7 +66,7 @@ PARTS = {
     "minhash": 30,
     "batch": 90,
     "indexing": 150,
-    "searching": 150,
+    "searching": 210,
 }
 NEEDS = {part: {"make_clip"} for part in ("minhash", "indexing")}
 NEEDS |= {part: {"make_clip", "make_library"} for part in ("batch", "searching")}
