@@ -227,11 +227,11 @@ def test_many_encodings_take_one_inspection_each(monkeypatch):
     source, played, play = clip("bikes", 256, 144)[:75], [], Playback.play
     monkeypatch.setattr(Playback, "play", lambda *given: played.append(1) or play(*given))
     for width in (128, 160, 192, 224, 256):
-        for crf in (30, 26, 22):
+        for crf in (30, 28, 26, 24, 22):
             write(f"{width} {crf}.mp4", scaled(source, width), crf=crf)
     (group,) = vcd_torch.dedup(".", workers=0).groups
-    assert (group.keep, len(group.duplicates)) == ("256 22.mp4", 14)
-    assert len(played) <= 16
+    assert (group.keep, len(group.duplicates)) == ("256 22.mp4", 24)
+    assert len(played) <= 26
 
 
 def test_an_older_file_is_not_called_newer():

@@ -101,7 +101,8 @@ def _add_relations(
         verdict = pairs.verdicts.get(pair)
         if (related := _relate(matches[pair], verdict) if verdict or ends not in doubted else None) is None:
             shared += wanted[pair]
-            doubted.update([ends] if verdict else [])
+            if verdict:
+                doubted.add(ends)
         elif every_pair or ends not in seen:
             seen.add(ends)
             kind, relation = related
@@ -254,12 +255,10 @@ def _relate(matches: Sequence[Match], verdict: Verdict | None) -> tuple[Kind, Re
 
     sides = verdict.query, verdict.reference
     whole = max(min(coverage[side.video.id], 1 - side.extra_seconds / side.video.duration) for side in sides) > WHOLE
+    # A second or two of one scene fit another of its moments in some framing.
+    is_borne_out = not is_doubtful(verdict) if whole else all(is_sure([one]) for one in matches)
     for side, other in (sides, sides[::-1]):
-        # A second or two of one scene fit another of its moments in some framing.
-        is_shown = (
-            (side.area < _SMALL_INSET or not is_doubtful(verdict)) if whole else all(is_sure([one]) for one in matches)
-        )
-        if is_host(side, other) and is_shown:
+        if is_host(side, other) and (is_borne_out or (whole and side.area < _SMALL_INSET)):
             return "derived", _relation(side.video.id, matches, f"shows it in {side.area:.0%} of the frame")
     for side, other in (verdict.seen_from(clip), verdict.seen_from(clip)[::-1]):
         if covers(other, side):

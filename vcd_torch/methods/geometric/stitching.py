@@ -78,11 +78,7 @@ class Stitcher:
         while run := track.run if is_whole else track.run_outside(overruled + self._rivals(number, track.box)):
             # What goes on from the window before needs no new proof, so a copy lasts through quiet stretches.
             earlier = track.earlier if track.continues(run) and (number, track.earlier) in self._before else None
-            # Any two pairs lie on a line of some speed, so it takes a third to show an unusual one.
-            is_shown = len(run.pairs) > 2 or track.line.slope == UNIT_SLOPE
-            # A drawing agrees only along its lines.
-            is_shown &= track.reference.tone.drawn or not run.is_banner
-            is_wanted = earlier or (is_shown and probability(run.odds) >= self._min_score)
+            is_wanted = earlier or (probability(run.odds) >= self._min_score and _is_shown(track, run))
             segment = self._keep(number, _segment(track, run), earlier) if is_wanted else None
             if run.end > window.length - OVERLAP_SECONDS * QUERY_RATE and (segment or run.odds > PROMISING):
                 self.unfinished.append(replace(track, pairs=run.pairs, guess=track.line, earlier=segment))
@@ -123,6 +119,14 @@ class Stitcher:
             segment = _joined(earlier, segment)
         self._latest.append((number, segment))
         return segment
+
+
+def _is_shown(track: Track, run: Run) -> bool:
+    """Whether a run can be a copy, whatever its score."""
+    # Any two pairs lie on a line of some speed, so it takes a third to show an unusual one.
+    has_speed = len(run.pairs) > 2 or track.line.slope == UNIT_SLOPE
+    # A drawing agrees only along its lines.
+    return has_speed and (track.reference.tone.drawn or not run.is_banner)
 
 
 def _overruled(track: Track, stills: Sequence[Still]) -> list[tuple[float, float]]:

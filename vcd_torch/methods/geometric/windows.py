@@ -10,9 +10,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vcd_torch.devices import CPU
 from vcd_torch.index.shard import Tensors
 from vcd_torch.methods.geometric.settings import QUERY_RATE
 from vcd_torch.methods.geometric.thumbnails import SHAPE, shrink
+from vcd_torch.methods.geometric.warps import pixel_centres
 
 WINDOW_SECONDS, OVERLAP_SECONDS = 128, 6
 FRAME_SHAPE = (72, 128)
@@ -20,7 +22,6 @@ FRAME_SHAPE = (72, 128)
 CLEAR_CUT = 2.5
 # Long enough to hold two jumps of a video that repeats each frame.
 _USUAL_MOTION = 8
-_CENTRES = np.array([*((2 * np.indices(SHAPE).reshape(2, -1).T + 1) / SHAPE - 1).T[::-1], np.ones(np.prod(SHAPE))])
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in cells of `Window.coarse`."""
@@ -91,7 +92,7 @@ def _cells(centre: float, reach: float, size: int) -> tuple[int, int]:
 
 def cells_of(warp: NDArray) -> NDArray:
     """(2, h, w) the x and y, in cells of the query, at which a warp lays each pixel of a thumbnail."""
-    mapped = warp @ _CENTRES
+    mapped = warp[:, :2] @ pixel_centres(*SHAPE, CPU).numpy().T + warp[:, 2:]
     return ((mapped[:2] / np.maximum(mapped[2], 0.05) + 1) * [[SHAPE[1] / 2], [SHAPE[0] / 2]]).reshape(2, *SHAPE)
 
 
